@@ -4,7 +4,7 @@ use std::{fmt, io};
 
 use logferry_cluster::ClusterError;
 use logferry_home::HomeError;
-use logferry_jobfile::{ApplyError, FileError};
+use logferry_spec::{ApplyError, FileError};
 
 pub type Outcome = Result<(), Failure>;
 

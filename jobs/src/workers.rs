@@ -9,7 +9,7 @@ use std::time::Duration;
 use clap::Args;
 use logferry_cluster::{SECRET_VARIABLE, Topology};
 use logferry_engine::Engine;
-use logferry_jobfile::{parse_duration, parse_size};
+use logferry_spec::{parse_duration, parse_size};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::cli::Global;
@@ -78,7 +78,7 @@ pub fn exit_on_panic() {
 
 /// Calls `stop`, on a thread of its own, at the first SIGTERM or SIGINT from now on.
 pub fn on_stop_signal(stop: impl FnOnce() + Send + 'static) -> Outcome {
-    let runtime = logferry_bucket::runtime();
+    let runtime = logferry_runtime::runtime();
     let _entered = runtime.enter();
     let listen = |kind| {
         signal(kind).map_err(|error| Failure::running(format!("cannot catch signals: {error}")))

@@ -9,9 +9,9 @@ use crate::etl::{etl_job, script_job};
 use crate::support::*;
 
 const DEAD_LETTERS: &str = "on_failure = 'dead_letter'\ndead_letter = 'dead'\nmax_retries = 0";
-/// Passes its input on, unless record 13 is in it and the file `mended` is missing.
+/// Passes its input on, unless record 13 is in it and the file `fixed` is missing.
 const FAILS_ON_13: &str = "input=$(cat); test -z \"$input\" || printf '%s\\n' \"$input\"\n\
-                           test -e mended || ! printf %s \"$input\" | grep -q '\"n\":13,'";
+                           test -e fixed || ! printf %s \"$input\" | grep -q '\"n\":13,'";
 
 fn without(numbers: std::ops::Range<u64>, missing: u64) -> Vec<u64> {
     numbers.filter(|&n| n != missing).collect()
@@ -102,7 +102,7 @@ fn a_held_shard_is_tried_again_each_interval() {
     sandbox.write("raw", records(0..20));
     let running = sandbox.spawn("run job.toml");
     wait_until("it fails", || sandbox.ok("status").contains("failing"));
-    sandbox.file("mended", "");
+    sandbox.file("fixed", "");
     wait_until("it has recovered", || sandbox.ok("status").contains("no new data"));
     running.stop();
     assert_once(numbers_of(&sandbox.read("logs")), 0..20);
@@ -122,7 +122,7 @@ fn a_failing_record_becomes_a_dead_letter_and_is_replayed_once() {
     );
 
     assert_eq!(sandbox.json("replay clean")["jobs"][0]["dead_letters"], 1, "it fails again");
-    sandbox.file("mended", "");
+    sandbox.file("fixed", "");
     assert!(sandbox.killed_at("after-delivery:1", "replay clean"));
     for _ in 0..2 {
         sandbox.ok("replay clean");
@@ -165,7 +165,7 @@ fn a_record_that_would_pass_after_a_crash_is_in_exactly_one_place() {
         script_job(&sandbox, FAILS_ON_13, DEAD_LETTERS);
         sandbox.write("raw", records(0..20));
         assert!(sandbox.killed_at(step, "run job.toml --drain"));
-        sandbox.file("mended", "");
+        sandbox.file("fixed", "");
         sandbox.ok("run job.toml --drain");
         assert_eq!(sandbox.read("dead").len(), usize::from(step != "after-stage:1"), "{step}");
         assert_once(numbers_of(&[sandbox.read("logs"), sandbox.read("dead")].concat()), 0..20);

@@ -6,11 +6,11 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use logferry_cluster::Topology;
-use logferry_dataflow::{Replay, Spec};
 use logferry_engine::{Engine, JobSummary, Jobs, Launch};
 use logferry_home::{Id, Name};
 use logferry_record::Record;
 use logferry_server::{Right, SeenJob};
+use logferry_spec::Spec;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -62,7 +62,7 @@ pub(crate) fn show(call: &Call) -> Answer {
     let (letters, ends) = records::latest(home, &logstore, &Ends::new(), is_own)?;
     let mut replayed_to = BTreeMap::new();
     for &shard in ends.keys() {
-        let mut journal = home.journal(&Replay::folder(&job, logstore.id, shard));
+        let mut journal = home.journal(&job.replay_folder(logstore.id, shard));
         replayed_to.insert(shard, journal.refresh()?.done_to().unwrap_or_default().cursor);
     }
     let letters = letters.iter().map(|letter| {

@@ -1,7 +1,7 @@
 //! Keeps the operator's paths and bucket addresses out of what other keys are told of a job.
 
-use logferry_dataflow::Spec;
 use logferry_server::{Right, Scope, SeenJob};
+use logferry_spec::Spec;
 use serde_json::Value;
 
 use crate::gate::Call;

@@ -1,10 +1,10 @@
 //! What forms offer, and what they submit. A form is a job file's table, and goes through the same
 //! reader. Each edit is submitted for a preview, which makes every check and stores nothing.
 
-use logferry_dataflow::Spec;
 use logferry_home::{Logstore, Name, SHARDS_DEFAULT};
-use logferry_jobfile::{logstore_from_api, preview};
 use logferry_server::{Intent, Right, SeenJob};
+use logferry_spec::Spec;
+use logferry_spec::{logstore_from_api, preview};
 use serde::Deserialize;
 use serde_json::{Value, json};
 

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use logferry_dataflow::Spec;
-use logferry_engine::history::{self, Query};
-use logferry_engine::status::{self, JobStatus, State};
 use logferry_home::Name;
 use logferry_server::SeenJob;
+use logferry_spec::Spec;
 use logferry_stats::Question;
+use logferry_status::history::{self, Query};
+use logferry_status::status::{self, JobStatus, State};
 use serde::Deserialize;
 use serde_json::{Value, json};
 

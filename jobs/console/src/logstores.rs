@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use logferry_dataflow::Spec;
-use logferry_engine::logstores::describe;
 use logferry_home::{Home, HomeError, Id, Logstore, Name, ShardInfo};
 use logferry_record::ShardId;
 use logferry_server::Right;
+use logferry_spec::Spec;
+use logferry_status::logstores::describe;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 

@@ -6,9 +6,9 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use logferry_dataflow::Process;
-use logferry_home::{HomeError, Presence, Trouble};
+use logferry_home::{ActiveError, Heartbeat, HomeError};
 
-use crate::engine::Roster;
+use crate::jobs::Selection;
 
 const CATALOG_POLL_MIN: Duration = Duration::from_millis(250);
 const EXPIRY_PAUSE_MAX: Duration = Duration::from_secs(60);
@@ -18,15 +18,16 @@ const WITHDRAWAL_DEADLINE: Duration = Duration::from_secs(2);
 
 pub(crate) struct Housekeeping {
     process: Arc<Process>,
-    roster: Arc<Roster>,
+    selection: Arc<Selection>,
     /// The note as last written, and when. There is none after withdrawal, or for a replay.
-    note: Mutex<Option<(Presence, Option<Instant>)>>,
+    note: Mutex<Option<(Heartbeat, Option<Instant>)>>,
 }
 
 impl Housekeeping {
-    pub fn new(process: &Arc<Process>, roster: &Arc<Roster>, shows_itself: bool) -> Self {
-        let note = Mutex::new(shows_itself.then(|| (Presence::of_this_process(), None)));
-        Self { process: process.clone(), roster: roster.clone(), note }
+    pub fn new(process: &Arc<Process>, selection: &Arc<Selection>) -> Self {
+        let note =
+            Mutex::new(selection.replay.is_none().then(|| (Heartbeat::of_this_process(), None)));
+        Self { process: process.clone(), selection: selection.clone(), note }
     }
 
     /// Starts the threads, which end when this is dropped.
@@ -35,7 +36,7 @@ impl Housekeeping {
         thread::spawn(move || {
             let mut was_failing = false;
             while let Some(this) = weak.upgrade() {
-                let result = this.follow_catalog().and_then(|()| this.announce());
+                let result = this.process.home.refresh().and_then(|_| this.announce());
                 if let (Err(error), false) = (&result, was_failing) {
                     tracing::warn!("{error}");
                 }
@@ -45,50 +46,43 @@ impl Housekeeping {
                 thread::sleep(pause);
             }
         });
-        let weak = Arc::downgrade(self);
+        let (weak, clock) = (Arc::downgrade(self), self.process.home.clock().clone());
         thread::spawn(move || {
-            let mut last = Instant::now();
+            let mut last = clock.instant();
             loop {
                 thread::sleep(EXPIRY_PAUSE_MIN);
                 let Some(this) = weak.upgrade() else { return };
                 let catalog = this.process.home.catalog();
                 let shortest = catalog.logstores.values().filter_map(|logstore| logstore.ttl).min();
-                if shortest.is_some_and(|ttl| last.elapsed() >= EXPIRY_PAUSE_MAX.min(ttl / 4)) {
+                if shortest.is_some_and(|ttl| clock.elapsed(last) >= EXPIRY_PAUSE_MAX.min(ttl / 4))
+                {
                     this.expire();
-                    last = Instant::now();
+                    last = clock.instant();
                 }
             }
         });
     }
 
-    fn follow_catalog(&self) -> Result<(), HomeError> {
-        let catalog = self.process.home.refresh()?;
-        let added = catalog
-            .jobs
-            .values()
-            .filter(|_| self.roster.is_open)
-            .map(|job| self.roster.add(job, None));
-        // One job that cannot be understood must not keep out the others.
-        added.fold(Ok(()), Result::and)
-    }
-
     fn announce(&self) -> Result<(), HomeError> {
+        let home = &self.process.home;
         let mut note = self.note.lock().unwrap_or_else(PoisonError::into_inner);
         let Some((last, written)) = &mut *note else { return Ok(()) };
-        let jobs = self.roster.ids();
+        let jobs = Vec::from_iter(self.selection.jobs(&home.catalog()).iter().map(|job| job.id));
         let troubles = jobs.iter().flat_map(|&job| {
-            let troubles = self.process.board.with(job, |board| board.troubles.clone());
-            troubles.into_iter().map(move |(shard, (since, error))| Trouble {
+            let troubles = self.process.metrics.with(job, |metrics| metrics.errors.clone());
+            troubles.into_iter().map(move |(shard, (since, error))| ActiveError {
                 job,
                 shard,
                 since,
                 error,
             })
         });
-        let presence = Presence { troubles: troubles.collect(), jobs, ..last.clone() };
-        if presence != *last || written.is_none_or(|at| at.elapsed() >= Presence::RENEWAL) {
-            self.process.home.announce(&presence)?;
-            (*last, *written) = (presence, Some(Instant::now()));
+        let presence = Heartbeat { troubles: troubles.collect(), jobs, ..last.clone() };
+        if presence != *last
+            || written.is_none_or(|at| home.clock().elapsed(at) >= Heartbeat::RENEWAL)
+        {
+            home.announce(&presence)?;
+            (*last, *written) = (presence, Some(home.clock().instant()));
         }
         Ok(())
     }

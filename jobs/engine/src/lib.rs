@@ -1,18 +1,19 @@
-//! Running jobs as timely dataflows, and saying how they are doing.
+//! Running jobs as timely dataflows.
 //!
 //! An [`Engine`] keeps nothing that matters: it can be killed at any moment, and any number of
-//! workers and processes can go on from the home. [`status`] and [`history`] read the home alone.
+//! workers and processes can go on from the home.
 //!
 //! This crate is a part of the `logferry` binary and offers no interface of its own.
 #![doc(hidden)]
 
-mod dataflows;
 mod engine;
-pub mod history;
 mod housekeeping;
-pub mod logstores;
-pub mod status;
+mod jobs;
+mod kinds;
+mod runner;
 mod summary;
 
-pub use engine::{Engine, Jobs, Launch};
+pub use engine::{Engine, Launch};
+pub use jobs::{Jobs, Selection};
+pub use runner::Runner;
 pub use summary::{JobSummary, Summary};

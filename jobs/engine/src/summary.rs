@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 
-use logferry_dataflow::{Ending, JobBoard, Spec};
+use logferry_dataflow::{JobMetrics, Outcome};
 use logferry_home::journal::Totals;
 use logferry_home::{Job, Name};
 use logferry_parse::Counts;
+use logferry_spec::Spec;
 use serde::Serialize;
 
 /// All jobs of a run.
@@ -45,11 +46,11 @@ pub struct JobSummary {
 }
 
 impl JobSummary {
-    pub(crate) fn new(job: &Job, spec: &Spec, board: &JobBoard) -> Self {
-        let bytes_read = board.bytes_read.load(Ordering::Relaxed);
-        let input = matches!(spec, Spec::Ingest(_)).then_some(board.ingested);
+    pub(crate) fn new(job: &Job, spec: &Spec, metrics: &JobMetrics) -> Self {
+        let bytes_read = metrics.bytes_read.load(Ordering::Relaxed);
+        let input = matches!(spec, Spec::Ingest(_)).then_some(metrics.ingested);
         let totals = input.map_or_else(
-            || board.totals.clone(),
+            || metrics.totals.clone(),
             |input| Totals {
                 records_in: input.lines,
                 bytes_in: bytes_read,
@@ -58,12 +59,12 @@ impl JobSummary {
             },
         );
         let (mut withheld, mut stopped, mut causes) = (0, false, BTreeMap::<_, Vec<_>>::new());
-        for (shard, ending) in &board.endings {
-            match ending {
-                Ending::Finished => {}
-                Ending::Withheld(records) => withheld += records,
-                Ending::Stopped => stopped = true,
-                Ending::GaveUp(error) => {
+        for (shard, outcome) in &metrics.outcomes {
+            match outcome {
+                Outcome::Finished => {}
+                Outcome::Withheld(records) => withheld += records,
+                Outcome::Stopped => stopped = true,
+                Outcome::GaveUp(error) => {
                     causes.entry(error).or_default().extend(shard.map(|s| s.to_string()))
                 }
             }
@@ -79,11 +80,11 @@ impl JobSummary {
             kind: spec.kind(),
             totals,
             input,
-            markers: board.markers,
+            markers: metrics.markers,
             withheld,
             stopped,
             errors: errors.collect(),
-            progress: (done, board.bytes_planned.max(done)),
+            progress: (done, metrics.bytes_planned.max(done)),
         }
     }
 }

@@ -11,7 +11,7 @@ use axum::middleware::{self, Next};
 use axum::response::Response;
 use axum::routing::{get, post};
 use logferry_home::{Catalog, Home, HomeError};
-use logferry_jobfile::Named;
+use logferry_spec::Named;
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use logferry_home::{Aim, HomeError, Logstore, Name, Route, ShardInfo, Stamp};
+use logferry_home::{HomeError, Logstore, Name, ProducerSequence, Route, ShardInfo, TargetShard};
 use logferry_record::{HashKey, StoredBatch};
 use sha2::{Digest, Sha256};
 
@@ -17,12 +17,12 @@ use crate::error::ApiError;
 const REMEMBERED_FOR: Duration = Duration::from_secs(3600);
 
 /// The next writable shard in turn.
-pub(crate) fn in_turn(logstore: &Logstore) -> Aim {
+pub(crate) fn in_turn(logstore: &Logstore) -> TargetShard {
     static TURN: AtomicUsize = AtomicUsize::new(0);
     let shards: Vec<_> = logstore.writable().collect();
     // Scattered, or requests that alternate between two logstores would each keep to one shard.
     let turn = TURN.fetch_add(1, Relaxed).wrapping_mul(0x9E37_79B9) >> 16;
-    Aim::at(logstore, shards[turn % shards.len()], None)
+    TargetShard::at(logstore, shards[turn % shards.len()], None)
 }
 
 /// What tells a request that is sent again from a new one. The content is a part of it, so a key
@@ -48,10 +48,10 @@ impl Identity {
     }
 
     /// Where a request goes whose records have no key.
-    pub fn aim(identity: Option<Self>, logstore: &Logstore) -> Aim {
+    pub fn aim(identity: Option<Self>, logstore: &Logstore) -> TargetShard {
         let Some(Self(key)) = identity else { return in_turn(logstore) };
         let first = logstore.shards.iter().find(|shard| shard.range.contains(key));
-        Aim {
+        TargetShard {
             logstore: logstore.id,
             shard: first.map(|it| it.id).unwrap_or_default(),
             route: Route::Key(key),
@@ -87,7 +87,7 @@ impl Call {
     pub fn append(
         &self,
         logstore: &Logstore,
-        mut parts: Vec<(Aim, Vec<StoredBatch>)>,
+        mut parts: Vec<(TargetShard, Vec<StoredBatch>)>,
         identity: Option<Identity>,
     ) -> Result<(), ApiError> {
         parts.retain(|(_, batches)| !batches.is_empty());
@@ -98,8 +98,11 @@ impl Call {
         let raw_bytes = batches().map(|batch| batch.size.raw_bytes).sum();
 
         let expires = Some(self.home().now() + REMEMBERED_FOR);
-        let stamp =
-            identity.map(|Identity(key)| Stamp { key: format!("http/{key}"), number: 0, expires });
+        let stamp = identity.map(|Identity(key)| ProducerSequence {
+            key: format!("http/{key}"),
+            number: 0,
+            expires,
+        });
         let parts: Vec<_> = parts.into_iter().map(|(aim, batches)| (aim, batches.into())).collect();
         let results = self.home().append_all(&parts, stamp.as_ref(), None);
         results.into_iter().collect::<Result<(), _>>().map_err(retried)?;

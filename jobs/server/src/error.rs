@@ -21,7 +21,7 @@ pub struct ApiError {
     pub status: StatusCode,
     /// Log Service's name for it.
     pub code: &'static str,
-    /// The cause and the mend.
+    /// The cause and the fix.
     pub message: String,
 }
 

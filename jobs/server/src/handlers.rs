@@ -5,9 +5,9 @@ use std::net::Ipv4Addr;
 use std::sync::Mutex;
 
 use axum::Router;
-use logferry_dataflow::Spec;
 use logferry_home::{Home, Name};
 use logferry_invoke::{Call, Ticket};
+use logferry_spec::Spec;
 
 use crate::latest::lock;
 use crate::{Access, Api, Credentials, Grant, Listener, Right, Scope, Server, Settings};

@@ -7,7 +7,7 @@ use std::io::Cursor;
 use axum::Json;
 use axum::response::IntoResponse;
 use bytes::Bytes;
-use logferry_home::Aim;
+use logferry_home::TargetShard;
 use logferry_parse::{Content, Counts, Format, Input, Packing, ReadOptions, Reader};
 use serde::Serialize;
 
@@ -35,11 +35,12 @@ pub(crate) fn ingest(call: &Call) -> Answer {
         check_is_unpacked(&text)?;
         let identity = Identity::of(call, &text);
         let shards = Identity::shards(identity, &logstore);
-        let mut parts: Vec<(Aim, Vec<_>)> = match options.key_field.as_deref() {
+        let mut parts: Vec<(TargetShard, Vec<_>)> = match options.key_field.as_deref() {
             None => vec![(Identity::aim(identity, &logstore), Vec::new())],
-            field => {
-                shards.iter().map(|shard| (Aim::at(&logstore, shard, field), Vec::new())).collect()
-            }
+            field => shards
+                .iter()
+                .map(|shard| (TargetShard::at(&logstore, shard, field), Vec::new()))
+                .collect(),
         };
         let input = Input {
             name: "body".to_owned(),

@@ -6,10 +6,10 @@
 
 use std::sync::Arc;
 
-use logferry_dataflow::Spec;
 use logferry_home::{Catalog, Change, HomeError, Job, Name};
-use logferry_jobfile::{Applied, ApplyError, Definition, Definitions, from_api, to_table, to_toml};
 use logferry_record::SettingError;
+use logferry_spec::Spec;
+use logferry_spec::{Applied, ApplyError, Definition, Definitions, from_api, to_table, to_toml};
 use serde_json::Value;
 
 use crate::{Api, Principal, Right, Scope};
@@ -200,7 +200,7 @@ impl JobDesk<'_> {
                 Intent::Create => {}
             }
         }
-        let planned = logferry_jobfile::plan(&self.api.home, catalog, definitions);
+        let planned = logferry_spec::plan(&self.api.home, catalog, definitions);
         let (changes, applied) = planned.map_err(|error| match error {
             ApplyError::Home(error) => JobError::Home(error),
             ApplyError::Refused(error) => {

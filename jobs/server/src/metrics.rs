@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
-use logferry_engine::status::{self, JobStatus, State};
 use logferry_home::{Home, HomeError, Name};
+use logferry_status::status::{self, JobStatus, State};
 
 use crate::access::{Right, Scope};
 use crate::call::Call;

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use clap::Args;
 use comfy_table::{Table, presets};
 use logferry_bucket::{Bucket, BucketSpec};
-use logferry_dataflow::Spec;
-use logferry_jobfile::{Definitions, Detail, EtlPreview, IngestPreview, Preview, ShipPreview};
+use logferry_spec::Spec;
+use logferry_spec::{Definitions, Detail, EtlPreview, IngestPreview, Preview, ShipPreview};
 use serde::Serialize;
 
 use crate::cli::Global;
@@ -43,13 +43,13 @@ struct BucketTest {
 }
 
 pub fn run(global: &Global, arguments: Arguments) -> Outcome {
-    let definitions = logferry_jobfile::load(&arguments.files)?;
+    let definitions = logferry_spec::load(&arguments.files)?;
     let home = global.open_home()?;
-    let applied = logferry_jobfile::rehearse(&home, &definitions)?;
+    let applied = logferry_spec::rehearse(&home, &definitions)?;
     let warnings = [definitions.warnings.clone(), applied.warnings].concat();
     warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
 
-    let jobs = logferry_jobfile::preview(&home, &applied.jobs, arguments.offline);
+    let jobs = logferry_spec::preview(&home, &applied.jobs, arguments.offline);
     let buckets = if arguments.offline { Vec::new() } else { test_buckets(&definitions) };
     let of_jobs =
         jobs.iter().filter_map(|job| Some(format!("job {}: {}", job.name, job.problem.as_ref()?)));
@@ -76,7 +76,7 @@ fn test_buckets(definitions: &Definitions) -> Vec<BucketTest> {
             places.push((bucket, ""));
         }
     }
-    let runtime = logferry_bucket::runtime();
+    let runtime = logferry_runtime::runtime();
     let start = |(spec, prefix): (&BucketSpec, &str)| {
         let (bucket, own_prefix) = (Bucket::open(spec, &std::env::temp_dir()), prefix.to_owned());
         let probe = runtime.spawn(async move { bucket?.probe(&own_prefix).await });

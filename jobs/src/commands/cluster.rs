@@ -30,7 +30,7 @@ pub struct Arguments {
 pub fn run(global: &Global, arguments: Arguments) -> Outcome {
     let Arguments { files, processes, drain, patience, resources } = arguments;
     // A wrong job file is then reported once, and not by each process.
-    store_jobs(&global.open_home()?, &logferry_jobfile::load(&files)?, true)?;
+    store_jobs(&global.open_home()?, &logferry_spec::load(&files)?, true)?;
     let processes = usize::from(processes);
     let workers = resources.workers.map_or((cores() / processes).max(1), usize::from);
     let program = std::env::current_exe()

@@ -1,10 +1,10 @@
 //! `tasks` and `logs`: a job's history, oldest first.
 
 use clap::Args;
-use logferry_engine::history::{self, Query};
 use logferry_home::Name;
-use logferry_jobfile::parse_moment;
 use logferry_record::{ShardId, Timestamp};
+use logferry_spec::parse_moment;
+use logferry_status::history::{self, Query};
 use regex::Regex;
 
 use crate::cli::Global;

@@ -1,9 +1,9 @@
 //! `job`: lists jobs, and changes them in the home. Running processes notice within a second or so.
 
 use clap::Subcommand;
-use logferry_dataflow::Spec;
-use logferry_engine::status::ends_of;
 use logferry_home::{Home, HomeError, Job, Name};
+use logferry_spec::Spec;
+use logferry_status::status::ends_of;
 use serde::Serialize;
 use serde_json::json;
 

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
-use logferry_jobfile::parse_duration;
 use logferry_server::{Grant, Key, Keys, Right, Scope};
+use logferry_spec::parse_duration;
 use serde::Serialize;
 use serde_json::json;
 

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use clap::Subcommand;
-use logferry_engine::logstores::{Description, describe};
 use logferry_home::{Home, Logstore, Name, SHARDS_DEFAULT, SHARDS_MAX};
-use logferry_jobfile::parse_duration;
 use logferry_record::{HashKey, ShardId};
+use logferry_spec::parse_duration;
+use logferry_status::logstores::{Description, describe};
 use serde_json::json;
 
 use crate::cli::Global;

@@ -6,9 +6,9 @@ use std::io::{self, Write};
 
 use clap::Args;
 use logferry_encode::{JsonOptions, write_json_lines};
-use logferry_home::{Bookmark, Home, Logstore, Name, ShardInfo, Tail};
-use logferry_jobfile::parse_moment;
+use logferry_home::{Bookmark, Home, Logstore, Name, ShardInfo, ShardTail};
 use logferry_record::{ShardId, Timestamp};
+use logferry_spec::parse_moment;
 
 use crate::cli::Global;
 use crate::failure::{Failure, Outcome};
@@ -71,7 +71,7 @@ fn print_shard(
     home: &Home,
     logstore: &Logstore,
     info: &ShardInfo,
-    tail: Tail,
+    tail: ShardTail,
     place: &mut Bookmark,
     arguments: &Arguments,
 ) -> Outcome {

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use clap::Args;
 use logferry_cluster::Topology;
-use logferry_dataflow::Spec;
 use logferry_engine::{Engine, Jobs, Launch};
 use logferry_home::{Home, Job};
-use logferry_jobfile::{Definitions, parse_duration};
 use logferry_record::HashKey;
+use logferry_spec::Spec;
+use logferry_spec::{Definitions, parse_duration};
 
 use crate::cli::Global;
 use crate::failure::{Failure, Outcome};
@@ -49,7 +49,7 @@ pub fn store_jobs(
     definitions: &Definitions,
     speaks: bool,
 ) -> Result<Vec<Arc<Job>>, Failure> {
-    let applied = logferry_jobfile::apply(home, definitions)?;
+    let applied = logferry_spec::apply(home, definitions)?;
     let mut warnings =
         Vec::from_iter(definitions.warnings.iter().chain(&applied.warnings).filter(|_| speaks));
     warnings.sort();
@@ -71,7 +71,7 @@ pub fn run(global: &Global, arguments: Arguments) -> Outcome {
         connect_timeout,
     } = arguments;
     let addresses = logferry_cluster::addresses(processes, hostfile.as_deref())?;
-    let (definitions, speaks) = (logferry_jobfile::load(&files)?, process == 0);
+    let (definitions, speaks) = (logferry_spec::load(&files)?, process == 0);
     let home = global.open_home()?;
     let jobs = store_jobs(&home, &definitions, speaks)?;
     if speaks {

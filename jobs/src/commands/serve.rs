@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use clap::Args;
 use logferry_engine::{Engine, Jobs, Launch};
-use logferry_jobfile::{parse_duration, parse_size};
 use logferry_server::{Access, Api, Credentials, Keys, Listener, Settings, Tls};
+use logferry_spec::{parse_duration, parse_size};
 use serde_json::json;
 
 use crate::cli::Global;
@@ -60,7 +60,7 @@ pub fn run(global: &Global, arguments: Arguments) -> Outcome {
     let (root, listener) = (root_key()?, listen(&arguments)?);
     let Arguments { files, no_jobs, domains, max_in_flight, client_timeout, resources, .. } =
         arguments;
-    let (definitions, home) = (logferry_jobfile::load(&files)?, global.open_home()?);
+    let (definitions, home) = (logferry_spec::load(&files)?, global.open_home()?);
     store_jobs(&home, &definitions, true)?;
     logferry_server::host_handlers(&home);
     let launch = Launch {

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use clap::Args;
-use logferry_engine::status;
 use logferry_home::Name;
 use logferry_record::ShardId;
 use logferry_stats::{MINUTES_MAX, Question, Report, Totals, Tracker};
+use logferry_status::status;
 
 use crate::cli::Global;
 use crate::failure::Outcome;

@@ -1,8 +1,8 @@
 //! `status`: every job in a line, or one job shard by shard.
 
 use clap::Args;
-use logferry_engine::status::{self, JobStatus, Lag};
 use logferry_home::Name;
+use logferry_status::status::{self, JobStatus, Lag};
 
 use crate::cli::Global;
 use crate::failure::Outcome;

@@ -6,10 +6,10 @@ use std::time::Instant;
 
 use clap::Args;
 use logferry_home::Name;
-use logferry_ingest::{News, Write, WriteError};
-use logferry_jobfile::parse_moment;
 use logferry_parse::{Counts, Format, ReadOptions};
 use logferry_record::{SettingError, Timestamp};
+use logferry_sources::{News, Write, WriteError};
+use logferry_spec::parse_moment;
 use serde::Serialize;
 
 use crate::cli::Global;

@@ -1,13 +1,12 @@
 //! Why a definition or an audit could not be made. What an audit finds is not an error.
 
 use logferry_bucket::BucketError;
-use logferry_dataflow::Fault;
-use logferry_home::HomeError;
+use logferry_home::{HomeError, TaskError};
 
 /// A failed call.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum TableError {
-    /// The job is not of a kind for which this can be done. The message has the mend.
+    /// The job is not of a kind for which this can be done. The message has the fix.
     #[error("{0}")]
     Refused(String),
     /// The home or the bucket could not be used.
@@ -27,8 +26,8 @@ impl From<BucketError> for TableError {
     }
 }
 
-impl From<Fault> for TableError {
-    fn from(fault: Fault) -> Self {
-        Self::Failed(fault.error)
+impl From<TaskError> for TableError {
+    fn from(fault: TaskError) -> Self {
+        Self::Failed(fault.message)
     }
 }

@@ -1,13 +1,16 @@
-//! A shipping job's bucket as a table: its definition for a query engine, and its audit.
+//! A shipping job's bucket as a table: its completion markers, its definition for a query engine,
+//! and its audit.
 //!
 //! This crate is a part of the `logferry` binary and offers no interface of its own.
 #![doc(hidden)]
 
 mod ddl;
 mod error;
+mod markers;
 mod shipments;
 mod verify;
 
 pub use ddl::{Definition, Engine, ddl};
 pub use error::TableError;
+pub use markers::Markers;
 pub use verify::{Audit, Finding, Kind, verify};

@@ -4,10 +4,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use logferry_dataflow::{ShipPlan, ShipSpec, Spec};
 use logferry_home::journal::Event;
 use logferry_home::{Home, Job, Logstore, Name, SpecVersion};
+use logferry_objects::ShipPlan;
 use logferry_record::ShardId;
+use logferry_spec::{ShipSpec, Spec, ship_plan};
 
 use crate::TableError;
 
@@ -76,7 +77,7 @@ impl Shipments {
     /// What it takes to read and write the objects of `version`.
     pub fn plan(&mut self, version: SpecVersion) -> Result<ShipPlan, TableError> {
         self.spec(version)?;
-        Ok(ShipPlan::new(&self.job(), version, self.home.store().scratch())?)
+        Ok(ship_plan(&self.home, &self.job(), version)?)
     }
 
     /// Visits the events in a shard's journal, oldest first, each with its entry's position.

@@ -15,7 +15,7 @@ use std::sync::Mutex;
 use std::sync::mpsc::sync_channel;
 use std::thread;
 
-use logferry_dataflow::Marker;
+use crate::markers::Marker;
 use logferry_home::{Home, Name};
 
 use crate::TableError;

@@ -1,78 +1,50 @@
 //! The compress operator, for text formats. Parquet and ORC compress inside the file, and pass
-//! through untouched.
+//! through unchanged. The codec comes with each window, since it belongs to the version of the job
+//! that the window was cut under.
+//!
+//! ```ignore
+//! let results = windows.attempts.encode(env, ship_plan).compress().upload(env);
+//! ```
 
-use std::sync::Arc;
-
-use logferry_encode::{Compressor, EncodeError};
+use logferry_objects::WindowCompressor;
 use timely::dataflow::channels::pact::Pipeline;
 use timely::dataflow::operators::Operator;
 
-use crate::encode::{Parcel, Piece};
-use crate::{Fault, Flow, Out, ShipPlan};
+use crate::encode::messages::{Event, WindowEvent};
+use crate::time::{JobStream, VecBuilder};
 
-/// Compresses each object's bytes as its plan says.
-pub fn compress(parcels: Flow<'_, Parcel>) -> Flow<'_, Parcel> {
-    parcels.unary::<Out<Parcel>, _, _, _>(Pipeline, "Compress", |_, _| {
-        let mut window: Option<WindowCompressor> = None;
-        move |input, output| {
-            input.for_each(|time, parcels| {
-                let mut session = output.session(&time);
-                for parcel in parcels.drain(..) {
-                    match (parcel, &mut window) {
-                        (Parcel::Piece(piece), Some(compressor)) => match compressor.push(piece) {
-                            Ok(pieces) => {
-                                session.give_iterator(pieces.into_iter().map(Parcel::Piece))
-                            }
-                            Err(fault) => session.give(Parcel::Broken(fault)),
-                        },
-                        (Parcel::Begin(attempt), _) => {
-                            window = attempt.plan.clone().map(WindowCompressor::new);
-                            session.give(Parcel::Begin(attempt));
-                        }
-                        (Parcel::End, _) => {
-                            window = None;
-                            session.give(Parcel::End);
-                        }
-                        (other, _) => session.give(other),
-                    }
-                }
-            });
-        }
-    })
+/// Adds [`Self::compress`] to a stream of encoded windows.
+pub trait Compress {
+    /// Compresses each object's bytes as its plan says.
+    fn compress(self) -> Self;
 }
 
-/// Compresses the objects of one window, one after the other.
-pub struct WindowCompressor {
-    plan: Arc<ShipPlan>,
-    object: Option<Compressor>,
-}
-
-impl WindowCompressor {
-    /// A compressor for windows of `plan`.
-    pub fn new(plan: Arc<ShipPlan>) -> Self {
-        Self { plan, object: None }
-    }
-
-    /// What `piece` becomes. After a failure the rest of the window must be thrown away.
-    pub fn push(&mut self, piece: Piece) -> Result<Vec<Piece>, Fault> {
-        self.try_push(piece).map_err(Fault::lasting)
-    }
-
-    fn try_push(&mut self, piece: Piece) -> Result<Vec<Piece>, EncodeError> {
-        Ok(match (piece, &mut self.object) {
-            (open @ Piece::Open { .. }, _) => {
-                self.object = Some(Compressor::new(&self.plan.encoding)?);
-                vec![open]
+impl Compress for JobStream<'_, WindowEvent> {
+    fn compress(self) -> Self {
+        self.unary::<VecBuilder<WindowEvent>, _, _, _>(Pipeline, "Compress", |_, _| {
+            let mut compressor = None;
+            // `flat_map` would sort the events by time, and so interleave windows.
+            move |input, output| {
+                input.for_each(|time, events| {
+                    let events = events.drain(..).flat_map(|it| compress(&mut compressor, it.0));
+                    output.session(&time).give_iterator(events.map(WindowEvent));
+                });
             }
-            (Piece::Bytes(bytes), Some(object)) => vec![Piece::Bytes(object.push(bytes)?)],
-            (close @ Piece::Close(_), object @ Some(_)) => {
-                let (bytes, patch) = object.take().expect("it was matched").finish()?;
-                [Some(Piece::Bytes(bytes)), patch.map(Piece::Patch), Some(close)]
-                    .into_iter()
-                    .flatten()
-                    .collect()
-            }
-            (other, _) => vec![other],
         })
+    }
+}
+
+fn compress(compressor: &mut Option<WindowCompressor>, event: Event) -> Vec<Event> {
+    match &event {
+        Event::Begin(start) => *compressor = start.plan.clone().map(WindowCompressor::new),
+        Event::End => *compressor = None,
+        _ => {}
+    }
+    match (event, compressor) {
+        (Event::Chunk(chunk), Some(compressor)) => match compressor.push(chunk) {
+            Ok(chunks) => chunks.into_iter().map(Event::Chunk).collect(),
+            Err(error) => vec![Event::Failed(error)],
+        },
+        (other, _) => vec![other],
     }
 }

@@ -1,179 +1,170 @@
-//! The encode operator. It reads an order's range and sends the bytes of its objects on in bounded
-//! pieces. A worker encodes one window at a time, in slices, so its other operators keep running.
+//! The encode operator. It reads an attempt's range and sends the bytes of its objects on in
+//! bounded chunks. A worker encodes one window at a time, under its memory permit, and in time
+//! slices, so that its other operators keep running.
+//!
+//! ```ignore
+//! let results = windows.attempts.encode(env, ship_plan).compress().upload(env);
+//! ```
 
-mod window_encoder;
+pub(crate) mod messages;
 
 use std::cell::Cell;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::task::Poll;
 
-use logferry_record::Timestamp;
+use logferry_home::TaskError;
+use logferry_objects::{ObjectChunk, ShipPlan, WindowEncoder};
+use logferry_runtime::MemoryPermit;
 use timely::dataflow::operators::Operator;
 
-pub use window_encoder::{Piece, WindowEncoder};
+use self::messages::{Event, UploadPermits, WindowEvent, WindowStart};
+use crate::attempts::{AttemptQueue, Planned, Planner, spread_attempts};
+use crate::environment::JobEnv;
+use crate::mailbox::Mailbox;
+use crate::messages::Attempt;
+use crate::prefetch::{Prefetch, Range};
+use crate::time::{Capability, JobStream, VecBuilder};
 
-use crate::feed::{Feed, Intake, Range, TIME_SLICE, spread_orders};
-use crate::lane::Order;
-use crate::turn::Turn;
-use crate::wake::{Inbox, instant};
-use crate::{Capability, Context, Fault, Flow, Out, ShipPlan};
-
-/// A job begins no further object on a worker while this much waits there for its bucket.
-const UPLOADS_MAX: usize = 16;
-const UPLOAD_BYTES_MAX: u64 = 512 << 20;
-
-/// What passes from encode through compress to the sink. Windows do not interleave.
-pub enum Parcel {
-    /// A window begins.
-    Begin(Attempt),
-    /// A piece of it.
-    Piece(Piece),
-    /// It cannot be completed.
-    Broken(Fault),
-    /// Nothing more of it follows.
-    End,
+/// Adds [`Self::encode`] to a stream of attempts.
+pub trait Encode<'scope> {
+    /// Encodes each attempt's window by the plan that `planner` makes of the version in its cut.
+    fn encode(self, env: &JobEnv, planner: Planner<ShipPlan>) -> JobStream<'scope, WindowEvent>;
 }
 
-/// The attempt that the parcels up to the next `End` belong to.
-pub struct Attempt {
-    pub(crate) order: Order,
-    pub(crate) started: Timestamp,
-    pub(crate) plan: Option<Arc<ShipPlan>>,
-    /// Set downstream, so that no more work is spent on an attempt that has failed.
-    pub(crate) has_failed: Rc<Cell<bool>>,
-}
-
-/// Turns orders into the pieces of objects.
-pub fn encode<'scope>(orders: Flow<'scope, Order>, context: &Rc<Context>) -> Flow<'scope, Parcel> {
-    let scope = orders.scope();
-    orders.unary::<Out<Parcel>, _, _, _>(spread_orders(context), "Encode", |_, info| {
-        let (context, inbox) = (context.clone(), Inbox::new(scope, &info));
-        context.enrol(inbox.activator());
-        let mut encode = Encode {
-            intake: Intake::new(&context),
-            context,
-            inbox,
-            turn: None,
-            is_queued: false,
-            work: None,
-        };
-        move |input, output| {
-            input.for_each(|time, orders| encode.intake.push(orders, time.retain_least(0)));
-            let (began, mut parcels) = (instant(), Vec::new());
-            while let Some(capability) = encode.step(&mut parcels) {
-                // The sink counts an object when it is closed, and must do so before the next begins.
-                let closes =
-                    parcels.iter().any(|parcel| matches!(parcel, Parcel::Piece(Piece::Close(_))));
-                output.session(&capability).give_iterator(parcels.drain(..));
-                if closes || instant() - began > TIME_SLICE {
-                    encode.inbox.activator().activate();
-                    break;
-                }
+impl<'scope> Encode<'scope> for JobStream<'scope, Attempt> {
+    fn encode(self, env: &JobEnv, planner: Planner<ShipPlan>) -> JobStream<'scope, WindowEvent> {
+        let scope = self.scope();
+        self.unary::<VecBuilder<WindowEvent>, _, _, _>(spread_attempts(env), "Encode", |_, info| {
+            let mailbox = Mailbox::new(&env.process, scope, &info);
+            let mut encoder = Encoder {
+                env: env.clone(),
+                queue: AttemptQueue::new(planner),
+                uploads: UploadPermits::new(mailbox.activator()),
+                memory: None,
+                window: None,
+            };
+            move |input, output| {
+                input.for_each(|time, attempts| encoder.queue.push(attempts, time.retain_least(0)));
+                mailbox.run_time_slice(|| {
+                    let mut events = Vec::new();
+                    let capability = encoder.step(&mailbox, &mut events)?;
+                    output.session(&capability).give_iterator(events.into_iter().map(WindowEvent));
+                    Some(())
+                });
             }
-        }
-    })
+        })
+    }
 }
 
-struct Work {
+struct Encoder {
+    env: JobEnv,
+    queue: AttemptQueue<ShipPlan>,
+    uploads: UploadPermits,
+    memory: Option<MemoryPermit>,
+    window: Option<Window>,
+}
+
+/// The window that is being encoded.
+struct Window {
     capability: Capability,
-    has_failed: Rc<Cell<bool>>,
+    is_cancelled: Rc<Cell<bool>>,
     /// Absent once the whole range has been read.
-    feed: Option<Feed>,
+    input: Option<Prefetch>,
     encoder: WindowEncoder,
 }
 
-struct Encode {
-    context: Rc<Context>,
-    inbox: Inbox<()>,
-    intake: Intake<ShipPlan>,
-    turn: Option<Turn>,
-    /// Whether it has a place in the queue for the turn, which it must not leave unused.
-    is_queued: bool,
-    work: Option<Work>,
-}
-
-impl Encode {
-    /// Does a little, and says at what time its parcels go. `None` means that it has to wait.
-    fn step(&mut self, parcels: &mut Vec<Parcel>) -> Option<Capability> {
-        let Some(work) = &self.work else { return self.begin(parcels) };
-        let (capability, has_failed) = (work.capability.clone(), work.has_failed.get());
+impl Encoder {
+    /// Does a little, and says at what time its events go. `None` means that it has to wait.
+    fn step(&mut self, mailbox: &Mailbox<()>, events: &mut Vec<Event>) -> Option<Capability> {
+        let Some(window) = &self.window else { return self.begin(mailbox, events) };
         // Between objects little is in memory, so a slow bucket need not hold up other jobs.
-        if work.feed.is_none() && !work.encoder.is_inside_object() || self.turn.is_none() {
-            self.take_turn()?;
+        if window.input.is_none() && !window.encoder.is_inside_object() {
+            self.reserve(mailbox)?;
         }
-        let mut pieces = Vec::new();
-        let goes_on =
-            if has_failed { Ok(false) } else { self.work.as_mut()?.advance(&mut pieces)? };
-        parcels.extend(pieces.into_iter().map(Parcel::Piece));
-        if goes_on != Ok(true) {
-            if let Some(text) = self.work.take().and_then(|work| work.encoder.warning()) {
-                self.context.process.board.warn(self.context.id, &self.context.name, text);
+        let window = self.window.as_mut()?;
+        let (capability, mut chunks) = (window.capability.clone(), Vec::new());
+        let has_more = window.advance(&mut chunks)?;
+        for chunk in chunks {
+            if matches!(chunk, ObjectChunk::Close(_)) {
+                events.push(Event::Permit(self.uploads.take()));
             }
-            parcels.extend(goes_on.err().map(Parcel::Broken).into_iter().chain([Parcel::End]));
-            self.turn = None;
+            events.push(Event::Chunk(chunk));
+        }
+        if has_more != Ok(true) {
+            if let Some(text) = self.window.take().and_then(|window| window.encoder.warning()) {
+                self.env.process.metrics.warn(self.env.id, &self.env.name, &text);
+            }
+            self.end(has_more.err(), events);
         }
         Some(capability)
     }
 
-    fn take_turn(&mut self) -> Option<()> {
-        let (objects, bytes) = self.context.uploads.get();
-        if !self.is_queued && (objects >= UPLOADS_MAX || bytes >= UPLOAD_BYTES_MAX) {
-            self.turn = None;
+    /// Gets room for another object and the worker's memory. It holds no memory while it waits.
+    fn reserve(&mut self, mailbox: &Mailbox<()>) -> Option<()> {
+        if !self.uploads.has_room() {
+            self.memory = None;
             return None;
         }
-        if self.turn.is_none() {
-            self.turn = self.context.turns.ask(self.context.id, self.inbox.activator());
-        }
-        self.is_queued = self.turn.is_none();
-        self.turn.as_ref().map(|_| ())
+        let memory = self.memory.get_or_insert_with(|| mailbox.request_memory(&self.env.permits));
+        memory.is_granted().then_some(())
     }
 
-    fn begin(&mut self, parcels: &mut Vec<Parcel>) -> Option<Capability> {
-        let context = self.context.clone();
-        let scratch = || context.home().store().scratch();
-        let plan = self
-            .intake
-            .next_plan(&self.inbox, |job, version| ShipPlan::new(job, version, scratch()))?;
-        self.take_turn()?;
-        let (order, capability) = self.intake.pop();
-        let (started, has_failed) = (context.home().now(), Rc::<Cell<bool>>::default());
-        parcels.push(Parcel::Begin(Attempt {
-            order,
-            started,
-            plan: plan.clone().ok(),
-            has_failed: has_failed.clone(),
+    fn begin(&mut self, mailbox: &Mailbox<()>, events: &mut Vec<Event>) -> Option<Capability> {
+        let planned = self.queue.plan_next(&self.env, mailbox)?;
+        self.reserve(mailbox)?;
+        let (env, (attempt, capability)) = (&self.env, self.queue.pop());
+        let is_cancelled = Rc::<Cell<bool>>::default();
+        events.push(Event::Begin(WindowStart {
+            attempt,
+            started: env.home().now(),
+            plan: planned.as_ref().ok().map(|planned| planned.plan.clone()),
+            is_cancelled: is_cancelled.clone(),
         }));
-        match plan.and_then(|plan| Ok((plan, Range::of(&context, &order)?))) {
-            Ok((plan, range)) => {
-                // The rest of the budget is for reading ahead, uploads and ingest.
-                let memory_bytes = context.process.memory_bytes / 2 / context.process.workers;
-                let encoder =
-                    WindowEncoder::new(plan, order.shard, order.cut, memory_bytes, scratch());
-                let feed = Some(Feed::start(range, self.inbox.waker()));
-                self.work =
-                    Some(Work { capability: capability.clone(), has_failed, feed, encoder });
-            }
-            Err(fault) => {
-                parcels.extend([Parcel::Broken(fault), Parcel::End]);
-                self.turn = None;
-            }
+        let window = planned.and_then(|Planned { plan, source, .. }| {
+            let (range, process) = (Range::of(env, &source, &attempt)?, &env.process);
+            // The rest of the budget is for reading ahead, uploads and ingest.
+            let memory_bytes = process.memory_bytes / 2 / process.workers;
+            let scratch = process.home.store().scratch();
+            Ok(Window {
+                capability: capability.clone(),
+                is_cancelled,
+                input: Some(Prefetch::start(&range, process.executor.clone(), mailbox.waker())),
+                encoder: WindowEncoder::new(
+                    plan,
+                    attempt.shard,
+                    attempt.cut,
+                    memory_bytes,
+                    scratch,
+                ),
+            })
+        });
+        match window {
+            Ok(window) => self.window = Some(window),
+            Err(error) => self.end(Some(error), events),
         }
         Some(capability)
     }
+
+    fn end(&mut self, error: Option<TaskError>, events: &mut Vec<Event>) {
+        events.extend(error.map(Event::Failed).into_iter().chain([Event::End]));
+        self.memory = None;
+    }
 }
 
-impl Work {
+impl Window {
     /// Whether there is more to do; `None` while the next batch is being read.
-    fn advance(&mut self, pieces: &mut Vec<Piece>) -> Option<Result<bool, Fault>> {
-        let Some(feed) = &mut self.feed else { return Some(self.encoder.finish_some(pieces)) };
-        Some(match feed.poll() {
+    fn advance(&mut self, chunks: &mut Vec<ObjectChunk>) -> Option<Result<bool, TaskError>> {
+        if self.is_cancelled.get() {
+            return Some(Ok(false));
+        }
+        let Some(input) = &mut self.input else { return Some(self.encoder.finish_some(chunks)) };
+        Some(match input.poll() {
             Poll::Pending => return None,
             Poll::Ready(Some(read)) => {
-                read.and_then(|(_, batch)| self.encoder.push(batch, pieces)).map(|()| true)
+                read.and_then(|(_, batch)| self.encoder.push(batch, chunks)).map(|()| true)
             }
             Poll::Ready(None) => {
-                self.feed = None;
+                self.input = None;
                 Ok(true)
             }
         })

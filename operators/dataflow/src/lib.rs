@@ -1,58 +1,52 @@
-//! The timely operators from which jobs are built.
+//! The timely operators from which jobs are built. Each is a method on a scope or a stream.
 //!
 //! ```text
-//! source ─ window ═ encode ─ compress ─ sink ═ commit ═ report ─ markers
-//!             ╚════ invoke ══════════════════ commit ═ report
+//!        ┌──────── credit ────────┐
+//!        └─▶ read_shards ─▶ cut_windows ═▶ encode ─▶ compress ─▶ upload ═╗
+//!                             ▲  ║  ▲                                    ║
+//!               control ──────┘  ║  ╚═════════════ results ══════════════╝
+//!                                ╚═▶ watermark ─▶ publish
 //! ```
 //!
-//! Only descriptors cross workers (`═`). A shard's source, window and commit run on one worker and
-//! share its [`lane`], a plain state machine; the operators move messages and capabilities around
-//! it. Nothing here blocks a worker on the network or on an fsync.
+//! An ETL job has `invoke` in place of `encode`, `compress` and `upload`. A double line crosses
+//! workers, and carries descriptors, never records. The timestamp is [`Time`]: the receive time,
+//! and then the attempt.
+//!
+//! Each piece of state belongs to one operator, and no operator blocks its worker. Operators get
+//! the time and background threads from their [`Process`].
 //!
 //! This crate is a part of the `logferry` binary and offers no interface of its own.
 #![doc(hidden)]
 
-mod board;
-mod commit;
+mod attempts;
+mod broadcast;
 mod compress;
-mod context;
+mod config;
 mod encode;
-mod feed;
-mod inference;
+mod environment;
 mod ingest;
 mod invoke;
-pub mod lane;
-mod markers;
+mod mailbox;
 mod messages;
-mod plan;
-pub mod simulator;
-mod sink;
-mod source;
-mod spec;
-mod spelling;
-mod trigger_log;
-mod turn;
-mod wake;
+mod metrics;
+mod prefetch;
+mod publish;
+mod read;
+mod time;
+mod upload;
+mod watermark;
 mod window;
 
-pub use board::{Board, JobBoard, report};
-pub use commit::commit;
-pub use compress::{WindowCompressor, compress};
-pub use context::{Context, Process, Replay};
-pub use encode::{Piece, WindowEncoder, encode};
-pub use inference::sample;
-pub use ingest::ingest;
-pub use invoke::{invoke, task_id};
-pub use markers::{MARKER_NAME, MarkedObject, Marker, markers};
-pub use messages::{Ending, Fault, News, Report};
-pub use plan::ShipPlan;
-pub use sink::sink;
-pub use source::source;
-pub use spec::{EtlSpec, Inferred, OnFailure, ShipSpec, Spec};
-pub use turn::Turns;
-pub use window::window;
-
-/// A stream whose timestamp is receive time, in nanoseconds.
-pub type Flow<'scope, Message> = timely::dataflow::StreamVec<'scope, i64, Message>;
-type Out<Message> = timely::container::CapacityContainerBuilder<Vec<Message>>;
-type Capability = timely::dataflow::operators::Capability<i64>;
+pub use compress::Compress;
+pub use config::{Control, CutRule, JobConfig, Prepare, RetryPolicy, TaskPolicy};
+pub use encode::Encode;
+pub use environment::{JobEnv, Process, Replay};
+pub use ingest::Ingest;
+pub use invoke::{EtlPlan, Invoke};
+pub use messages::{JobEvent, JobProgress, Outcome, Report};
+pub use metrics::{JobMetrics, Metrics};
+pub use publish::Publish;
+pub use read::{ReadShards, ShardWatcher};
+pub use time::{JobScope, JobStream, NEXT_ATTEMPT, Time};
+pub use upload::Upload;
+pub use window::{CutWindows, Windows};

@@ -1,201 +1,281 @@
-//! The window operator. It cuts each shard, and orders an attempt for each cut that is durable.
+//! The window operator. It is the one owner of its worker's shards: it cuts them into windows,
+//! journals each cut, sends an attempt for each cut that is durable, retries, and commits the
+//! results in order.
 //!
-//! Its capability stays at the receive time of the oldest unfinished window, so downstream a
-//! frontier that has passed a time means that everything received before it is committed.
+//! Each shard has its own capabilities, which stay at the receive time of its oldest unfinished
+//! window. The decisions are made by [`shard::ShardState`]; this file only moves messages and
+//! capabilities.
+//!
+//! ```ignore
+//! let (results_handle, results) = scope.feedback(NEXT_ATTEMPT);
+//! let windows = scope.read_shards(env, credit).cut_windows(env, config, control, results);
+//! windows.attempts.invoke(env, etl_plan).connect_loop(results_handle);
+//! ```
 
-use std::rc::Rc;
+mod cutter;
+mod schedule;
+mod shard;
+mod storage;
+mod tasks;
+#[cfg(test)]
+mod tests;
+mod trigger_log;
 
-use logferry_home::HomeError;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use logferry_home::ShardInfo;
 use logferry_record::{ShardId, Timestamp};
-use timely::dataflow::channels::pact::Pipeline;
-use timely::dataflow::operators::Operator;
+use timely::dataflow::channels::pact::{Exchange, Pipeline};
+use timely::dataflow::channels::pushers::Output;
+use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
+use timely::dataflow::operators::{ConnectLoop, Feedback};
+use timely::progress::operate::FrontierInterest;
 
-use crate::context::{Current, Owned, Slot, advance};
-use crate::lane::{Failing, Order, backoff};
-use crate::source::Arrival;
-use crate::wake::Inbox;
-use crate::{Context, Ending, Flow, News, Out, Spec, inference};
+use self::shard::{Actions, JobState, ShardState};
+use self::storage::{Reply, ShardStorage};
+use crate::config::{Control, JobConfig};
+use crate::environment::JobEnv;
+use crate::mailbox::Mailbox;
+use crate::messages::{Attempt, AttemptResult, JobEvent, JobProgress, Outcome, Report};
+use crate::read::{Credit, ShardRead};
+use crate::time::{Capability, JobStream, NEXT_ATTEMPT, Time, UNCONNECTED, advance};
+use crate::watermark::TrackWatermark;
 
-/// Turns headers into orders.
-pub fn window<'scope>(
-    headers: Flow<'scope, Arrival>,
-    context: &Rc<Context>,
-) -> Flow<'scope, Order> {
-    let scope = headers.scope();
-    headers.unary::<Out<Order>, _, _, _>(Pipeline, "Window", |capability, info| {
-        let (context, inbox) = (context.clone(), Inbox::new(scope, &info));
-        context.enrol(inbox.activator());
-        let mut windows = Windows { context, inbox, inferring: Inferring::default() };
-        let mut capability = Some(capability);
-        move |input, output| {
-            input.for_each(|_, arrivals| arrivals.drain(..).for_each(|a| windows.take_in(a)));
-            let Some(held) = &capability else { return };
-            windows.hear_of_inference();
-            let current = windows.context.current();
-            let orders = windows.step(current.as_deref());
-            output.session(held).give_iterator(orders.into_iter());
+/// The streams that leave the window operator.
+pub struct Windows<'scope> {
+    /// For the feedback edge to `read_shards`.
+    pub credit: JobStream<'scope, Credit>,
+    /// Each is sent at the receive time of its window's first batch.
+    pub attempts: JobStream<'scope, Attempt>,
+    /// Once its frontier has passed a time, everything received before that time is committed.
+    pub committed: JobStream<'scope, JobProgress>,
+}
+
+/// Adds [`Self::cut_windows`] to a stream of batch headers.
+pub trait CutWindows<'scope> {
+    /// Cuts and commits the shards of a job, which starts out as `config` unless it has been deleted.
+    /// `results` must answer each attempt once.
+    fn cut_windows(
+        self,
+        env: &JobEnv,
+        config: Option<Arc<JobConfig>>,
+        control: JobStream<'scope, Control>,
+        results: JobStream<'scope, AttemptResult>,
+    ) -> Windows<'scope>;
+}
+
+impl<'scope> CutWindows<'scope> for JobStream<'scope, ShardRead> {
+    fn cut_windows(
+        self,
+        env: &JobEnv,
+        config: Option<Arc<JobConfig>>,
+        control: JobStream<'scope, Control>,
+        results: JobStream<'scope, AttemptResult>,
+    ) -> Windows<'scope> {
+        let scope = self.scope();
+        // A shard that waits for a parent on another worker hears here if that parent ends early.
+        let (progress_handle, progress) = scope.feedback::<Vec<JobProgress>>(NEXT_ATTEMPT);
+        let mut builder = OperatorBuilder::new("CutWindows".to_owned(), scope);
+        let (credit_output, credit) = builder.new_output();
+        let (attempts_output, attempts) = builder.new_output();
+        let (reports_output, reports) = builder.new_output();
+        let mut outputs =
+            Outputs { credit: credit_output, attempts: attempts_output, reports: reports_output };
+
+        let to_owner = Exchange::new(|result: &AttemptResult| result.attempt.owner as u64);
+        let mut reads = builder.new_input(self, Pipeline);
+        let mut results = builder.new_input(results, to_owner);
+        let mut control = builder.new_input_connection(control, Pipeline, UNCONNECTED);
+        let mut progress = builder.new_input_connection(progress, Pipeline, UNCONNECTED);
+        (0..4).for_each(|input| builder.set_notify_for(input, FrontierInterest::Never));
+
+        let mailbox = Mailbox::new(&env.process, scope, &builder.operator_info());
+        builder.build(|capabilities| {
+            let mut shards = Shards::new(env, config, mailbox, capabilities);
+            move |_| {
+                control
+                    .for_each(|_, messages| messages.drain(..).for_each(|it| shards.control(it)));
+                progress
+                    .for_each(|_, messages| messages.drain(..).for_each(|it| shards.progress(it)));
+                reads.for_each(|_, messages| messages.drain(..).for_each(|it| shards.read(it)));
+                results.for_each(|_, messages| messages.drain(..).for_each(|it| shards.result(it)));
+                shards.step(&mut outputs);
+            }
+        });
+
+        let committed = reports.watermark(env);
+        committed.clone().connect_loop(progress_handle);
+        Windows { credit, attempts, committed }
+    }
+}
+
+struct Outputs {
+    credit: Output<Time, Vec<Credit>>,
+    attempts: Output<Time, Vec<Attempt>>,
+    reports: Output<Time, Vec<Report>>,
+}
+
+/// A shard's capability for each output. They are always at the same time.
+#[derive(Clone)]
+struct Capabilities {
+    credit: Capability,
+    attempts: Capability,
+    reports: Capability,
+}
+
+/// The shards that one worker owns and that have not ended.
+struct Shards {
+    env: JobEnv,
+    /// Absent once the job has been deleted.
+    config: Option<Arc<JobConfig>>,
+    is_draining: bool,
+    /// Over all workers.
+    ended_early: BTreeMap<ShardId, Outcome>,
+    live: BTreeMap<ShardId, (ShardState, Capabilities)>,
+    mailbox: Mailbox<(ShardId, Reply)>,
+}
+
+impl Shards {
+    fn new(
+        env: &JobEnv,
+        config: Option<Arc<JobConfig>>,
+        mailbox: Mailbox<(ShardId, Reply)>,
+        capabilities: Vec<Capability>,
+    ) -> Self {
+        let [credit, attempts, reports] = capabilities.try_into().expect("there are three outputs");
+        let (capabilities, mut live) =
+            (Capabilities { credit, attempts, reports }, BTreeMap::new());
+        if let Some(JobConfig { source, .. }) = config.as_deref() {
+            for shard in source.shards.iter().filter(|shard| env.owns(source, shard)) {
+                live.insert(shard.id, (ShardState::new(shard.id), capabilities.clone()));
+            }
+        }
+        Self {
+            env: env.clone(),
+            config,
+            is_draining: false,
+            ended_early: BTreeMap::new(),
+            live,
+            mailbox,
+        }
+    }
+
+    fn control(&mut self, message: Control) {
+        match message {
+            Control::Update(config) => {
+                let Some(old) = self.config.replace(config.clone()) else { return };
+                config.source.shards[old.source.shards.len()..]
+                    .iter()
+                    .for_each(|it| self.add_child(it));
+                if old.job != config.job {
+                    let now = self.env.process.instant();
+                    self.live.values_mut().for_each(|(state, _)| state.retry_now(now));
+                }
+            }
+            Control::Delete => self.config = None,
+            Control::Drain => self.is_draining = true,
+        }
+    }
+
+    /// A child inherits its first parent's capabilities. If that parent has ended early, the time
+    /// that it reached holds back the watermark for the child too.
+    fn add_child(&mut self, child: &ShardInfo) {
+        if let Some((_, inherited)) = child.parents.first().and_then(|parent| self.live.get(parent))
+        {
+            self.live.insert(child.id, (ShardState::new(child.id), inherited.clone()));
+        }
+    }
+
+    fn progress(&mut self, message: JobProgress) {
+        if let JobProgress::ShardEndedEarly(shard, outcome) = message {
+            self.ended_early.insert(shard, outcome);
+        }
+    }
+
+    fn read(&mut self, ShardRead { shard, request, item }: ShardRead) {
+        if let Some((state, _)) = self.live.get_mut(&shard) {
+            state.on_read(&self.env, request, item);
+        }
+    }
+
+    fn result(&mut self, result: AttemptResult) {
+        if let (Some((state, _)), Some(config)) =
+            (self.live.get_mut(&result.attempt.shard), &self.config)
+        {
+            state.on_result(&self.env, &config.policy, result);
+        }
+    }
+
+    fn step(&mut self, outputs: &mut Outputs) {
+        let Self { env, config, is_draining, ended_early, live, mailbox } = self;
+        while let Some((shard, reply)) = mailbox.receive() {
+            live.get_mut(&shard).map(|(state, _)| state.on_reply(env, reply));
+        }
+        live.retain(|&shard, (state, capabilities)| {
+            let actions = match config {
+                Some(config) => {
+                    state.step(&JobState { env, config, is_draining: *is_draining, ended_early })
+                }
+                None => state.on_delete(),
+            };
+            let Actions { credit, attempts, mut events, call, wake_within, wake_at, ending } =
+                actions;
+            if let (Some(call), Some(config)) = (call, &config) {
+                let storage = ShardStorage::new(env, config, shard);
+                mailbox.spawn_blocking(move || (shard, storage.run(call)));
+            }
+            wake_within.inspect(|&delay| mailbox.wake_within(delay));
+            wake_at.inspect(|&time| mailbox.wake_at(time));
+
+            capabilities.advance(state.low_watermark());
+            let has_ended = ending.is_some();
+            events.extend(ending.map(|(outcome, is_complete)| JobEvent::Ended {
+                outcome,
+                reached: if is_complete {
+                    Timestamp::MAX
+                } else {
+                    capabilities.reports.time().received
+                },
+            }));
+            outputs.send(shard, capabilities, credit, attempts, events);
+            !has_ended
+        });
+    }
+}
+
+impl Capabilities {
+    fn advance(&mut self, low_watermark: Option<Timestamp>) {
+        let Some(time) = low_watermark.map(Time::at) else { return };
+        for capability in [&mut self.credit, &mut self.attempts, &mut self.reports] {
+            advance(capability, time);
+        }
+    }
+}
+
+impl Outputs {
+    fn send(
+        &mut self,
+        shard: ShardId,
+        capabilities: &Capabilities,
+        credit: Option<Credit>,
+        attempts: Vec<Attempt>,
+        events: Vec<JobEvent>,
+    ) {
+        if let Some(credit) = credit {
+            self.credit.activate().give(&capabilities.credit, &mut vec![credit]);
+        }
+        for attempt in attempts {
+            let mut capability = capabilities.attempts.clone();
             advance(
                 &mut capability,
-                windows.context.low_time(current.as_deref()).map(Timestamp::nanos),
+                Time { received: attempt.cut.first_time, attempt: attempt.number - 1 },
             );
+            self.attempts.activate().give(&capability, &mut vec![attempt]);
         }
-    })
-}
-
-#[derive(Default)]
-struct Inferring {
-    is_under_way: bool,
-    failing: Option<Failing>,
-    retry_at: Timestamp,
-}
-
-struct Windows {
-    context: Rc<Context>,
-    inbox: Inbox<Result<Option<String>, HomeError>>,
-    inferring: Inferring,
-}
-
-impl Windows {
-    fn take_in(&self, Arrival { shard, from, read_at, page }: Arrival) {
-        if let Some(slot) = self.context.slots.borrow_mut().get_mut(&shard) {
-            slot.is_reading = false;
-            if let Some(owned) = &mut slot.owned {
-                owned.lane.cutter.take(from, read_at, page);
-            }
+        if !events.is_empty() {
+            let reports = events.into_iter().map(|event| Report { shard: Some(shard), event });
+            self.reports.activate().give(&capabilities.reports, &mut reports.collect());
         }
-        self.context.wake_all();
-    }
-
-    fn hear_of_inference(&mut self) {
-        let Some(result) = self.inbox.take() else { return };
-        let (context, now) = (&self.context, self.context.home().now());
-        self.inferring.is_under_way = false;
-        match result {
-            Ok(columns) => {
-                self.inferring.failing = None;
-                columns.into_iter().for_each(|columns| context.tell(None, News::Notice(columns)));
-            }
-            Err(error) => {
-                let count = Failing::add(&mut self.inferring.failing, now, error.into());
-                self.inferring.retry_at = now + backoff(count);
-            }
-        }
-    }
-
-    fn step(&mut self, current: Option<&Current>) -> Vec<Order> {
-        let context = self.context.clone();
-        let now = context.home().now();
-        let mut orders = Vec::new();
-        for (&shard, slot) in context.slots.borrow_mut().iter_mut().filter(|(_, s)| !s.has_ended) {
-            let ending = match current {
-                Some(current) => self.step_shard(current, shard, slot, now, &mut orders),
-                None => Some(Ending::Stopped),
-            };
-            let trouble = current.and_then(|current| self.trouble(current, slot));
-            let trouble = trouble.filter(|_| matches!(ending, None | Some(Ending::GaveUp(_))));
-            if trouble != slot.trouble {
-                context.tell(Some(shard), News::Trouble(trouble.clone()));
-                slot.trouble = trouble;
-            }
-            if let Some(ending) = ending {
-                *slot = Slot { has_ended: true, ..Slot::default() };
-                context.tell(Some(shard), News::Ended(ending));
-            }
-        }
-        orders
-    }
-
-    /// Cuts and orders what is due in one shard, and says if work on it has ended.
-    fn step_shard(
-        &mut self,
-        current: &Current,
-        shard: ShardId,
-        slot: &mut Slot,
-        now: Timestamp,
-        orders: &mut Vec<Order>,
-    ) -> Option<Ending> {
-        let Current { rule, policy, job, .. } = current;
-        let drain = self.context.process.drain;
-        let is_stopped = job.stopped && self.context.replay.is_none();
-        let gives_up = drain.is_some_and(|patience| {
-            self.home_failures(slot).any(|run| run.is_hopeless(now, patience))
-                || slot
-                    .owned
-                    .as_ref()
-                    .is_some_and(|owned| owned.lane.schedule.is_hopeless(policy, now))
-        });
-        if is_stopped || gives_up {
-            let is_settled = slot.owned.as_ref().is_none_or(|owned| owned.is_settled(policy, now));
-            let error = self.trouble(current, slot).filter(|_| gives_up);
-            return (drain.is_some() && is_settled)
-                .then(|| error.map_or(Ending::Stopped, Ending::GaveUp));
-        }
-
-        let owned = slot.owned.as_mut().filter(|owned| !owned.awaits_parents)?;
-        self.cut(current, owned, now);
-        let lane = &mut owned.lane;
-        orders.extend(lane.schedule.orders(shard, self.context.worker, policy, now));
-        let alarms = [lane.schedule.alarm(now), lane.cutter.alarm(rule).filter(|&at| at > now)];
-        alarms.into_iter().flatten().for_each(|at| self.inbox.wake_within(at.since(now)));
-
-        let withheld = lane.cutter.withheld_at_end(rule, now)?;
-        let is_done = lane.schedule.first_time().is_none() && owned.is_settled(policy, now);
-        is_done.then_some(if withheld == 0 { Ending::Finished } else { Ending::Withheld(withheld) })
-    }
-
-    fn cut(&mut self, current: &Current, owned: &mut Owned, now: Timestamp) {
-        let Current { rule, policy, spec, .. } = current;
-        let lane = &mut owned.lane;
-        let wanted = lane.cutter.wants();
-        let mut has_cut = false;
-        while !owned.is_stale
-            && lane.schedule.has_room(policy)
-            && let Some(window) = lane.cutter.complete_window(rule, now)
-        {
-            // Columns are inferred only now, so that the sample is at least a whole window.
-            if matches!(spec, Spec::Ship(ship) if ship.awaits_inference()) {
-                self.infer(now);
-                break;
-            }
-            lane.cutter.remove_window();
-            lane.schedule.propose(window, policy);
-            has_cut = true;
-        }
-        if has_cut || lane.cutter.wants() != wanted {
-            self.context.wake_all();
-        }
-    }
-
-    fn infer(&mut self, now: Timestamp) {
-        if self.inferring.retry_at > now {
-            self.inbox.wake_within(self.inferring.retry_at.since(now));
-        } else if !std::mem::replace(&mut self.inferring.is_under_way, true) {
-            let (home, name) = (self.context.home().clone(), self.context.name.clone());
-            self.inbox.errand(move || inference::infer(&home, &name));
-        }
-    }
-
-    fn home_failures<'a>(&'a self, slot: &'a Slot) -> impl Iterator<Item = &'a Failing> {
-        let journal = slot.owned.iter().flat_map(|owned| &owned.journal_failing);
-        journal.chain(&slot.read_failing).chain(&self.inferring.failing)
-    }
-
-    /// What keeps a shard from going on.
-    fn trouble(&self, current: &Current, slot: &Slot) -> Option<String> {
-        if let Some(run) = self.home_failures(slot).next() {
-            return Some(run.fault.error.clone());
-        }
-        let (cut, run) = slot.owned.as_ref()?.lane.schedule.failing()?;
-        let is_pinned = cut.version != current.policy.version
-            && !current.policy.replaces.contains(&cut.version);
-        let mut error = run.fault.error.clone();
-        if is_pinned {
-            error += &format!(
-                " (this window was planned before the job was edited; to ship it with the new \
-                 settings, run `logferry job replan {}`)",
-                self.context.name
-            );
-        }
-        Some(error)
     }
 }

@@ -9,12 +9,13 @@ use std::{fmt, fs, io};
 use bytes::Bytes;
 use object_store::ObjectStore;
 
+use crate::custom::CustomStore;
 use crate::directory::Directory;
 use crate::error::{BucketError, Fault};
 use crate::provider::{Environment, process_environment};
 use crate::s3::{Labels, S3};
 use crate::spec::{BucketSpec, Location, check_key};
-use crate::spool::{Content, Spool, Stored};
+use crate::spool::{Body, Content, Spool, Stored};
 
 /// A place for objects. Clones share connections, keys and limits.
 ///
@@ -30,6 +31,7 @@ pub struct Bucket {
 pub(crate) enum Backend {
     Directory(Arc<Directory>),
     S3(Arc<S3>),
+    Custom(Arc<dyn CustomStore>),
 }
 
 impl Backend {
@@ -61,7 +63,7 @@ pub fn object_store(
 ) -> Result<(Arc<dyn ObjectStore>, object_store::path::Path), BucketError> {
     match Backend::shared(&BucketSpec { url: url.to_owned(), ..BucketSpec::default() })? {
         Backend::S3(s3) => s3.store().map_err(|fault| fault.at(url)),
-        Backend::Directory(_) => Err(Fault::new("expected s3://NAME or oss://NAME").at(url)),
+        _ => Err(Fault::new("expected s3://NAME or oss://NAME").at(url)),
     }
 }
 
@@ -70,6 +72,11 @@ impl Bucket {
     /// `scratch` when they cannot wait on the bucket's own file system.
     pub fn open(spec: &BucketSpec, scratch: &Path) -> Result<Self, BucketError> {
         Ok(Self::on(Backend::shared(spec)?, spec, scratch))
+    }
+
+    /// A bucket with the URL in `spec`, kept in `store`.
+    pub fn custom(store: Arc<dyn CustomStore>, spec: &BucketSpec, scratch: &Path) -> Self {
+        Self::on(Backend::Custom(store), spec, scratch)
     }
 
     pub(crate) fn on(backend: Backend, spec: &BucketSpec, scratch: &Path) -> Self {
@@ -115,6 +122,10 @@ impl Bucket {
                 directory.run(key, move |it, key| it.store(key, &content)).await
             }
             Backend::S3(s3) => s3.upload(key, labels, &content).await,
+            Backend::Custom(store) => match content.body {
+                Body::Memory(bytes) => store.put(key, bytes).map_err(Fault::from),
+                Body::File(_) => Err(Fault::new("the object is too large for this store")),
+            },
         }
         .map_err(|fault| self.blame(fault))?;
         Ok(stored)
@@ -125,6 +136,7 @@ impl Bucket {
         match self.backend_for(key)? {
             Backend::Directory(directory) => directory.run(key, Directory::get).await,
             Backend::S3(s3) => s3.get(key).await,
+            Backend::Custom(store) => store.get(key).map_err(Fault::from),
         }
         .map_err(|fault| self.blame(fault))
     }
@@ -134,6 +146,10 @@ impl Bucket {
         match self.backend_for(key)? {
             Backend::Directory(directory) => directory.run(key, Directory::inspect).await,
             Backend::S3(s3) => s3.inspect(key).await,
+            Backend::Custom(store) => store
+                .get(key)
+                .map(|found| found.map(|it| Content::from(it).stored))
+                .map_err(Fault::from),
         }
         .map_err(|fault| self.blame(fault))
     }
@@ -143,6 +159,7 @@ impl Bucket {
         let mut keys = match self.backend_under(prefix)? {
             Backend::Directory(directory) => directory.run(prefix, Directory::list).await,
             Backend::S3(s3) => s3.list(prefix).await,
+            Backend::Custom(store) => store.list(prefix).map_err(Fault::from),
         }
         .map_err(|fault| self.blame(fault))?;
         keys.sort_unstable();
@@ -158,6 +175,7 @@ impl Bucket {
         match self.backend_for(&key)? {
             Backend::Directory(directory) => directory.run(&key, Directory::probe).await,
             Backend::S3(s3) => s3.probe(&key).await,
+            Backend::Custom(_) => Ok(()),
         }
         .map_err(|fault| self.blame(fault))
     }
@@ -168,6 +186,7 @@ impl Bucket {
         match self.backend_under(key_prefix)? {
             Backend::Directory(directory) => directory.run(key_prefix, Directory::sweep).await,
             Backend::S3(s3) => s3.sweep(key_prefix).await,
+            Backend::Custom(_) => Ok(()),
         }
         .map_err(|fault| self.blame(fault))
     }
@@ -201,7 +220,7 @@ impl Bucket {
     pub(crate) fn spool_fault(&self, error: &io::Error) -> Fault {
         let place = match &self.backend {
             Backend::Directory(_) => format!("{} or {}", self.url, self.scratch.display()).into(),
-            Backend::S3(_) => PathBuf::from(&*self.scratch),
+            _ => PathBuf::from(&*self.scratch),
         };
         Fault::io("collect an object under", &place, error)
     }

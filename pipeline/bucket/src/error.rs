@@ -1,4 +1,4 @@
-//! Failures, as one line: where, the cause, and the mend.
+//! Failures, as one line: where, the cause, and the fix.
 //!
 //! Nothing here quotes a key or the body of a reply, which can echo a signed request.
 
@@ -26,7 +26,7 @@ impl BucketError {
     }
 }
 
-/// A cause and its mend, before it is known which bucket to blame.
+/// A cause and its fix, before it is known which bucket to blame.
 #[derive(Clone, Debug, Default, PartialEq, Eq, thiserror::Error)]
 #[error("{text}")]
 pub(crate) struct Fault {
@@ -45,14 +45,14 @@ impl Fault {
     /// A failure to `action` a local `path`.
     pub fn io(action: &str, path: &Path, error: &io::Error) -> Self {
         use io::ErrorKind::*;
-        let mend = match error.kind() {
+        let fix = match error.kind() {
             StorageFull | QuotaExceeded => "; free some space there",
             PermissionDenied | ReadOnlyFilesystem => "; give this user access, or use another path",
             NotADirectory | IsADirectory | AlreadyExists => "; move what is in the way",
             InvalidFilename => "; shorten the prefix, partition or suffix",
             _ => "",
         };
-        Self::new(format!("cannot {action} {}: {error}{mend}", path.display()))
+        Self::new(format!("cannot {action} {}: {error}{fix}", path.display()))
     }
 
     pub fn at(mut self, url: &str) -> BucketError {

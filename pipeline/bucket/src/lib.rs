@@ -8,6 +8,7 @@
 #![doc(hidden)]
 
 mod bucket;
+mod custom;
 mod directory;
 mod error;
 mod keys;
@@ -18,24 +19,13 @@ mod spool;
 #[cfg(test)]
 mod tests;
 
-use std::sync::LazyLock;
-
-use tokio::runtime::{Builder, Runtime};
+use logferry_runtime::runtime;
 
 pub use bucket::{Bucket, object_store};
+pub use custom::{CustomError, CustomStore};
 pub use error::BucketError;
 pub use spec::{BucketSpec, Credentials};
 pub use spool::{Spool, Stored};
-
-/// The process's one Tokio runtime, for network waits and child processes.
-pub fn runtime() -> &'static Runtime {
-    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
-        let mut builder = Builder::new_multi_thread();
-        builder.worker_threads(2).thread_name("logferry-io").enable_all();
-        builder.build().expect("the process can start two threads")
-    });
-    &RUNTIME
-}
 
 /// Runs file work off the runtime's two threads.
 async fn blocking<T: Send + 'static>(

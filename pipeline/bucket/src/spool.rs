@@ -111,11 +111,6 @@ impl Spool {
         written.map_err(|error| self.bucket.spool_error(&error))
     }
 
-    /// The object so far, unless it has outgrown memory.
-    pub fn in_memory(&self) -> Option<&[u8]> {
-        self.spill.is_none().then_some(&self.tail)
-    }
-
     fn flush(&mut self) -> io::Result<&mut Spill> {
         let spill = match self.spill.take() {
             Some(spill) => spill,

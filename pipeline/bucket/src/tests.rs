@@ -18,7 +18,8 @@ use tempfile::TempDir;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::bucket::Backend;
-use crate::{Bucket, BucketError, BucketSpec, Spool, Stored, runtime};
+use crate::{Bucket, BucketError, BucketSpec, Spool, Stored};
+use logferry_runtime::runtime;
 use proxy::{Fault, Proxy};
 use s3::S3;
 
@@ -116,7 +117,7 @@ impl Rig {
     fn client(&self) -> std::sync::Arc<crate::s3::S3> {
         match Backend::new(&spec(self.s3.url()), &lookup(&self.proxy.env())).unwrap() {
             Backend::S3(client) => client,
-            Backend::Directory(_) => unreachable!(),
+            _ => unreachable!(),
         }
     }
 

@@ -53,8 +53,8 @@ impl Logstore {
     pub fn shard(&self, id: ShardId) -> Result<&ShardInfo, HomeError> {
         self.shards.get(id.0 as usize).ok_or_else(|| {
             let name = &self.name;
-            let mend = format!("`logferry logstore show {name}` lists its shards");
-            HomeError::NotFound(format!("logstore {name} has no shard {id}; {mend}"))
+            let fix = format!("`logferry logstore show {name}` lists its shards");
+            HomeError::NotFound(format!("logstore {name} has no shard {id}; {fix}"))
         })
     }
 
@@ -132,6 +132,9 @@ pub struct Catalog {
     pub jobs: BTreeMap<Name, Arc<Job>>,
     /// The latest jobs to be deleted.
     pub deleted_jobs: Vec<DeletedJob>,
+    /// How many entries of the catalog's sequence this copy reflects.
+    #[serde(skip)]
+    pub revision: Position,
 }
 
 /// One edit of the catalog.
@@ -154,8 +157,8 @@ impl Catalog {
     /// The logstore called `name`.
     pub fn logstore(&self, name: &Name) -> Result<&Arc<Logstore>, HomeError> {
         self.logstores.get(name).ok_or_else(|| {
-            let mend = "`logferry logstore list` shows those in this home";
-            HomeError::NotFound(format!("there is no logstore {name}; {mend}"))
+            let fix = "`logferry logstore list` shows those in this home";
+            HomeError::NotFound(format!("there is no logstore {name}; {fix}"))
         })
     }
 
@@ -168,8 +171,8 @@ impl Catalog {
     /// The job called `name`.
     pub fn job(&self, name: &Name) -> Result<&Arc<Job>, HomeError> {
         self.jobs.get(name).ok_or_else(|| {
-            let mend = "`logferry job list` shows those in this home";
-            HomeError::NotFound(format!("there is no job {name}; {mend}"))
+            let fix = "`logferry job list` shows those in this home";
+            HomeError::NotFound(format!("there is no job {name}; {fix}"))
         })
     }
 
@@ -201,7 +204,9 @@ impl Catalog {
 impl State for Arc<Catalog> {
     type Event = Vec<Change>;
 
-    fn apply(&mut self, _: Position, changes: Vec<Change>) {
-        changes.into_iter().for_each(|change| Arc::make_mut(self).change(change));
+    fn apply(&mut self, position: Position, changes: Vec<Change>) {
+        let catalog = Arc::make_mut(self);
+        changes.into_iter().for_each(|change| catalog.change(change));
+        catalog.revision = position + 1;
     }
 }

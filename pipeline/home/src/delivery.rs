@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::home::lock;
 use crate::shard::Receipt;
-use crate::{Home, HomeError, Id, Logstore, Payload, ShardInfo, Stamp};
+use crate::{Home, HomeError, Id, Logstore, Payload, ProducerSequence, ShardInfo};
 
 /// How a sealed shard chooses among its children.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -26,7 +26,7 @@ pub enum Route {
 
 /// Where a part is going.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Aim {
+pub struct TargetShard {
     /// The logstore.
     pub logstore: Id,
     /// The shard that was writable when the part was made.
@@ -35,7 +35,7 @@ pub struct Aim {
     pub route: Route,
 }
 
-impl Aim {
+impl TargetShard {
     /// At `shard`, for records that are there by `key_field`, or by no rule.
     pub fn at(logstore: &Logstore, shard: &ShardInfo, key_field: Option<&str>) -> Self {
         let route = key_field.map_or(Route::Key(shard.range.begin), |key| Route::Field(key.into()));
@@ -53,9 +53,9 @@ impl Home {
     /// missing. `receive_time` stands in for the clock when history is imported.
     pub fn append(
         &self,
-        aim: &Aim,
+        aim: &TargetShard,
         payload: Payload,
-        stamp: Option<&Stamp>,
+        stamp: Option<&ProducerSequence>,
         receive_time: Option<Timestamp>,
     ) -> Result<(), HomeError> {
         let mut logstore = self.catalog().logstore_by_id(aim.logstore).ok().cloned();
@@ -74,11 +74,13 @@ impl Home {
             let place = format!("logstore {}, shard {}", logstore.name, aim.shard);
             return Err(HomeError::Damaged(format!("{place} is sealed but has no children")));
         }
-        let stamp =
-            stamp.map(|stamp| Stamp { key: format!("{}>{}", stamp.key, aim.shard), ..*stamp });
+        let stamp = stamp.map(|stamp| ProducerSequence {
+            key: format!("{}>{}", stamp.key, aim.shard),
+            ..*stamp
+        });
         for (child, payload) in divide(payload, &aim.route, &children)? {
             self.append(
-                &Aim { shard: child, ..aim.clone() },
+                &TargetShard { shard: child, ..aim.clone() },
                 payload,
                 stamp.as_ref(),
                 receive_time,
@@ -91,8 +93,8 @@ impl Home {
     /// aim at the same shard.
     pub fn append_all(
         &self,
-        parts: &[(Aim, Payload)],
-        stamp: Option<&Stamp>,
+        parts: &[(TargetShard, Payload)],
+        stamp: Option<&ProducerSequence>,
         receive_time: Option<Timestamp>,
     ) -> Vec<Result<(), HomeError>> {
         let mut results = vec![Ok(()); parts.len()];

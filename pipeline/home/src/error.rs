@@ -4,7 +4,7 @@ use std::fmt;
 
 use logferry_sequence::StoreError;
 
-/// A failed call. Each message names the thing concerned and, where there is one, the mend.
+/// A failed call. Each message names the thing concerned and, where there is one, the fix.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum HomeError {
     /// Try again later. A write that ends so may or may not have happened.

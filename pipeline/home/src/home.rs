@@ -13,13 +13,15 @@ use std::fmt;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use logferry_bucket::{Bucket, BucketError, BucketSpec};
 use logferry_record::{ShardId, Timestamp};
+use logferry_runtime::{Clock, SystemClock};
 use logferry_sequence::Store;
 
 use crate::{Catalog, Change, HomeError, Id, Ledger, Logstore, Shard, State};
 
-/// Where the time comes from.
-pub type Clock = Arc<dyn Fn() -> Timestamp + Send + Sync>;
+/// Opens the bucket of a job, with a directory for temporary files.
+pub type BucketOpener = fn(&BucketSpec, &Path) -> Result<Bucket, BucketError>;
 
 /// An open home.
 #[derive(Clone)]
@@ -27,7 +29,8 @@ pub struct Home(Arc<Shared>);
 
 struct Shared {
     store: Arc<dyn Store>,
-    clock: Clock,
+    clock: Arc<dyn Clock>,
+    open_bucket: BucketOpener,
     ledger: Mutex<Ledger<Arc<Catalog>>>,
     /// A copy of the ledger's state that can be had while the ledger waits for storage.
     catalog: Mutex<Arc<Catalog>>,
@@ -47,21 +50,40 @@ impl Home {
         } else {
             logferry_sequence::open_directory(Path::new(place))
         };
-        Self::on(store?, Arc::new(Timestamp::now))
+        Self::on(store?, Arc::new(SystemClock))
     }
 
     /// A home on any store, with any clock.
-    pub fn on(store: Arc<dyn Store>, clock: Clock) -> Result<Self, HomeError> {
+    pub fn on(store: Arc<dyn Store>, clock: Arc<dyn Clock>) -> Result<Self, HomeError> {
+        Self::with_buckets(store, clock, Bucket::open)
+    }
+
+    /// As [`Self::on`], with any buckets for its jobs.
+    pub fn with_buckets(
+        store: Arc<dyn Store>,
+        clock: Arc<dyn Clock>,
+        open_bucket: BucketOpener,
+    ) -> Result<Self, HomeError> {
         let ledger = Mutex::new(Ledger::new(store.sequence("catalog")));
         let (catalog, shards) = Default::default();
-        let home = Self(Arc::new(Shared { store, clock, ledger, catalog, shards }));
+        let home = Self(Arc::new(Shared { store, clock, open_bucket, ledger, catalog, shards }));
         home.refresh()?;
         Ok(home)
     }
 
     /// The clock's time.
     pub fn now(&self) -> Timestamp {
-        (self.0.clock)()
+        self.0.clock.now()
+    }
+
+    /// The clock that everything done in this home goes by.
+    pub fn clock(&self) -> &Arc<dyn Clock> {
+        &self.0.clock
+    }
+
+    /// The bucket that a job writes to. This contacts nothing.
+    pub fn bucket(&self, spec: &BucketSpec) -> Result<Bucket, BucketError> {
+        (self.0.open_bucket)(spec, self.0.store.scratch())
     }
 
     /// What the home is kept in.

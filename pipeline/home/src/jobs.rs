@@ -7,7 +7,7 @@ use logferry_record::{ShardId, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::journal::{Journal, Progress};
-use crate::{Bookmark, Change, Home, HomeError, Job, Logstore, Name, Tail};
+use crate::{Bookmark, Change, Home, HomeError, Id, Job, Logstore, Name, ShardTail};
 
 /// Where a new job starts in its logstore.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -34,7 +34,7 @@ pub struct Backlog {
     /// When the oldest unfinished batch was received.
     pub oldest: Option<Timestamp>,
     /// The shard's tail.
-    pub tail: Tail,
+    pub tail: ShardTail,
 }
 
 impl Job {
@@ -46,6 +46,12 @@ impl Job {
     /// Where its journal and staged output for `shard` are kept.
     pub fn shard_folder(&self, shard: ShardId) -> String {
         format!("{}/{shard}", self.folder())
+    }
+
+    /// Where its replays of one shard of the dead-letter `logstore` keep their journal and staged
+    /// output.
+    pub fn replay_folder(&self, logstore: Id, shard: ShardId) -> String {
+        format!("{}/replay-{logstore}/{shard}", self.folder())
     }
 
     /// Where it starts in `shard`. A shard that is younger than the job is read whole.

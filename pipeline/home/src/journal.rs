@@ -10,7 +10,7 @@ use logferry_record::Timestamp;
 use logferry_sequence::Position;
 use serde::{Deserialize, Serialize};
 
-use crate::{Bookmark, Ledger, SpecVersion, Staged, State};
+use crate::{Bookmark, Ledger, OutputJournal, SpecVersion, Staged, State};
 
 /// The ledger of one job in one shard.
 pub type Journal = Ledger<Progress>;
@@ -89,7 +89,7 @@ pub struct Output {
 
 /// The winning attempt of a task whose output goes to logstores.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Won {
+pub struct StagedResult {
     /// What it made.
     pub output: Output,
     /// Where that waits.
@@ -109,7 +109,7 @@ pub struct Done {
 
 /// A bad attempt.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Failure {
+pub struct FailedAttempt {
     /// The task's plan.
     pub cut: Cut,
     /// Which attempt it was, from one.
@@ -133,11 +133,11 @@ pub enum Event {
     /// A task that kept failing is moved to a later definition.
     Replan(u64, SpecVersion),
     /// An attempt has won; no other is delivered.
-    Result(u64, Arc<Won>),
+    Result(u64, Arc<StagedResult>),
     /// The oldest open task is finished.
     Done(Arc<Done>),
     /// An attempt has failed.
-    Failed(Arc<Failure>),
+    Failed(Arc<FailedAttempt>),
 }
 
 /// A task that is cut and not done.
@@ -146,11 +146,11 @@ pub struct OpenTask {
     /// Its plan.
     pub cut: Cut,
     /// Its result, once an attempt has won.
-    pub won: Option<Arc<Won>>,
+    pub won: Option<Arc<StagedResult>>,
     /// How many bad attempts are journaled.
     pub failures: u32,
     /// The last of them.
-    pub last_failure: Option<Arc<Failure>>,
+    pub last_failure: Option<Arc<FailedAttempt>>,
 }
 
 /// Sums over finished tasks.
@@ -235,6 +235,17 @@ impl Progress {
 
     fn edit(&mut self, task: u64, edit: impl FnOnce(&mut OpenTask)) {
         self.open.iter_mut().find(|open| open.cut.task == task).map(edit);
+    }
+}
+
+impl OutputJournal for Progress {
+    const AFTER_DELIVERY: &'static str = "after-delivery";
+
+    fn deliveries(&self, events: &Vec<Event>) -> Vec<(u64, &Staged)> {
+        let is_done =
+            |task| events.iter().any(|e| matches!(e, Event::Done(it) if it.cut.task == task));
+        let done = self.open.iter().filter(|open| is_done(open.cut.task));
+        done.filter_map(|open| Some((open.cut.task, &open.won.as_ref()?.staged))).collect()
     }
 }
 

@@ -21,20 +21,22 @@ mod presence;
 mod retention;
 mod shard;
 mod staging;
+mod task;
 
 pub use catalog::{Catalog, Change, DeletedJob, Job, Logstore, ShardInfo, SpecVersion};
-pub use delivery::{Aim, Route};
+pub use delivery::{Route, TargetShard};
 pub use error::HomeError;
 pub use fault::fault_point;
-pub use home::{Clock, Home};
+pub use home::{BucketOpener, Home};
 pub use jobs::{Backlog, StartAt};
 pub use ledger::{Ledger, Logged, State};
 pub use logstores::{SHARDS_DEFAULT, SHARDS_MAX};
 pub use names::{Id, Name};
 pub use payload::{BatchHead, Payload};
-pub use presence::{Presence, Trouble};
-pub use shard::{BatchHeader, Batches, Bookmark, Page, Shard, Stamp, Tail};
-pub use staging::Staged;
+pub use presence::{ActiveError, Heartbeat};
+pub use shard::{BatchHeader, Batches, Bookmark, Page, ProducerSequence, Shard, ShardTail};
+pub use staging::{OutputJournal, Staged};
+pub use task::{ErrorKind, TaskError, task_id};
 
 #[cfg(test)]
 mod tests;

@@ -16,7 +16,7 @@ const KEPT_FOR: Duration = Duration::from_secs(3600);
 
 /// What keeps a job from going on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Trouble {
+pub struct ActiveError {
     /// The job.
     pub job: Id,
     /// The shard, unless it concerns the whole job.
@@ -29,7 +29,7 @@ pub struct Trouble {
 
 /// One running process.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Presence {
+pub struct Heartbeat {
     /// Its note's name.
     pub id: Id,
     /// Its machine.
@@ -41,14 +41,14 @@ pub struct Presence {
     /// The jobs that it runs.
     pub jobs: Vec<Id>,
     /// What is wrong with them.
-    pub troubles: Vec<Trouble>,
+    pub troubles: Vec<ActiveError>,
 }
 
 fn host_name() -> String {
     nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned()
 }
 
-impl Presence {
+impl Heartbeat {
     /// How often a running process renews its note.
     pub const RENEWAL: Duration = Duration::from_secs(10);
 
@@ -67,8 +67,8 @@ impl Presence {
 
 impl Home {
     /// Writes or renews a process's note.
-    pub fn announce(&self, presence: &Presence) -> Result<(), HomeError> {
-        let note = serde_json::to_vec(&Presence { time: self.now(), ..presence.clone() });
+    pub fn announce(&self, presence: &Heartbeat) -> Result<(), HomeError> {
+        let note = serde_json::to_vec(&Heartbeat { time: self.now(), ..presence.clone() });
         let note = note.expect("plain data serialises");
         Ok(self.store().put_note(&format!("{FOLDER}/{}", presence.id), note.into())?)
     }
@@ -82,13 +82,13 @@ impl Home {
     }
 
     /// The processes that seem to be running jobs.
-    pub fn running(&self) -> Result<Vec<Presence>, HomeError> {
+    pub fn running(&self) -> Result<Vec<Heartbeat>, HomeError> {
         let mut running = Vec::new();
         for (name, _) in self.store().list(FOLDER)? {
             // A note may be torn by a power cut; its process is gone then.
             let note =
                 self.store().note(&name)?.and_then(|note| serde_json::from_slice(&note).ok());
-            running.extend(note.filter(|presence: &Presence| presence.is_alive(self.now())));
+            running.extend(note.filter(|presence: &Heartbeat| presence.is_alive(self.now())));
         }
         Ok(running)
     }

@@ -11,6 +11,7 @@ use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
 use logferry_record::{Cursor, Timestamp};
+use logferry_runtime::Clock;
 use logferry_sequence::{Position, Sequence};
 use serde::{Deserialize, Serialize};
 
@@ -18,7 +19,7 @@ pub use read::{BatchHeader, Batches, Page};
 pub(crate) use write::Receipt;
 
 use crate::home::lock;
-use crate::{BatchHead, Clock, HomeError, Ledger, State};
+use crate::{BatchHead, HomeError, Ledger, State};
 
 const STAMP_SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 
@@ -53,7 +54,7 @@ impl Bookmark {
 /// Makes an append happen once. A shard ignores an append if it has taken one with the same key
 /// and this number or a higher one, so a producer must finish each number before the next.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Stamp {
+pub struct ProducerSequence {
     /// Who appends.
     pub key: String,
     /// Which of its appends this is.
@@ -65,7 +66,7 @@ pub struct Stamp {
 
 /// Where a shard ends.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Tail {
+pub struct ShardTail {
     /// The place of the next batch.
     pub end: Bookmark,
     /// No later batch is received before this.
@@ -82,22 +83,22 @@ struct ShardEntry {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     batches: Vec<BatchHead>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    stamps: Vec<Stamp>,
+    stamps: Vec<ProducerSequence>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     seals: bool,
 }
 
 impl ShardEntry {
-    fn tail(&self) -> Tail {
+    fn tail(&self) -> ShardTail {
         let end = self.batches.iter().fold(self.begin, Bookmark::after);
         let end = Bookmark { position: self.begin.position + 1, ..end };
-        Tail { end, time: self.time, sealed: self.seals }
+        ShardTail { end, time: self.time, sealed: self.seals }
     }
 }
 
 #[derive(Default, Serialize, Deserialize)]
 struct ShardState {
-    tail: Tail,
+    tail: ShardTail,
     /// Each key's highest number, and when it may be forgotten.
     stamps: BTreeMap<String, (u64, Option<Timestamp>)>,
     #[serde(skip)]
@@ -105,7 +106,7 @@ struct ShardState {
 }
 
 impl ShardState {
-    fn has_taken(&self, stamp: &Stamp) -> bool {
+    fn has_taken(&self, stamp: &ProducerSequence) -> bool {
         self.stamps.get(&stamp.key).is_some_and(|&(number, _)| number >= stamp.number)
     }
 }
@@ -130,7 +131,7 @@ pub struct Shard {
     label: String,
     sequence: Arc<dyn Sequence>,
     parents: Vec<Arc<Shard>>,
-    clock: Clock,
+    clock: Arc<dyn Clock>,
     ledger: Mutex<Ledger<ShardState>>,
     queue: Mutex<write::Queue>,
     /// Signalled when a writer has answered what was in the queue.
@@ -142,7 +143,7 @@ impl Shard {
         label: String,
         sequence: Arc<dyn Sequence>,
         parents: Vec<Arc<Shard>>,
-        clock: Clock,
+        clock: Arc<dyn Clock>,
     ) -> Self {
         let ledger = Mutex::new(Ledger::new(sequence.clone()));
         Self {
@@ -157,7 +158,7 @@ impl Shard {
     }
 
     /// Where it ends now.
-    pub fn tail(&self) -> Result<Tail, HomeError> {
+    pub fn tail(&self) -> Result<ShardTail, HomeError> {
         let tail = lock(&self.ledger).refresh().map(|state| state.tail);
         tail.map_err(|error| error.at(&self.label))
     }

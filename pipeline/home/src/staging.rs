@@ -1,14 +1,19 @@
-//! Output that waits in the home until one attempt has won.
+//! Writing a job's output to logstores exactly once: stage, journal, deliver.
 //!
-//! An attempt stages its batches in one blob, `FOLDER/staged/TASK-ID`. The job journals the
-//! [`Staged`] that it gets back, delivers it as often as it takes, journals that, and sweeps.
+//! 1. An attempt stages its batches in one blob, `FOLDER/staged/TASK-ID`, with [`Home::stage`].
+//! 2. The job journals the [`Staged`] that it gets back. Only one attempt's entry can win.
+//! 3. The job journals that the task is done. [`Home::commit`] first delivers the winning batches,
+//!    with producer sequences that make a repeated delivery harmless, and then removes the blobs.
 
 use bytes::Bytes;
 use logferry_record::StoredBatch;
 use logferry_sequence::{Body, StoreError};
 use serde::{Deserialize, Serialize};
 
-use crate::{Aim, BatchHead, Home, HomeError, Id, Payload, Stamp};
+use crate::{
+    BatchHead, Home, HomeError, Id, Ledger, Payload, ProducerSequence, State, TargetShard,
+    fault_point,
+};
 
 /// Where an attempt's output is, and where it is going.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -20,15 +25,24 @@ pub struct Staged {
 /// What goes to one shard.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Part {
-    aim: Aim,
+    aim: TargetShard,
     /// Each batch's offset in the blob, and its head.
     batches: Vec<(u64, BatchHead)>,
+}
+
+/// A journal whose tasks write to logstores. Each kind of job has its own stored events.
+pub trait OutputJournal: State {
+    /// The name of the fault point between a delivery and the event that records it.
+    const AFTER_DELIVERY: &'static str;
+
+    /// The journaled results that `event` would record as delivered, by task and in order.
+    fn deliveries(&self, event: &Self::Event) -> Vec<(u64, &Staged)>;
 }
 
 type ReadBatch<'a> = dyn Fn(usize) -> std::io::Result<Bytes> + Sync + 'a;
 
 struct Contents<'a> {
-    batches: &'a [(Aim, BatchHead)],
+    batches: &'a [(TargetShard, BatchHead)],
     read: &'a ReadBatch<'a>,
 }
 
@@ -50,7 +64,7 @@ impl Home {
         &self,
         folder: &str,
         task: u64,
-        batches: &[(Aim, BatchHead)],
+        batches: &[(TargetShard, BatchHead)],
         read: &ReadBatch<'_>,
     ) -> Result<Staged, HomeError> {
         if batches.is_empty() {
@@ -76,17 +90,41 @@ impl Home {
         &self,
         folder: &str,
         task: u64,
-        batches: &[(Aim, StoredBatch)],
+        batches: &[(TargetShard, StoredBatch)],
     ) -> Result<Staged, HomeError> {
         let heads: Vec<_> =
             batches.iter().map(|(aim, b)| (aim.clone(), BatchHead::of(b))).collect();
         self.stage(folder, task, &heads, &|index| Ok(batches[index].1.bytes.clone()))
     }
 
+    /// Delivers the results that `event` records as delivered, lets `before_append` complete the
+    /// event, and appends it to the `journal` in `folder`. False if another process came first.
+    pub fn commit<Journal: OutputJournal>(
+        &self,
+        folder: &str,
+        journal: &mut Ledger<Journal>,
+        mut event: Journal::Event,
+        before_append: impl FnOnce(&mut Journal::Event) -> Result<(), HomeError>,
+    ) -> Result<bool, HomeError> {
+        let mut last_delivered = None;
+        for (task, staged) in journal.state().deliveries(&event) {
+            self.deliver(folder, task, staged)?;
+            fault_point(Journal::AFTER_DELIVERY);
+            last_delivered = Some(task);
+        }
+        before_append(&mut event)?;
+        let is_appended = journal.append(event).map_err(|error| error.at("its journal"))?;
+        if let Some(task) = last_delivered.filter(|_| is_appended) {
+            // A failure only leaves space in use, and the next delivery sweeps again.
+            self.sweep_staged(folder, task + 1).ok();
+        }
+        Ok(is_appended)
+    }
+
     /// Appends whichever parts have not arrived yet. `staged` must be journaled as the result of
     /// `task`, and every earlier task of `folder` must have been delivered.
     pub fn deliver(&self, folder: &str, task: u64, staged: &Staged) -> Result<(), HomeError> {
-        let stamp = Stamp { key: folder.to_owned(), number: task, expires: None };
+        let stamp = ProducerSequence { key: folder.to_owned(), number: task, expires: None };
         let payload = |part: &Part| {
             Payload::in_blob(self.store().clone(), staged.blob.clone(), part.batches.clone())
         };

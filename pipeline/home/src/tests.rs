@@ -51,9 +51,9 @@ impl Fixture {
         self.home.refresh().unwrap().logstore(&self.name).unwrap().clone()
     }
 
-    fn aim(&self, key_field: Option<&str>) -> Aim {
+    fn aim(&self, key_field: Option<&str>) -> TargetShard {
         let logstore = self.logstore();
-        Aim::at(&logstore, &logstore.shards[0], key_field)
+        TargetShard::at(&logstore, &logstore.shards[0], key_field)
     }
 
     fn write_at(&self, seconds: i64, n: u64) {

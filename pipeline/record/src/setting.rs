@@ -7,7 +7,7 @@
 pub struct SettingError {
     /// The key as a job file spells it, with dots for nested tables: `csv.delimiter`.
     pub key: String,
-    /// What is wrong, and the mend.
+    /// What is wrong, and the fix.
     pub message: String,
 }
 

@@ -20,11 +20,6 @@ impl Timestamp {
     /// Later than any real time.
     pub const MAX: Self = Self(i64::MAX);
 
-    /// The system clock.
-    pub fn now() -> Self {
-        Self::from_datetime(Utc::now()).unwrap_or(Self::MAX)
-    }
-
     /// The time `nanos` after 1970.
     #[inline]
     pub const fn from_nanos(nanos: i64) -> Self {

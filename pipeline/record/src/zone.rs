@@ -41,8 +41,8 @@ impl FromStr for Zone {
         let offset = text.parse().ok().filter(|_| matches!(text.len(), 5 | 6));
         let named = || chrono_tz::Tz::from_str_insensitive(text).ok().map(Self::Named);
         offset.map(Self::Fixed).or_else(named).ok_or_else(|| {
-            let mend = "give UTC, an offset such as +08:00, or a name such as Asia/Shanghai";
-            SettingError::new("time_zone", format!("{text:?} is not a time zone; {mend}"))
+            let fix = "give UTC, an offset such as +08:00, or a name such as Asia/Shanghai";
+            SettingError::new("time_zone", format!("{text:?} is not a time zone; {fix}"))
         })
     }
 }

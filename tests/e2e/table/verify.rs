@@ -1,4 +1,4 @@
-//! The audit names each kind of fault, and `--repair` mends what can be mended.
+//! The audit names each kind of fault, and `--repair` fixes what can be fixed.
 
 use std::fs;
 
@@ -64,10 +64,10 @@ fn each_fault_is_named_and_repaired_in_every_format() {
         put(&stray, &sound[&keys[4]]);
         put("notes.txt", b"not the job's");
 
-        let expected = |mended: &str| {
+        let expected = |fixed: &str| {
             let objects = keys.iter().cloned().zip(["missing", "damaged", "damaged", "damaged"]);
             let all = objects.chain((4..8).map(|hour| (marker(hour), "marker")));
-            let all = all.map(|(key, kind)| (key, format!("{kind}{mended}")));
+            let all = all.map(|(key, kind)| (key, format!("{kind}{fixed}")));
             Value::from_iter(all.chain([(stray.clone(), "stray".to_owned())]))
         };
         assert_eq!(faults(&sandbox, "", 1), expected(""), "{encoding}");

@@ -3,12 +3,13 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
 
-use logferry_bucket::Stored;
-use logferry_dataflow::Fault;
-use logferry_dataflow::lane::Outlook;
+use bytes::Bytes;
+use logferry_bucket::{Bucket, BucketError, BucketSpec, CustomError, CustomStore};
 
-use crate::world::World;
+use crate::world::{World, world};
 
 /// The URL of a bucket that never exists.
 pub const MISSING: &str = "/missing";
@@ -26,6 +27,28 @@ pub struct Buckets {
     pub received: RefCell<BTreeMap<u64, i64>>,
 }
 
+/// The bucket at this URL.
+struct SimulatedBucket(String);
+
+pub fn open(spec: &BucketSpec, scratch: &Path) -> Result<Bucket, BucketError> {
+    Ok(Bucket::custom(Arc::new(SimulatedBucket(spec.url.clone())), spec, scratch))
+}
+
+impl CustomStore for SimulatedBucket {
+    fn put(&self, key: &str, content: Bytes) -> Result<(), CustomError> {
+        let world = world();
+        world.buckets.publish(&world, &self.0, key, &content)
+    }
+
+    fn get(&self, _: &str) -> Result<Option<Bytes>, CustomError> {
+        Err(CustomError { status: 403, code: "Forbidden" })
+    }
+
+    fn list(&self, _: &str) -> Result<Vec<String>, CustomError> {
+        Err(CustomError { status: 403, code: "Forbidden" })
+    }
+}
+
 impl Buckets {
     pub fn publish(
         &self,
@@ -33,12 +56,12 @@ impl Buckets {
         url: &str,
         key: &str,
         content: &[u8],
-    ) -> Result<Stored, Fault> {
+    ) -> Result<(), CustomError> {
         if url == MISSING {
-            return Err(Fault { outlook: Outlook::NoBucket, ..Fault::passing("no such bucket") });
+            return Err(CustomError { status: 404, code: "NoSuchBucket" });
         }
         if self.refuse.get() {
-            return Err(Fault::passing("403 Forbidden"));
+            return Err(CustomError { status: 403, code: "Forbidden" });
         }
         let mut rows = Vec::new();
         for line in str::from_utf8(content).unwrap().lines() {
@@ -52,8 +75,8 @@ impl Buckets {
         world.tell("upload", format_args!("of {rows:?} to {url}/{key}"));
         self.put(world, url, key, rows);
         match world.chance(20 * world.weather.get().lost_calls) {
-            true => Err(Fault::passing("the reply was lost")),
-            false => Ok(Stored { bytes: content.len() as u64, checksum: 0 }),
+            true => Err(CustomError { status: 504, code: "ReplyLost" }),
+            false => Ok(()),
         }
     }
 

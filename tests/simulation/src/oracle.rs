@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use logferry_dataflow::Ending;
+use logferry_dataflow::Outcome;
 use logferry_home::journal::{Event, Progress};
 use logferry_home::{Home, Job, Logstore, State};
 use logferry_record::{ShardId, Timestamp};
@@ -32,19 +32,19 @@ pub fn has_caught_up(home: &Home) -> bool {
 
 pub fn shows_refusal(home: &Home, processes: &[Rc<Process>]) -> bool {
     let job = home.catalog().job(&name("archive")).unwrap().clone();
-    let mut troubles = processes.iter().flat_map(|it| it.board(&job).troubles.into_values());
+    let mut troubles = processes.iter().flat_map(|it| it.board(&job).errors.into_values());
     troubles.any(|(_, error)| error.contains("403")) && lag(home, &job) > 0
 }
 
 pub fn shows_no_trouble(home: &Home, processes: &[Rc<Process>]) -> bool {
-    let is_clear = |job: &Job| processes.iter().all(|it| it.board(job).troubles.is_empty());
+    let is_clear = |job: &Job| processes.iter().all(|it| it.board(job).errors.is_empty());
     home.catalog().jobs.values().all(|job| is_clear(job))
 }
 
 pub fn check_drained(home: &Home, process: &Process) {
     for job in home.catalog().jobs.values() {
-        let endings = process.board(job).endings;
-        let has_finished = endings.values().all(|ending| *ending == Ending::Finished);
+        let endings = process.board(job).outcomes;
+        let has_finished = endings.values().all(|ending| *ending == Outcome::Finished);
         assert!(has_finished, "the last drain of {} ended so: {endings:?}", job.name);
         assert_eq!(lag(home, job), 0, "a drain of {} has left records", job.name);
     }

@@ -2,43 +2,57 @@
 //! it has sent away, which is done in any order and after any delay.
 
 use std::cell::{Cell, RefCell};
+use std::pin::Pin;
 use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use logferry_dataflow::{
-    Board, Context, JobBoard, Spec, Turns, commit, compress, encode, invoke, report, sink, source,
-    window,
-};
+use logferry_dataflow::{JobMetrics, Metrics, ShardWatcher};
+use logferry_engine::{Jobs, Runner, Selection};
 use logferry_home::{Home, HomeError, Job};
+use logferry_runtime::{Executor, Work};
 use timely::WorkerConfig;
 use timely::communication::Allocator;
-use timely::dataflow::ProbeHandle;
-use timely::dataflow::operators::Probe;
-use timely::scheduling::Activator;
 use timely::worker::Worker;
 
-use crate::world::World;
+use crate::world::{World, world};
 
 /// A worker that has not come to rest after this many steps never will.
 const STEPS_MAX: usize = 10_000;
 const DRAIN_PATIENCE: Duration = Duration::from_secs(20);
 
-struct Dataflow {
-    job: Arc<Job>,
-    context: Rc<Context>,
-    probe: ProbeHandle<i64>,
-    is_draining: bool,
+/// Background work and timers, which wait until the simulation runs them.
+#[derive(Default)]
+struct Background {
+    calls: Mutex<Vec<Work>>,
+    timers: Mutex<Vec<(Instant, Work)>>,
+}
+
+impl Executor for Background {
+    fn spawn_blocking(&self, work: Work) {
+        self.calls.lock().unwrap().push(work);
+    }
+
+    fn spawn_long(&self, work: Work) {
+        self.spawn_blocking(work);
+    }
+
+    fn spawn(&self, future: Pin<Box<dyn Future<Output = ()> + Send>>) {
+        self.spawn_blocking(Box::new(|| logferry_runtime::runtime().block_on(future)));
+    }
+
+    fn call_after(&self, delay: Duration, work: Work) {
+        self.timers.lock().unwrap().push((world().instant() + delay, work));
+    }
 }
 
 pub struct Process {
     pub name: String,
     shared: Arc<logferry_dataflow::Process>,
     worker: RefCell<Worker>,
-    turns: Turns,
-    dataflows: RefCell<Vec<Dataflow>>,
-    errands: RefCell<Vec<Box<dyn FnOnce()>>>,
-    alarms: RefCell<Vec<(Instant, Activator)>>,
+    runner: RefCell<Runner>,
+    is_running: Cell<bool>,
+    background: Arc<Background>,
     /// The disk's outages before it started. It does not outlive the next.
     outages: u64,
     /// Whether it is in the middle of a turn, which a stall has interrupted.
@@ -49,24 +63,29 @@ impl Process {
     /// Adds a process to the world, if it can open the home.
     pub fn start(world: &World, drains: bool) -> Result<Rc<Self>, HomeError> {
         let (name, outages) = (format!("process {}", world.draw(100..1000)), world.disk.outages());
-        let shared = logferry_dataflow::Process {
-            home: world.open_home(name.clone())?,
+        let (home, background) = (world.open_home(name.clone())?, Arc::<Background>::default());
+        let selection = Selection::new(&home, Jobs::All)?;
+        let shared = Arc::new(logferry_dataflow::Process {
+            watcher: ShardWatcher::new(&home, background.clone()),
+            executor: background.clone(),
+            home,
             index: 0,
             workers: 1,
             memory_bytes: 64 << 20,
             drain: drains.then_some(DRAIN_PATIENCE),
-            board: Board::default(),
-        };
+            metrics: Metrics::default(),
+        });
         world.tell(if drains { "start of a drain" } else { "start" }, &name);
         let allocator = Allocator::Thread(Default::default());
+        let mut worker = Worker::new(WorkerConfig::default(), allocator, Some(world.instant()));
+        let runner = Runner::new(&mut worker, shared.clone(), selection);
         let process = Rc::new(Self {
             name,
-            shared: shared.into(),
-            worker: Worker::new(WorkerConfig::default(), allocator, Some(Instant::now())).into(),
-            turns: Turns::default(),
-            dataflows: RefCell::default(),
-            errands: RefCell::default(),
-            alarms: RefCell::default(),
+            shared,
+            worker: worker.into(),
+            runner: runner.into(),
+            is_running: Cell::new(true),
+            background,
             outages,
             is_busy: Cell::new(false),
         });
@@ -83,23 +102,13 @@ impl Process {
     }
 
     /// What it knows and reports of `job`.
-    pub fn board(&self, job: &Job) -> JobBoard {
-        self.shared.board.with(job.id, |board| board.clone())
+    pub fn board(&self, job: &Job) -> JobMetrics {
+        self.shared.metrics.with(job.id, |board| board.clone())
     }
 
     /// Whether it has died with its disk, or has finished a drain.
     pub fn has_ended(&self, world: &World) -> bool {
-        let dataflows = self.dataflows.borrow();
-        self.outages != world.disk.outages()
-            || !dataflows.is_empty() && dataflows.iter().all(|dataflow| dataflow.probe.done())
-    }
-
-    pub fn defer(&self, work: Box<dyn FnOnce()>) {
-        self.errands.borrow_mut().push(work);
-    }
-
-    pub fn wake_at(&self, due: Instant, operator: Activator) {
-        self.alarms.borrow_mut().push((due, operator));
+        self.outages != world.disk.outages() || !self.is_running.get()
     }
 
     /// Does its housekeeping, and then up to `waves` times steps the worker and runs errands.
@@ -113,14 +122,14 @@ impl Process {
                 break;
             }
             self.step_worker(world);
-            let mut errands = self.errands.take();
+            let mut errands = std::mem::take(&mut *self.background.calls.lock().unwrap());
             if errands.is_empty() {
                 break;
             }
             while !errands.is_empty() {
                 let errand = errands.swap_remove(world.draw(..errands.len() as u64) as usize);
                 match world.chance(world.weather.get().delays) {
-                    true => self.defer(errand),
+                    true => self.background.spawn_blocking(errand),
                     false => errand(),
                 }
             }
@@ -142,52 +151,19 @@ impl Process {
 
     fn step_worker(self: &Rc<Self>, world: &World) {
         let now = world.instant();
-        let mut alarms = self.alarms.take();
-        alarms.extract_if(.., |(due, _)| *due <= now).for_each(|(_, operator)| operator.activate());
-        self.alarms.replace(alarms);
+        let due = Vec::from_iter(
+            self.background.timers.lock().unwrap().extract_if(.., |(due, _)| *due <= now),
+        );
+        due.into_iter().for_each(|(_, work)| work());
 
         world.stepping.replace(Some(self.clone()));
         let mut worker = self.worker.borrow_mut();
-        self.build_new_jobs(&mut worker);
         let comes_to_rest = (0..STEPS_MAX).any(|_| {
-            self.drain_those_whose_input_is_complete();
             worker.step();
+            self.is_running.set(self.runner.borrow_mut().update(&mut worker));
             worker.activations().borrow().empty_for().is_none()
         });
         assert!(comes_to_rest, "the worker of {} spins", self.name);
         world.stepping.take();
-    }
-
-    fn build_new_jobs(&self, worker: &mut Worker) {
-        let mut dataflows = self.dataflows.borrow_mut();
-        for job in self.home().catalog().jobs.values() {
-            if dataflows.iter().any(|dataflow| dataflow.job.id == job.id) {
-                continue;
-            }
-            dataflows.push(worker.dataflow::<i64, _, _>(|scope| {
-                let context = Context::new(scope, &self.shared, &self.turns, job, None);
-                let c = &context;
-                let orders = window(source(scope, c), c);
-                let verdicts = match Spec::of(job).unwrap() {
-                    Spec::Etl(_) => invoke(orders, c),
-                    _ => sink(compress(encode(orders, c)), c),
-                };
-                let (probe, _) = report(commit(verdicts, c), c).probe();
-                Dataflow { job: job.clone(), context, probe, is_draining: false }
-            }));
-        }
-    }
-
-    fn drain_those_whose_input_is_complete(&self) {
-        let mut dataflows = self.dataflows.borrow_mut();
-        for index in (0..dataflows.len()).filter(|_| self.drains()) {
-            let source = dataflows[index].job.source.unwrap();
-            let feeds =
-                |other: &Dataflow| other.job.outputs.contains(&source) && !other.probe.done();
-            if !dataflows[index].is_draining && !dataflows.iter().any(feeds) {
-                dataflows[index].is_draining = true;
-                dataflows[index].context.drain();
-            }
-        }
     }
 }

@@ -153,9 +153,9 @@ fn strike(world: &World) {
 fn calm_down(world: &World) {
     world.tell("calm", "");
     world.weather.take();
-    world.disk.mend();
+    world.disk.fix();
     world.buckets.refuse.set(false);
-    world.users.mend_jobs(world);
+    world.users.fix_jobs(world);
     if world.users.owes_a_write() {
         write_one(world);
     }
@@ -177,7 +177,7 @@ fn run_until(world: &World, processes: &[Rc<Process>], what: &str, is_met: impl 
     }
     let jobs = world.observe().catalog().jobs.clone();
     let boards = processes.iter().flat_map(|it| jobs.values().map(|job| it.board(job)));
-    let troubles = Vec::from_iter(boards.map(|board| board.troubles));
+    let troubles = Vec::from_iter(boards.map(|board| board.errors));
     panic!("it never happens that {what}; the jobs report {troubles:#?}");
 }
 

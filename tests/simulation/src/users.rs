@@ -6,9 +6,9 @@ use std::ops::Range;
 use std::time::Duration;
 
 use logferry_bucket::BucketSpec;
-use logferry_home::{Aim, Home, HomeError, Logstore, Name, Stamp};
-use logferry_jobfile::{ApplyError, Named};
+use logferry_home::{Home, HomeError, Logstore, Name, ProducerSequence, TargetShard};
 use logferry_record::{BatchBuilder, HashKey, Origin, Value};
+use logferry_spec::{ApplyError, Named};
 use serde_json::json;
 
 use crate::bucket::MISSING;
@@ -29,9 +29,9 @@ pub struct Write {
     pub numbers: Range<u64>,
     pub key: &'static str,
     pub is_acknowledged: bool,
-    aim: Aim,
+    aim: TargetShard,
     /// With a stamp it is sent until it is acknowledged, and without one only once.
-    stamp: Option<Stamp>,
+    stamp: Option<ProducerSequence>,
 }
 
 pub struct Users {
@@ -101,12 +101,15 @@ impl Users {
         } else {
             let first = self.writes.borrow().last().map_or(0, |last| last.numbers.end);
             let key = world.pick(&["a", "b", "c", "d", "e"]);
-            let stamp = Stamp { key: "producer".into(), number: first, expires: None };
+            let stamp = ProducerSequence { key: "producer".into(), number: first, expires: None };
             self.writes.borrow_mut().push(Write {
                 numbers: first..first + world.draw(1..=4),
                 key,
                 is_acknowledged: false,
-                aim: Aim::by_key(home.catalog().logstore(&name("raw"))?, HashKey::of(key.as_ref())),
+                aim: TargetShard::by_key(
+                    home.catalog().logstore(&name("raw"))?,
+                    HashKey::of(key.as_ref()),
+                ),
                 stamp: world.chance(600).then_some(stamp),
             });
         }
@@ -148,7 +151,7 @@ impl Users {
     }
 
     /// Gives every job settings that can work, and starts it.
-    pub fn mend_jobs(&self, world: &World) {
+    pub fn fix_jobs(&self, world: &World) {
         let home = world.open_home("a command".into()).unwrap();
         for job in home.catalog().jobs.values() {
             self.define(world, &home, job.name.name(), true).unwrap();
@@ -175,8 +178,8 @@ impl Users {
         let buckets = [("one", "/one"), ("two", "/two"), ("missing", MISSING)];
         let buckets = buckets.map(|(name, url)| (name.to_owned(), bucket(url))).into();
         let named = Named { buckets, ..Named::default() };
-        let definitions = logferry_jobfile::from_api(kind, &table, &named).unwrap();
-        match logferry_jobfile::apply(home, &definitions) {
+        let definitions = logferry_spec::from_api(kind, &table, &named).unwrap();
+        match logferry_spec::apply(home, &definitions) {
             Ok(_) => Ok(()),
             Err(ApplyError::Home(error)) => Err(error),
             Err(ApplyError::Refused(error)) => panic!("{error}"),

@@ -9,14 +9,11 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use logferry_bucket::{Spool, Stored};
-use logferry_dataflow::Fault;
-use logferry_dataflow::simulator::{self, Simulator};
 use logferry_home::{Home, HomeError};
 use logferry_record::Timestamp;
+use logferry_runtime::{Clock, SystemClock};
 use logferry_sequence::{SimulatedDisk, Store, StoreError, open_objects_on};
 use object_store::memory::InMemory;
-use timely::scheduling::Activator;
 
 use crate::bucket::Buckets;
 use crate::process::Process;
@@ -71,7 +68,6 @@ pub struct World {
 
 impl World {
     pub fn begin(seed: u64, backend: Backend) -> Rc<Self> {
-        simulator::install(&Hooks);
         let mut random = fastrand::Rng::with_seed(seed);
         logferry_sequence::seed_nonces(random.u64(..));
         let world = Rc::new(Self {
@@ -81,7 +77,7 @@ impl World {
             users: Users::new(&mut random),
             random: random.into(),
             story: RefCell::default(),
-            began: Instant::now(),
+            began: SystemClock.instant(),
             elapsed: Cell::default(),
             clock: FIRST_MOMENT.into(),
             weather: Cell::default(),
@@ -158,36 +154,24 @@ impl World {
     pub fn open_home(&self, owner: String) -> Result<Home, HomeError> {
         let behind = Duration::from_millis(self.pick(&[0, 0, 300, 4000]));
         let store = FaultyStore::new(self.open_store()?, owner);
-        Home::on(Arc::new(store), Arc::new(move || world().clock.get() - behind))
+        Home::with_buckets(Arc::new(store), Arc::new(WorldClock(behind)), crate::bucket::open)
     }
 
     /// The home as it is, for the oracle.
     pub fn observe(&self) -> Home {
-        Home::on(self.open_store().unwrap(), Arc::new(|| world().clock.get())).unwrap()
+        Home::on(self.open_store().unwrap(), Arc::new(WorldClock(Duration::ZERO))).unwrap()
     }
 }
 
-struct Hooks;
+/// The world's clock, as a process whose wall clock is this far behind sees it.
+struct WorldClock(Duration);
 
-fn stepping() -> Rc<Process> {
-    world().stepping.borrow().clone().expect("only operators send work away")
-}
+impl Clock for WorldClock {
+    fn now(&self) -> Timestamp {
+        world().clock.get() - self.0
+    }
 
-impl Simulator for Hooks {
     fn instant(&self) -> Instant {
         world().instant()
-    }
-
-    fn defer(&self, work: Box<dyn FnOnce()>) {
-        stepping().defer(work);
-    }
-
-    fn wake_at(&self, due: Instant, operator: Activator) {
-        stepping().wake_at(due, operator);
-    }
-
-    fn publish(&self, url: &str, key: &str, spool: Spool) -> Result<Stored, Fault> {
-        let world = world();
-        world.buckets.publish(&world, url, key, spool.in_memory().expect("objects are small"))
     }
 }

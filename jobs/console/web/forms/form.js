@@ -179,7 +179,7 @@ export function formPage(
           : !problem && preview(answer.preview, set),
       ),
     ];
-    const hint = fault ? `Mend “${fault.label}” to see this.` : "Fill in the form to see this.";
+    const hint = fault ? `Fix “${fault.label}” to see this.` : "Fill in the form to see this.";
     return h(
       "aside",
       parts.card(

@@ -102,7 +102,7 @@ function logs(job, lines) {
 
 function replayNews(replay) {
   if (!replay)
-    return "Mend the function first: a replay runs the present one, once for each letter.";
+    return "Fix the function first: a replay runs the present one, once for each letter.";
   if (replay.state === "running") return "Replaying…";
   const { records_out: written = 0, dead_letters: again = 0, errors = [] } = replay.summary ?? {};
   const problems = [replay.error, ...errors].filter(Boolean).join("; ");

@@ -3,8 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
-use logferry_dataflow::Spec;
 use logferry_home::Name;
+use logferry_spec::Spec;
 use serde::{Deserialize, Serialize};
 
 use super::Key;

@@ -3,9 +3,9 @@
 
 mod sink;
 
-use logferry_dataflow::{ShipSpec, Spec};
-use logferry_engine::status::{self, State};
 use logferry_home::Name;
+use logferry_spec::{ShipSpec, Spec};
+use logferry_status::status::{self, State};
 use serde::Deserialize;
 use serde_json::{Value, json};
 

@@ -2,7 +2,7 @@
 //! nothing here (role names, descriptions) in the job's ledger `notes`, to be read back.
 
 use logferry_home::{HomeError, Job, Ledger, StartAt, State};
-use logferry_jobfile::Applied;
+use logferry_spec::Applied;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 

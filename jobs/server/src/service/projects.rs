@@ -69,8 +69,8 @@ impl Call {
             self.require_in(Right::Read, &Scope::Project(name.clone()))?;
         }
         all(self)?.remove(&name).ok_or_else(|| {
-            let mend = "create it, or if this is a part of the server's own host name, give that to `serve --domain`";
-            ApiError::missing("ProjectNotExist", format!("there is no project {name}; {mend}"))
+            let fix = "create it, or if this is a part of the server's own host name, give that to `serve --domain`";
+            ApiError::missing("ProjectNotExist", format!("there is no project {name}; {fix}"))
         })
     }
 }

@@ -1,7 +1,7 @@
 //! ETL jobs, as `/etljobs` knows them. `functionName` is one of the operator's `[[function]]`s.
 
-use logferry_dataflow::Spec;
 use logferry_home::{Name, StartAt};
+use logferry_spec::Spec;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 

@@ -1,7 +1,7 @@
 //! PutLogs. A group is stored whole in one shard, or not at all.
 
 use axum::http::StatusCode;
-use logferry_home::{Aim, Logstore};
+use logferry_home::{Logstore, TargetShard};
 use logferry_record::HashKey;
 
 use super::done;
@@ -32,9 +32,10 @@ fn put(call: &Call, key: Option<&str>) -> Answer {
     }
     let aim = match key {
         None => in_turn(&logstore),
-        Some(key) => {
-            Aim::by_key(&logstore, HashKey::try_from(key.to_owned()).map_err(ApiError::parameter)?)
-        }
+        Some(key) => TargetShard::by_key(
+            &logstore,
+            HashKey::try_from(key.to_owned()).map_err(ApiError::parameter)?,
+        ),
     };
     let (codec, raw_bytes) = compression(call)?;
     let batches = call.api.unpacking(|| {

@@ -2,7 +2,8 @@
 
 use logferry_encode::{ColumnType, Format};
 use logferry_partition::DirectoryKey;
-use logferry_record::{Timestamp, Zone};
+use logferry_record::Zone;
+use logferry_runtime::{Clock, SystemClock};
 
 use super::hadoop::{Partitions, properties, table_name};
 use super::names::Names;
@@ -121,7 +122,7 @@ fn projection(table: &mut Table) -> Option<Vec<(String, String)>> {
         Some(directory) => {
             Vec::from_iter(directory.split('/').skip(top).take(patterns.len())).join("/")
         }
-        None => zone.local(Timestamp::now()).format(&pattern).to_string(),
+        None => zone.local(SystemClock.now()).format(&pattern).to_string(),
     };
     let mut names = Names::default();
     table.columns.iter().for_each(|column| _ = names.take(&column.alias));

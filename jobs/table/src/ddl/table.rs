@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use logferry_dataflow::{ShipSpec, Spec, sample};
 use logferry_encode::{ColumnSpec, ColumnType, Encoding, Format, Inference};
 use logferry_home::journal::Event;
 use logferry_home::{Home, Id, Name};
 use logferry_partition::DirectoryKey;
 use logferry_record::reserved;
+use logferry_spec::{ShipSpec, Spec, sample};
 
 use super::Engine;
 use super::names::{self, Names};

@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 use std::thread;
 
 use foldhash::{HashMap, HashSet};
-use logferry_bucket::runtime;
-use logferry_dataflow::{MARKER_NAME, Marker, ShipPlan};
 use logferry_home::SpecVersion;
+use logferry_objects::ShipPlan;
 use logferry_record::HashKey;
+use logferry_runtime::runtime;
 
 use super::READERS;
 use crate::TableError;
-use crate::shipments::{Shipments, destination, url_of};
+use crate::markers::{MARKER_NAME, Marker};
+use crate::shipments::{Shipments, destination};
 
 /// A marker as it was found.
 #[derive(Default)]
@@ -52,7 +53,7 @@ impl Inventory {
     }
 
     fn add(&mut self, plan: &ShipPlan, mark: &str) -> Result<(), TableError> {
-        let prefix = match plan.spec.layout.prefix.trim_end_matches('/') {
+        let prefix = match plan.prefix.trim_end_matches('/') {
             "" => String::new(),
             directory => format!("{directory}/"),
         };
@@ -63,12 +64,12 @@ impl Inventory {
                 markers.push(key);
             // Hadoop leaves a hidden checksum file beside each file that it copies.
             } else if name.contains(mark) && !(name.starts_with('.') && name.ends_with(".crc")) {
-                self.objects.insert(url_of(&plan.spec, &key));
+                self.objects.insert(plan.url_of(&key));
             }
         }
         let read = |key: &String| -> Result<_, TableError> {
             let bytes = runtime().block_on(plan.bucket.get(key))?;
-            Ok(bytes.map(|bytes| (url_of(&plan.spec, key), parse(&bytes, mark))))
+            Ok(bytes.map(|bytes| (plan.url_of(key), parse(&bytes, mark))))
         };
         thread::scope(|scope| {
             let shares = markers.chunks(markers.len().div_ceil(READERS).max(1));

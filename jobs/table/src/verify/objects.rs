@@ -8,17 +8,17 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::Receiver;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
-use logferry_bucket::{Stored, runtime};
-use logferry_dataflow::ShipPlan;
+use logferry_bucket::Stored;
 use logferry_encode::digest_of_file;
 use logferry_home::journal::{Cut, Object};
 use logferry_home::{Home, Job, Ledger, State};
+use logferry_objects::ShipPlan;
 use logferry_record::ShardId;
+use logferry_runtime::runtime;
 use serde::{Deserialize, Serialize};
 
 use super::{Finding, Kind, Progress};
 use crate::TableError;
-use crate::shipments::url_of;
 
 /// An object that a finished task wrote.
 pub(super) struct Expected {
@@ -86,7 +86,7 @@ impl<'a> Inspector<'a> {
                     let (rows, begin, end) = (object.rows, cut.begin.cursor, cut.end.cursor);
                     let message =
                         format!("{what} (shard {shard}, cursors {begin} to {end}, rows {rows})");
-                    let finding = Finding::at(url_of(&plan.spec, &object.key), kind, message);
+                    let finding = Finding::at(plan.url_of(&object.key), kind, message);
                     let finding = Finding { shard: Some(*shard), ..finding };
                     lock(&self.damaged).push((expected, finding));
                 }
@@ -141,7 +141,7 @@ impl<'a> Inspector<'a> {
     }
 
     fn fetch(&self, plan: &ShipPlan, key: &str) -> Result<Option<File>, TableError> {
-        let url = url_of(&plan.spec, key);
+        let url = plan.url_of(key);
         let failed =
             |error: io::Error| TableError::Failed(format!("cannot read back {url}: {error}"));
         if Path::new(&url).is_absolute() {

@@ -1,14 +1,16 @@
 //! Writes objects and markers again. An object is published only if its rows have the digest that
 //! the journal holds, and a marker only if all its period's objects are sound.
 
-use logferry_bucket::{Spool, runtime};
-use logferry_dataflow::{Marker, Piece, WindowCompressor, WindowEncoder};
+use logferry_bucket::Spool;
 use logferry_home::{HomeError, Logstore};
+use logferry_objects::{ObjectChunk, WindowCompressor, WindowEncoder};
+use logferry_runtime::runtime;
 
 use super::Finding;
 use super::objects::{Expected, Repairs};
 use super::tally::Period;
 use crate::TableError;
+use crate::markers::Marker;
 use crate::shipments::Shipments;
 
 const MEMORY_BYTES: usize = 64 << 20;
@@ -46,9 +48,9 @@ impl Window<'_> {
         let (home, first) = (&self.shipments.home, &self.wanted[0].0);
         let (plan, shard, cut) = (first.plan.clone(), first.shard, first.cut);
         let expired = || {
-            let mend = "restore the object from a copy";
+            let fix = "restore the object from a copy";
             TableError::Failed(format!(
-                "its range has expired from logstore {}; {mend}",
+                "its range has expired from logstore {}; {fix}",
                 source.name
             ))
         };
@@ -58,16 +60,16 @@ impl Window<'_> {
         let mut compressor = WindowCompressor::new(plan.clone());
         let mut encoder =
             WindowEncoder::new(plan, shard, cut, MEMORY_BYTES, home.store().scratch());
-        let (mut batches, mut pieces) =
+        let (mut batches, mut chunks) =
             (home.shard(source, shard)?.batches(cut.begin, cut.end.cursor), Vec::new());
         loop {
             let goes_on = match batches.next() {
                 Some(Err(HomeError::Expired(_))) => return Err(expired()),
-                Some(read) => encoder.push(read?.1, &mut pieces).map(|()| true)?,
-                None => encoder.finish_some(&mut pieces)?,
+                Some(read) => encoder.push(read?.1, &mut chunks).map(|()| true)?,
+                None => encoder.finish_some(&mut chunks)?,
             };
-            for piece in pieces.drain(..) {
-                compressor.push(piece)?.into_iter().try_for_each(|piece| self.take_in(piece))?;
+            for chunk in chunks.drain(..) {
+                compressor.push(chunk)?.into_iter().try_for_each(|chunk| self.take_in(chunk))?;
             }
             if !goes_on {
                 return Ok(());
@@ -75,16 +77,16 @@ impl Window<'_> {
         }
     }
 
-    fn take_in(&mut self, piece: Piece) -> Result<(), TableError> {
-        match (piece, &mut self.object) {
-            (Piece::Open { key, .. }, object) => {
+    fn take_in(&mut self, chunk: ObjectChunk) -> Result<(), TableError> {
+        match (chunk, &mut self.object) {
+            (ObjectChunk::Open { key, .. }, object) => {
                 if let Ok(place) = self.wanted.binary_search_by(|(it, _)| it.object.key.cmp(&key)) {
                     *object = Some((place, self.wanted[place].0.plan.bucket.spool()?));
                 }
             }
-            (Piece::Bytes(bytes), Some((_, spool))) => spool.write(&bytes)?,
-            (Piece::Patch(bytes), Some((_, spool))) => spool.overwrite_start(&bytes)?,
-            (Piece::Close(encoded), object) => {
+            (ObjectChunk::Bytes(bytes), Some((_, spool))) => spool.write(&bytes)?,
+            (ObjectChunk::Patch(bytes), Some((_, spool))) => spool.overwrite_start(&bytes)?,
+            (ObjectChunk::Close(encoded), object) => {
                 let Some((place, spool)) = object.take() else { return Ok(()) };
                 let (expected, finding) = &mut self.wanted[place];
                 if (encoded.rows, encoded.digest) == (expected.object.rows, expected.object.digest)
@@ -126,7 +128,7 @@ pub(super) fn markers(
         } else {
             let (home, job) = (&shipments.home, shipments.job());
             Marker::write(home, &job, period.version, &period.directory, period.end)
-                .map_err(|fault| fault.error)
+                .map_err(|fault| fault.message)
         });
     }
 }

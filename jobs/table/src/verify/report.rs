@@ -52,9 +52,9 @@ pub struct Finding {
     pub object: Option<String>,
     /// The shard, if it is known.
     pub shard: Option<ShardId>,
-    /// What is wrong, and why a repair did not mend it.
+    /// What is wrong, and why a repair did not fix it.
     pub message: String,
-    /// Whether a repair has mended it.
+    /// Whether a repair has fixed it.
     pub repaired: bool,
 }
 

@@ -3,16 +3,17 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use logferry_dataflow::{MARKER_NAME, ShipPlan};
 use logferry_home::journal::{Cut, Done, Event, Object};
 use logferry_home::{Name, SpecVersion};
+use logferry_objects::ShipPlan;
 use logferry_record::{Cursor, HashKey, ShardId, Timestamp};
 
 use super::inventory::Inventory;
 use super::objects::Expected;
 use super::{Audit, Finding, Kind};
 use crate::TableError;
-use crate::shipments::{Shipments, destination, url_of};
+use crate::markers::MARKER_NAME;
+use crate::shipments::Shipments;
 
 /// Whether the marker of a bucket's directory must list what is journaled at a shard's position.
 type IsPromised<'a> = &'a dyn Fn(ShardId, u64, &str, &str) -> bool;
@@ -117,7 +118,10 @@ impl<'a> Tally<'a> {
     ) -> Result<Arc<ShipPlan>, TableError> {
         if !self.plans.contains_key(&version) {
             let plan = shipments.plan(version)?;
-            self.inventory.unlisted.remove(&destination(&plan.spec)).map_or(Ok(()), Err)?;
+            self.inventory
+                .unlisted
+                .remove(plan.url_of(&plan.prefix).trim_end_matches('/'))
+                .map_or(Ok(()), Err)?;
             self.plans.insert(version, plan.into());
         }
         Ok(self.plans[&version].clone())
@@ -165,10 +169,10 @@ impl<'a> Tally<'a> {
     ) {
         self.audit.objects += 1;
         self.audit.bytes += object.bytes;
-        self.inventory.objects.remove(&url_of(&plan.spec, &object.key));
+        self.inventory.objects.remove(&plan.url_of(&object.key));
         let Some((directory, end)) = object.period.clone() else { return };
-        let url = url_of(&plan.spec, &format!("{directory}/{MARKER_NAME}"));
-        let is_promised = (self.is_promised)(shard, position, &plan.spec.bucket.url, &directory);
+        let url = plan.url_of(&format!("{directory}/{MARKER_NAME}"));
+        let is_promised = (self.is_promised)(shard, position, &plan.bucket.to_string(), &directory);
         let marker = self.inventory.markers.get_mut(&url);
         if marker.is_none() && !is_promised {
             return;

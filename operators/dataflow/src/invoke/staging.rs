@@ -4,15 +4,28 @@
 //! range of keys, so logstores with the same shards keep each key's records together and in order.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use logferry_home::journal::Output;
-use logferry_home::{Aim, BatchHead, Home, Logstore, fault_point};
-use logferry_invoke::{Finished, Outcome, Pile};
+use logferry_home::{BatchHead, Home, Logstore, Name, TargetShard, TaskError, fault_point};
+use logferry_invoke::{Finished, Function, Outcome, SpillBuffer};
 use logferry_record::{HashRange, Routing};
 
-use crate::Fault;
-use crate::lane::Made;
-use crate::plan::EtlPlan;
+use crate::messages::AttemptOutput;
+
+/// One version of an ETL job, compiled for use.
+pub struct EtlPlan {
+    /// What it calls.
+    pub function: Function,
+    /// How long a call may take.
+    pub timeout: Duration,
+    /// Where returned records go.
+    pub target: Option<Name>,
+    /// The field whose hash picks their shard there.
+    pub key_field: Option<String>,
+    /// Where failing records are set aside, and the most of them in one task.
+    pub dead_letters: Option<(Name, usize)>,
+}
 
 /// Where one attempt's output goes.
 pub(super) struct Destination {
@@ -25,31 +38,33 @@ pub(super) struct Destination {
 }
 
 impl Destination {
-    pub fn stage(&self, Finished { result, log }: Finished) -> Result<Made, Fault> {
-        match result.map_err(Fault::passing).and_then(|outcome| self.stage_outcome(outcome)) {
-            Ok(Made { output, staged }) => Ok(Made { output: Output { log, ..output }, staged }),
-            Err(fault) => Err(Fault { log, ..fault }),
+    pub fn stage(&self, Finished { result, log }: Finished) -> Result<AttemptOutput, TaskError> {
+        match result.map_err(TaskError::transient).and_then(|outcome| self.stage_outcome(outcome)) {
+            Ok(AttemptOutput { output, staged }) => {
+                Ok(AttemptOutput { output: Output { log, ..output }, staged })
+            }
+            Err(error) => Err(TaskError { log, ..error }),
         }
     }
 
     fn stage_outcome(
         &self,
         Outcome { output: mut records, dead_letters }: Outcome,
-    ) -> Result<Made, Fault> {
-        let (spec, catalog) = (&self.plan.spec, self.home.catalog());
-        let mut aims = Vec::new();
-        if let Some(target) = &spec.target {
+    ) -> Result<AttemptOutput, TaskError> {
+        let (plan, catalog) = (&self.plan, self.home.catalog());
+        let mut targets = Vec::new();
+        if let Some(target) = &plan.target {
             let target = catalog.logstore(target)?;
-            match &spec.key_field {
+            match &plan.key_field {
                 Some(key_field) => {
-                    (records, aims) = self.route_by_key(target, key_field, &records)?
+                    (records, targets) = self.route_by_key(target, key_field, &records)?
                 }
-                None => aims = self.spread(target, records.sizes().len()),
+                None => targets = self.spread(target, records.sizes().len()),
             }
         }
-        let returned = aims.len();
-        if let Some(logstore) = spec.dead_letter() {
-            aims.extend(self.spread(catalog.logstore(logstore)?, dead_letters.sizes().len()));
+        let returned = targets.len();
+        if let Some((logstore, _)) = &plan.dead_letters {
+            targets.extend(self.spread(catalog.logstore(logstore)?, dead_letters.sizes().len()));
         }
         let sizes = records.sizes().into_iter().take(returned).chain(dead_letters.sizes());
         let heads = sizes.map(|(size, default_time, stored_bytes)| BatchHead {
@@ -57,7 +72,7 @@ impl Destination {
             default_time,
             stored_bytes,
         });
-        let batches: Vec<_> = aims.into_iter().zip(heads).collect();
+        let batches: Vec<_> = targets.into_iter().zip(heads).collect();
 
         let mut output = Output::default();
         for (_, head) in &batches[..returned] {
@@ -74,32 +89,40 @@ impl Destination {
         };
         let staged = self.home.stage(&self.folder, self.task, &batches, &read)?;
         fault_point("after-stage");
-        Ok(Made { output, staged: Some(staged) })
+        Ok(AttemptOutput { output, staged: Some(staged) })
     }
 
-    /// One aim for each of `batches`, in turn at the shards that share keys with the source's.
-    fn spread(&self, logstore: &Logstore, batches: usize) -> Vec<Aim> {
+    /// A target shard for each of `batches`, in turn at the shards that share keys with the source's.
+    fn spread(&self, logstore: &Logstore, batches: usize) -> Vec<TargetShard> {
         let HashRange { begin, end } = self.keys;
         let shared =
             logstore.writable().filter(|shard| shard.range.begin < end && begin < shard.range.end);
-        let aims: Vec<_> =
-            shared.map(|shard| Aim::by_key(logstore, shard.range.begin.max(begin))).collect();
-        aims.iter().cycle().skip(self.task as usize % aims.len()).take(batches).cloned().collect()
+        let targets: Vec<_> = shared
+            .map(|shard| TargetShard::by_key(logstore, shard.range.begin.max(begin)))
+            .collect();
+        targets
+            .iter()
+            .cycle()
+            .skip(self.task as usize % targets.len())
+            .take(batches)
+            .cloned()
+            .collect()
     }
 
     fn route_by_key(
         &self,
         target: &Logstore,
         key_field: &str,
-        records: &Pile,
-    ) -> Result<(Pile, Vec<Aim>), Fault> {
+        records: &SpillBuffer,
+    ) -> Result<(SpillBuffer, Vec<TargetShard>), TaskError> {
         let shards: Vec<_> = target.writable().collect();
         let routing = Routing {
             key_field: key_field.to_owned(),
             ranges: shards.iter().map(|s| s.range).collect(),
         };
-        let (routed, ranges) = records.route(&routing).map_err(Fault::passing)?;
-        let aims = ranges.into_iter().map(|range| Aim::at(target, shards[range], Some(key_field)));
-        Ok((routed, aims.collect()))
+        let (routed, ranges) = records.route(&routing).map_err(TaskError::transient)?;
+        let targets =
+            ranges.into_iter().map(|range| TargetShard::at(target, shards[range], Some(key_field)));
+        Ok((routed, targets.collect()))
     }
 }

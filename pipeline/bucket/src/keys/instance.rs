@@ -25,7 +25,7 @@ impl InstanceRole {
         let variable = metadata.endpoint_variable;
         let endpoint =
             parse_endpoint(environment(variable).as_deref().unwrap_or(metadata.endpoint))
-                .map_err(|mend| Fault::new(format!("{variable}: {mend}")))?;
+                .map_err(|fix| Fault::new(format!("{variable}: {fix}")))?;
         let client = client_for(&endpoint, |builder| builder.no_proxy().timeout(TIMEOUT))?;
         Ok(Self { metadata, endpoint, client })
     }

@@ -24,14 +24,14 @@ impl Address {
             let variable = || variables.iter().find_map(|&name| Some((name, environment(name)?)));
             own.clone().map(|value| (key, value)).or_else(variable)
         };
-        let refuse = |source: &str, mend| Fault::new(format!("{source}: {mend}"));
+        let refuse = |source: &str, fix| Fault::new(format!("{source}: {fix}"));
         let endpoint = setting("endpoint", &spec.endpoint, provider.endpoint_variables)
-            .map(|(source, text)| parse_endpoint(&text).map_err(|mend| refuse(source, mend)))
+            .map(|(source, text)| parse_endpoint(&text).map_err(|fix| refuse(source, fix)))
             .transpose()?;
         let region = setting("region", &spec.region, provider.region_variables)
             .map(|(source, text)| match check_region(&text) {
                 Ok(()) => Ok(text.strip_prefix("oss-").unwrap_or(&text).to_owned()),
-                Err(mend) => Err(refuse(source, mend)),
+                Err(fix) => Err(refuse(source, fix)),
             })
             .transpose()?
             .or_else(|| endpoint.as_ref()?.domain().and_then(region_in_host));
@@ -46,7 +46,7 @@ impl Address {
             None if is_oss => format!("https://{name}.s3.oss-{region}.aliyuncs.com"),
             None => at_amazon(name, &region),
         };
-        let url = parse_endpoint(&url).map_err(|mend| refuse("endpoint", mend))?;
+        let url = parse_endpoint(&url).map_err(|fix| refuse("endpoint", fix))?;
         Ok(Self { url, region })
     }
 

@@ -37,7 +37,7 @@ pub(super) fn describe(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> 
         headers.get("x-amz-bucket-region").and_then(|it| it.to_str().ok()).unwrap_or(&region);
     let is_misdirected = status.is_redirection()
         || matches!(&*code, "AuthorizationHeaderMalformed" | "IllegalLocationConstraintException");
-    let mend = match (status.as_u16(), code.as_str()) {
+    let fix = match (status.as_u16(), code.as_str()) {
         _ if is_misdirected && !region.is_empty() => {
             &format!("set `region` to {}", excerpt(region))
         }
@@ -54,6 +54,6 @@ pub(super) fn describe(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> 
         _ => &excerpt(&message),
     };
     let name = if code.is_empty() { status.canonical_reason().unwrap_or_default() } else { &code };
-    let text = format!("the store answered {} {name}; {mend}", status.as_u16());
+    let text = format!("the store answered {} {name}; {fix}", status.as_u16());
     Fault { text, status: Some(status.as_u16()), code }
 }

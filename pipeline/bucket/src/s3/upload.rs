@@ -175,7 +175,7 @@ impl Drop for Upload {
         if !self.ended {
             self.s3.sweep_later(&self.key);
             let (s3, path, id) = (self.s3.clone(), self.path.clone(), self.id.clone());
-            crate::runtime().spawn(async move { s3.abort(&path, &id).await });
+            logferry_runtime::runtime().spawn(async move { s3.abort(&path, &id).await });
         }
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use logferry_record::{Cursor, StoredBatch, Timestamp};
 
-use super::{Bookmark, Shard, ShardEntry, Tail};
+use super::{Bookmark, Shard, ShardEntry, ShardTail};
 use crate::ledger::read_events;
 use crate::payload::next_read;
 use crate::{BatchHead, HomeError};
@@ -40,7 +40,7 @@ pub struct Page {
     /// The batches, in order.
     pub headers: Vec<BatchHeader>,
     /// The shard as of the last entry that was read, if there was one. The next page starts there.
-    pub reached: Option<Tail>,
+    pub reached: Option<ShardTail>,
     /// Whether that was the shard's last entry at the time of the call.
     pub is_last: bool,
 }
@@ -55,6 +55,11 @@ impl Shard {
     /// The next headers from `from` on.
     pub fn page(&self, from: Bookmark) -> Result<Page, HomeError> {
         self.page_of(from, PAGE_ENTRIES)
+    }
+
+    /// Whether an entry has been appended at `end`, where the shard used to end.
+    pub fn has_grown(&self, end: Bookmark) -> Result<bool, HomeError> {
+        Ok(!self.entries(end, 1)?.is_empty())
     }
 
     /// The first batch from `from` on.

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock, PoisonError};
 use logferry_record::Timestamp;
 use logferry_sequence::Body;
 
-use super::{Bookmark, Shard, ShardEntry, ShardState, Stamp, Tail};
+use super::{Bookmark, ProducerSequence, Shard, ShardEntry, ShardState, ShardTail};
 use crate::home::lock;
 use crate::{HomeError, Ledger, Payload};
 
@@ -28,7 +28,7 @@ pub(super) struct Queue {
 
 struct Request {
     payload: Payload,
-    stamp: Option<Stamp>,
+    stamp: Option<ProducerSequence>,
     receive_time: Option<Timestamp>,
     answer: Arc<OnceLock<Result<Receipt, HomeError>>>,
 }
@@ -59,7 +59,7 @@ impl Shard {
     pub(crate) fn append(
         &self,
         payload: Payload,
-        stamp: Option<Stamp>,
+        stamp: Option<ProducerSequence>,
         receive_time: Option<Timestamp>,
     ) -> Result<Receipt, HomeError> {
         let answer = Arc::new(OnceLock::new());
@@ -113,7 +113,7 @@ impl Shard {
             };
             let group: Vec<&Request> = requests.iter().take_while(joins).collect();
 
-            let time = first.receive_time.unwrap_or_else(|| (self.clock)());
+            let time = first.receive_time.unwrap_or_else(|| self.clock.now());
             let entry = ShardEntry {
                 batches: group.iter().flat_map(|request| request.payload.heads()).collect(),
                 stamps: group.iter().filter_map(|request| request.stamp.clone()).collect(),
@@ -133,7 +133,7 @@ impl Shard {
         ledger: &Ledger<ShardState>,
         time: Timestamp,
     ) -> Result<ShardEntry, HomeError> {
-        let Tail { end, time: last, .. } = ledger.state().tail;
+        let ShardTail { end, time: last, .. } = ledger.state().tail;
         let mut time = time.max(last);
         if ledger.next() == 0 {
             for parent in &self.parents {
@@ -149,7 +149,7 @@ impl Shard {
         is_needed: impl Fn(&Ledger<ShardState>) -> bool,
         time: Timestamp,
         seals: bool,
-    ) -> Result<Tail, HomeError> {
+    ) -> Result<ShardTail, HomeError> {
         let mut ledger = lock(&self.ledger);
         let mut append = || {
             ledger.refresh()?;
@@ -165,13 +165,13 @@ impl Shard {
     }
 
     /// Makes the shard read-only. Only a shard that the catalog gives children may be sealed.
-    pub fn seal(&self) -> Result<Tail, HomeError> {
+    pub fn seal(&self) -> Result<ShardTail, HomeError> {
         self.append_empty(|ledger| !ledger.state().tail.sealed, Timestamp::default(), true)
     }
 
     /// Makes sure that nothing will be received before `time`, whatever a writer's clock says.
-    pub fn promise(&self, time: Timestamp) -> Result<Tail, HomeError> {
-        let is_behind = |Tail { time: last, sealed, .. }| !sealed && last < time;
+    pub fn promise(&self, time: Timestamp) -> Result<ShardTail, HomeError> {
+        let is_behind = |ShardTail { time: last, sealed, .. }| !sealed && last < time;
         self.append_empty(|ledger| is_behind(ledger.state().tail), time, false)
     }
 

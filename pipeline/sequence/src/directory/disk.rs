@@ -53,7 +53,7 @@ pub(crate) trait DiskFile {
     fn try_lock(&mut self, sharing: Sharing) -> io::Result<bool>;
 }
 
-/// Turns the errors of file-system calls into messages with a path and a mend.
+/// Turns the errors of file-system calls into messages with a path and a fix.
 pub(crate) trait Explain<T>: Sized {
     fn or_explain(self, action: &str, path: &Path) -> Result<T, StoreError>;
     /// As `or_explain`, with `None` for a path that does not exist.
@@ -63,14 +63,14 @@ pub(crate) trait Explain<T>: Sized {
 impl<T> Explain<T> for io::Result<T> {
     fn or_explain(self, action: &str, path: &Path) -> Result<T, StoreError> {
         self.map_err(|error| {
-            let mend = match error.kind() {
+            let fix = match error.kind() {
                 ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
                     "; free some space on that disk"
                 }
                 ErrorKind::PermissionDenied => "; run logferry as the user who owns the home",
                 _ => "",
             };
-            StoreError::Unavailable(format!("cannot {action} {}: {error}{mend}", path.display()))
+            StoreError::Unavailable(format!("cannot {action} {}: {error}{fix}", path.display()))
         })
     }
 

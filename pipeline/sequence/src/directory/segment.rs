@@ -1,4 +1,4 @@
-//! Reading one open segment file, and mending its end.
+//! Reading one open segment file, and fixing its end.
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};

@@ -118,7 +118,7 @@ impl SimulatedDisk {
     }
 
     /// Calls off the outage and the failed sync that were planned, and lifts the limit on space.
-    pub fn mend(&self) {
+    pub fn fix(&self) {
         let mut state = self.state();
         (state.planned_outage, state.syncs_until_failure) = (None, None);
         state.capacity_bytes = None;

@@ -1,11 +1,11 @@
-//! Requests to the object store, with absence as a value and errors that name the URL and the mend.
+//! Requests to the object store, with absence as a value and errors that name the URL and the fix.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
-use logferry_bucket::runtime;
+use logferry_runtime::runtime;
 use object_store::path::Path;
 use object_store::{
     Error, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutPayload, WriteMultipart,
@@ -40,7 +40,7 @@ impl Client {
     }
 
     pub fn failed(&self, action: &str, key: &str, error: &Error) -> StoreError {
-        let mend = match error {
+        let fix = match error {
             Error::PermissionDenied { .. } | Error::Unauthenticated { .. } => {
                 "check that AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY may read, write, list and \
                  delete there"
@@ -48,7 +48,7 @@ impl Client {
             _ => "check that the bucket exists and that its endpoint (AWS_ENDPOINT_URL) answers",
         };
         let cause = error.to_string().replace(['\r', '\n'], " ");
-        StoreError::Unavailable(format!("cannot {action} {}: {cause}; {mend}", self.url(key)))
+        StoreError::Unavailable(format!("cannot {action} {}: {cause}; {fix}", self.url(key)))
     }
 
     fn if_present<T>(&self, key: &str, reply: Result<T, Error>) -> Result<Option<T>, StoreError> {

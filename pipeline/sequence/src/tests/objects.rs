@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use futures::TryStreamExt;
-use logferry_bucket::runtime;
+use logferry_runtime::runtime;
 use object_store::{ObjectStore, ObjectStoreExt};
 
 use super::watched_store::WatchedStore;

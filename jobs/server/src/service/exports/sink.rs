@@ -1,8 +1,8 @@
 //! An export's `sink` as keys of a `[[ship]]` table, and back. Objects get Log Service's framing
 //! and suffixes, so that what reads them today goes on working.
 
-use logferry_dataflow::ShipSpec;
 use logferry_encode::{Compression, Format};
+use logferry_spec::ShipSpec;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 

@@ -1,0 +1,234 @@
+//! The jobs of one worker. Each job is a dataflow of its own, so one that is stuck holds back no
+//! other's frontier.
+//!
+//! Timely needs every worker to build the same dataflows in the same order, and processes see the
+//! catalog change at different moments. So the first worker decides which jobs start, and broadcasts
+//! that. Each worker then sends its own dataflows the edits that it sees.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeSet, VecDeque};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use logferry_dataflow::{Control, JobConfig, JobEnv, JobProgress, Process, Time};
+use logferry_home::{Catalog, Id, Job, Name};
+use logferry_record::Timestamp;
+use logferry_runtime::MemoryPermits;
+use logferry_spec::Spec;
+use serde::{Deserialize, Serialize};
+use timely::dataflow::operators::vec::Broadcast;
+use timely::dataflow::operators::{Inspect, Probe};
+use timely::dataflow::{InputHandleVec, ProbeHandle};
+use timely::worker::Worker;
+
+use crate::jobs::Selection;
+use crate::kinds::{self, Inputs, JobKind};
+
+/// Jobs that start together, so that a drain knows all that feed each other.
+#[derive(Clone, Serialize, Deserialize)]
+struct Start {
+    /// The revision of the catalog that they were found in. A worker waits until it has seen that,
+    /// so that it cannot take a new job for a deleted one.
+    revision: u64,
+    /// Each job's id, name and kind.
+    jobs: Vec<(Id, Name, String)>,
+}
+
+/// Builds one worker's dataflows, and passes changes in the catalog on to them.
+pub struct Runner {
+    process: Arc<Process>,
+    selection: Arc<Selection>,
+    permits: MemoryPermits,
+    /// The catalog that the dataflows have been told of.
+    catalog: Option<Arc<Catalog>>,
+    /// Only the first worker has it, for as long as jobs may start.
+    starts: Option<InputHandleVec<u64, Start>>,
+    started: BTreeSet<Id>,
+    received: Rc<RefCell<VecDeque<Start>>>,
+    starts_probe: ProbeHandle<u64>,
+    dataflows: Vec<Dataflow>,
+}
+
+struct Dataflow {
+    env: JobEnv,
+    kind: &'static dyn JobKind,
+    /// The job as last seen, until it is deleted.
+    job: Option<Arc<Job>>,
+    config: Option<Arc<JobConfig>>,
+    control: InputHandleVec<Time, Control>,
+    probe: ProbeHandle<Time>,
+    /// Set by the job's last message.
+    has_ended: Rc<Cell<bool>>,
+    is_draining: bool,
+}
+
+impl Runner {
+    /// A runner that starts the selected jobs once `worker` is stepped.
+    pub fn new(worker: &mut Worker, process: Arc<Process>, selection: Arc<Selection>) -> Self {
+        let (mut starts, received) =
+            (InputHandleVec::new(), Rc::<RefCell<VecDeque<Start>>>::default());
+        let queue = received.clone();
+        let (starts_probe, _) = worker.dataflow_named("Starts", |scope| {
+            let starts = starts.to_stream(scope).broadcast();
+            (
+                starts
+                    .inspect(move |start: &Start| queue.borrow_mut().push_back(start.clone()))
+                    .probe()
+                    .0,
+                (),
+            )
+        });
+        Self {
+            process,
+            selection,
+            permits: MemoryPermits::default(),
+            catalog: None,
+            starts: (worker.index() == 0).then_some(starts),
+            started: BTreeSet::new(),
+            received,
+            starts_probe,
+            dataflows: Vec::new(),
+        }
+    }
+
+    /// Call this before each step of the worker. False once every job has ended for good.
+    pub fn update(&mut self, worker: &mut Worker) -> bool {
+        let catalog = self.process.home.catalog();
+        if self.catalog.replace(catalog.clone()).is_none_or(|old| old.revision != catalog.revision)
+        {
+            self.dataflows.iter_mut().for_each(|dataflow| dataflow.follow(&catalog));
+            self.announce_new_jobs(&catalog);
+        }
+        let is_known = |start: &mut Start| start.revision <= catalog.revision;
+        let next_start =
+            |received: &RefCell<VecDeque<Start>>| received.borrow_mut().pop_front_if(is_known);
+        while let Some(start) = next_start(&self.received) {
+            for (id, name, kind) in start.jobs {
+                let dataflow = self.build(worker, &catalog, id, name, kinds::named(&kind));
+                self.dataflows.push(dataflow);
+            }
+        }
+        if self.process.drain.is_some() {
+            self.drain_jobs_whose_input_is_complete();
+        }
+        self.dataflows.retain(|dataflow| !dataflow.probe.done());
+        !(self.starts_probe.done()
+            && self.received.borrow().is_empty()
+            && self.dataflows.is_empty())
+    }
+
+    /// The watermark of each running job: all that it takes and that was received earlier is committed.
+    pub fn watermarks(&self) -> impl Iterator<Item = (Id, Timestamp)> {
+        self.dataflows.iter().filter_map(|Dataflow { env, probe, .. }| {
+            probe.with_frontier(|frontier| Some((env.id, frontier.first()?.received)))
+        })
+    }
+
+    fn announce_new_jobs(&mut self, catalog: &Catalog) {
+        let Some(starts) = &mut self.starts else { return };
+        let mut jobs = Vec::new();
+        for job in self.selection.jobs(catalog).iter().filter(|job| !self.started.contains(&job.id))
+        {
+            match Spec::of(job) {
+                Ok(spec) => jobs.push((job.id, job.name.clone(), spec.kind().to_owned())),
+                // One job that cannot be understood must not keep out the others.
+                Err(error) => self.process.metrics.warn(job.id, &job.name, &error.to_string()),
+            }
+        }
+        if !jobs.is_empty() {
+            self.started.extend(jobs.iter().map(|(id, ..)| *id));
+            starts.send(Start { revision: catalog.revision, jobs });
+            // Each at a time of its own, which keeps them in order on their way.
+            starts.advance_to(starts.time() + 1);
+        }
+        if !self.selection.is_all() || self.process.drain.is_some() {
+            self.starts = None;
+        }
+    }
+
+    fn build(
+        &self,
+        worker: &mut Worker,
+        catalog: &Catalog,
+        id: Id,
+        name: Name,
+        kind: &'static dyn JobKind,
+    ) -> Dataflow {
+        let env = JobEnv {
+            process: self.process.clone(),
+            id,
+            name,
+            replay: self.selection.replay.clone(),
+            permits: self.permits.clone(),
+            worker: worker.index(),
+            peers: worker.peers(),
+        };
+        let (job, config) = (env.job(catalog).cloned(), configure(&env, kind, catalog));
+        let (mut control, has_ended) = (InputHandleVec::new(), Rc::<Cell<bool>>::default());
+        let probe = worker.dataflow_named(&env.name.to_string(), |scope| {
+            let inputs = Inputs {
+                env: &env,
+                selection: &self.selection,
+                config: config.clone(),
+                control: control.to_stream(scope),
+            };
+            let has_ended = has_ended.clone();
+            let progress = kind.build(scope, inputs);
+            progress
+                .inspect(move |message| {
+                    has_ended.update(|was| was || *message == JobProgress::Ended)
+                })
+                .probe()
+                .0
+        });
+        Dataflow { env, kind, job, config, control, probe, has_ended, is_draining: false }
+    }
+
+    fn drain_jobs_whose_input_is_complete(&mut self) {
+        let running = self.dataflows.iter().filter(|dataflow| !dataflow.has_ended.get());
+        let written =
+            BTreeSet::from_iter(running.flat_map(|it| &it.job).flat_map(|job| job.outputs.clone()));
+        for dataflow in self.dataflows.iter_mut().filter(|dataflow| !dataflow.is_draining) {
+            if dataflow
+                .job
+                .as_ref()
+                .and_then(|job| job.source)
+                .is_none_or(|id| !written.contains(&id))
+            {
+                dataflow.is_draining = true;
+                dataflow.send(Control::Drain);
+            }
+        }
+    }
+}
+
+impl Dataflow {
+    /// Tells the dataflow if its job or its source has changed.
+    fn follow(&mut self, catalog: &Catalog) {
+        let Some(job) = self.env.job(catalog) else {
+            return self.job.take().into_iter().for_each(|_| self.send(Control::Delete));
+        };
+        self.job = Some(job.clone());
+        let is_current = self.config.as_ref().is_some_and(|config| {
+            let source = catalog.logstores.get(&config.source.name);
+            Arc::ptr_eq(&config.job, job)
+                && source.is_some_and(|it| Arc::ptr_eq(&config.source, it))
+        });
+        if !is_current && let Some(config) = configure(&self.env, self.kind, catalog) {
+            self.config = Some(config.clone());
+            self.send(Control::Update(config));
+        }
+    }
+
+    fn send(&mut self, message: Control) {
+        self.control.send_batch(&mut vec![message]);
+    }
+}
+
+/// The job's settings, unless it has been deleted, reads no logstore or cannot be understood.
+fn configure(env: &JobEnv, kind: &dyn JobKind, catalog: &Catalog) -> Option<Arc<JobConfig>> {
+    let config = kind.configure(env, env.job(catalog)?, env.source(catalog)?);
+    // Only an edit by a later release fails. The last definition then stays in force.
+    let warn = |error: &_| env.process.metrics.warn(env.id, &env.name, &format!("{error}"));
+    config.inspect_err(warn).ok().map(Arc::new)
+}

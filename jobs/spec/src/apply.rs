@@ -1,0 +1,264 @@
+//! Stores definitions in a home, all or none.
+//!
+//! The changes are decided within one update of the catalog, so processes that apply the same
+//! files at once make each job once, and the later ones find nothing to do.
+
+mod edit;
+mod neighbours;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use crate::Spec;
+use logferry_home::{
+    Catalog, Change, Home, HomeError, Id, Job, Logstore, Name, SHARDS_DEFAULT, SpecVersion, StartAt,
+};
+use logferry_record::{SettingError, Timestamp};
+
+use self::neighbours::Neighbours;
+use crate::quantities::duration_text;
+use crate::{Definition, Definitions, FileError, LogstoreDefinition};
+
+/// Definitions as a home holds them, or would.
+#[derive(Clone, Debug, Default)]
+pub struct Applied {
+    /// The jobs, in the order written.
+    pub jobs: Vec<Arc<Job>>,
+    /// What is allowed but may not be meant. [`Definitions::warnings`] are not repeated here.
+    pub warnings: Vec<String>,
+}
+
+/// Why definitions were not stored.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum ApplyError {
+    /// A definition must be changed.
+    #[error(transparent)]
+    Refused(FileError),
+    /// The home failed.
+    #[error(transparent)]
+    Home(#[from] HomeError),
+}
+
+impl ApplyError {
+    /// Whether the fault is in the definitions.
+    pub fn is_usage(&self) -> bool {
+        matches!(self, Self::Refused(_) | Self::Home(HomeError::Refused(_)))
+    }
+
+    /// The key at fault and its message, for a form.
+    pub fn setting(&self) -> Option<SettingError> {
+        match self {
+            Self::Refused(error) => Some(error.clone().into()),
+            Self::Home(_) => None,
+        }
+    }
+}
+
+/// Creates what is missing and stores what has changed.
+pub fn apply(home: &Home, definitions: &Definitions) -> Result<Applied, ApplyError> {
+    let mut applied = Applied::default();
+    home.update(|catalog| {
+        let changes;
+        (changes, applied) = plan(home, catalog, definitions)?;
+        Ok::<_, ApplyError>(changes)
+    })?;
+    Ok(applied)
+}
+
+/// What [`apply`] would change in `catalog`, for a caller with conditions of its own to check
+/// within the same update.
+pub fn plan(
+    home: &Home,
+    catalog: &Catalog,
+    definitions: &Definitions,
+) -> Result<(Vec<Change>, Applied), ApplyError> {
+    Plan::new(home, catalog, definitions).map(|plan| (plan.changes, plan.applied))
+}
+
+/// Makes the checks of [`apply`], and stores nothing.
+pub fn rehearse(home: &Home, definitions: &Definitions) -> Result<Applied, ApplyError> {
+    Ok(Plan::new(home, &*home.refresh()?, definitions)?.applied)
+}
+
+impl Definition {
+    fn refuse(&self, error: SettingError) -> ApplyError {
+        ApplyError::Refused(match &self.place {
+            Some(place) => place.refuse(error),
+            None => error.into(),
+        })
+    }
+
+    fn file(&self) -> Option<String> {
+        self.place.as_ref().map(|place| place.file().display().to_string())
+    }
+}
+
+/// A job's `start_at` and `end_at`.
+fn span(spec: &Spec) -> (StartAt, Option<Timestamp>) {
+    match spec {
+        Spec::Ingest(_) => (StartAt::Begin, None),
+        Spec::Etl(etl) => (etl.start_at, None),
+        Spec::Ship(ship) => (ship.start_at, ship.end_at),
+    }
+}
+
+struct Plan<'a> {
+    home: &'a Home,
+    before: &'a Catalog,
+    after: Catalog,
+    changes: Vec<Change>,
+    applied: Applied,
+}
+
+impl<'a> Plan<'a> {
+    fn new(home: &'a Home, before: &'a Catalog, all: &Definitions) -> Result<Self, ApplyError> {
+        let (after, changes, applied) = (before.clone(), Vec::new(), Applied::default());
+        let mut plan = Self { home, before, after, changes, applied };
+        all.logstores.iter().try_for_each(|logstore| plan.declare(logstore))?;
+        let mut names = BTreeSet::new();
+        for definition in &all.jobs {
+            if !names.insert(&definition.name) {
+                let message = format!("two jobs are called {}; rename one", definition.name);
+                return Err(definition.refuse(SettingError::new("name", message)));
+            }
+            plan.define(definition)?;
+        }
+        plan.compare_with_neighbours(&all.jobs)?;
+        Ok(plan)
+    }
+
+    fn change(&mut self, change: Change) {
+        self.after.change(change.clone());
+        self.changes.push(change);
+    }
+
+    fn warn(&mut self, job: &Definition, warnings: impl IntoIterator<Item = String>) {
+        let named = warnings.into_iter().map(|warning| format!("job {}: {warning}", job.name));
+        self.applied.warnings.extend(named);
+    }
+
+    fn declare(&mut self, wanted: &LogstoreDefinition) -> Result<(), HomeError> {
+        let LogstoreDefinition { name, shards, ttl, .. } = wanted;
+        let Some(old) = self.after.logstores.get(name).cloned() else {
+            let shards = shards.unwrap_or(SHARDS_DEFAULT);
+            let new = Logstore::new(name.clone(), shards, *ttl, self.home.now())?;
+            self.change(Change::PutLogstore(new.into()));
+            return Ok(());
+        };
+        let count = old.writable().count();
+        let is_resharded = count != old.shards.len();
+        if let Some(shards) = shards.filter(|&shards| shards as usize != count && !is_resharded) {
+            self.applied.warnings.push(format!(
+                "logstore {name} has {count} shards, and shards = {shards} applies only to a new \
+                 one; change it with `logferry logstore split` or `logferry logstore merge`"
+            ));
+        }
+        if let Some(was) = old.ttl.filter(|_| ttl.is_none()).map(duration_text) {
+            self.applied.warnings.push(format!(
+                "logstore {name} had a ttl of {was} and its table has none, so nothing expires now"
+            ));
+        }
+        if old.ttl != *ttl {
+            self.change(Change::PutLogstore(
+                Logstore { ttl: *ttl, ..Logstore::clone(&old) }.into(),
+            ));
+        }
+        Ok(())
+    }
+
+    /// The logstore called `name`, which is created if it is missing.
+    fn logstore(&mut self, name: &Name) -> Result<Arc<Logstore>, HomeError> {
+        if !self.after.logstores.contains_key(name) {
+            self.declare(&LogstoreDefinition {
+                name: name.clone(),
+                shards: None,
+                ttl: None,
+                place: None,
+            })?;
+        }
+        self.after.logstore(name).cloned()
+    }
+
+    fn define(&mut self, definition: &Definition) -> Result<(), ApplyError> {
+        if let Spec::Ship(ship) = &definition.spec {
+            let layout = ship.compile_layout().map_err(|error| definition.refuse(error))?;
+            self.warn(definition, layout.warnings());
+        }
+        let (mut job, spec) = match self.before.jobs.get(&definition.name) {
+            None => (self.create(definition)?, definition.spec.clone()),
+            Some(old) => {
+                let Some((spec, warnings)) = edit::next_version(old, definition)? else {
+                    self.applied.jobs.push(old.clone());
+                    return Ok(());
+                };
+                self.warn(definition, warnings);
+                (Job { edited: self.home.now(), ..Job::clone(old) }, spec)
+            }
+        };
+        for name in spec.outputs() {
+            let id = self.logstore(name)?.id;
+            if !job.outputs.contains(&id) {
+                job.outputs.push(id);
+            }
+        }
+        job.file = definition.file().or(job.file);
+        job.end_time = span(&spec).1;
+        job.specs.push(Arc::new(spec.stored()?));
+        let job = Arc::new(job);
+        self.applied.jobs.push(job.clone());
+        self.change(Change::PutJob(job));
+        Ok(())
+    }
+
+    /// A job with no definition yet.
+    fn create(&mut self, definition: &Definition) -> Result<Job, ApplyError> {
+        let (now, (start_at, end_at)) = (self.home.now(), span(&definition.spec));
+        if let Some(end) = end_at.filter(|&end| start_at == StartAt::End && end <= now) {
+            let message = format!("{end} has passed, and start_at is \"end\"; give a later time");
+            return Err(definition.refuse(SettingError::new("end_at", message)));
+        }
+        let source = definition.spec.source().map(|name| self.logstore(name)).transpose()?;
+        let start = match &source {
+            None => BTreeMap::new(),
+            Some(old) if self.before.logstores.contains_key(&old.name) => {
+                self.home.starts(old, start_at)?
+            }
+            // It is empty, and storage must not hear of it before the catalog does.
+            Some(new) => self.home.starts(new, StartAt::Begin)?,
+        };
+        Ok(Job {
+            id: Id::random(),
+            name: definition.name.clone(),
+            created: now,
+            edited: now,
+            file: None,
+            source: source.map(|logstore| logstore.id),
+            outputs: Vec::new(),
+            start,
+            start_time: if let StartAt::Time(time) = start_at { Some(time) } else { None },
+            end_time: None,
+            stopped: false,
+            replan_to: SpecVersion(0),
+            specs: Vec::new(),
+        })
+    }
+
+    /// Checks each new or changed job against all jobs, as they will be.
+    fn compare_with_neighbours(&mut self, definitions: &[Definition]) -> Result<(), ApplyError> {
+        if self.changes.is_empty() {
+            return Ok(());
+        }
+        let neighbours = Neighbours::of(&self.after);
+        let mut earlier: BTreeSet<&Name> = self.before.jobs.keys().collect();
+        for definition in definitions {
+            let name = &definition.name;
+            if self.before.jobs.get(name) != self.after.jobs.get(name) {
+                neighbours.check(definition).map_err(|error| definition.refuse(error))?;
+                let warnings = neighbours.repeats(definition, &earlier, self.before);
+                self.warn(definition, warnings);
+                earlier.insert(name);
+            }
+        }
+        Ok(())
+    }
+}

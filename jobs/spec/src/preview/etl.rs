@@ -1,0 +1,109 @@
+//! Sample records before and after an ETL job's function.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::rc::Rc;
+
+use crate::EtlSpec;
+use logferry_invoke::Stage;
+use logferry_record::{Batch, StoredBatch};
+use logferry_transform::Program;
+use serde::Serialize;
+
+use super::{RECORDS_SHOWN, lines, select};
+
+const LOG_LINES_SHOWN: usize = 5;
+
+/// What an ETL job makes of a sample. It is empty if a function runs outside the process.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct EtlPreview {
+    /// How many records went in.
+    pub sampled: u64,
+    /// How many came out.
+    pub returned: u64,
+    /// On how many the function failed.
+    pub failed: u64,
+    /// The first few, and then the first that fails.
+    pub examples: Vec<Example>,
+    /// The first lines that the function logged.
+    pub log: Vec<String>,
+}
+
+/// One record through the function. Records are lines of JSON.
+#[derive(Clone, Debug, Serialize)]
+pub struct Example {
+    /// What went in.
+    pub before: String,
+    /// What came out, which may be nothing.
+    pub after: Vec<String>,
+    /// Why the function failed on it.
+    pub failure: Option<String>,
+}
+
+/// Also gives what would reach the target.
+pub(super) fn preview(
+    spec: &EtlSpec,
+    sample: &[Rc<Batch>],
+    notes: &mut Vec<String>,
+) -> Result<(EtlPreview, Vec<StoredBatch>), String> {
+    let (stages, directory) = (&spec.function.stages, &spec.function.directory);
+    let mut steps = Vec::new();
+    for stage in stages {
+        match stage {
+            Stage::InProcess(step) => steps.push(step.clone()),
+            Stage::Command { command, .. } => find_program(&command[0], directory)?,
+            Stage::Python { .. } => find_program("python3", directory)?,
+            _ => {}
+        }
+    }
+    if steps.len() < stages.len() {
+        notes.push("a function that runs outside logferry is not called for a preview".to_owned());
+    }
+    let Some(batch) = sample.first().filter(|_| steps.len() == stages.len()) else {
+        return Ok(Default::default());
+    };
+    let program = Program::compile(&steps, directory).map_err(|error| error.to_string())?;
+    let mut output = program.run(batch);
+    let later_failure =
+        output.failures.first().map(|it| it.row).filter(|&row| row >= RECORDS_SHOWN);
+    let rows = (0..RECORDS_SHOWN).chain(later_failure);
+    output.log.truncate(LOG_LINES_SHOWN);
+    let shown = EtlPreview {
+        sampled: batch.record_count() as u64,
+        returned: output.batches.iter().map(|batch| u64::from(batch.size.records)).sum(),
+        failed: output.failures.len() as u64,
+        examples: rows.filter_map(|row| example(&program, batch, row)).collect(),
+        log: output.log,
+    };
+    Ok((shown, output.batches))
+}
+
+fn example(program: &Program, batch: &Batch, row: usize) -> Option<Example> {
+    let alone = select(batch, |other| other == row)?.decode().ok()?;
+    let mut output = program.run(&alone);
+    let after = output.batches.iter().filter_map(|batch| batch.decode().ok());
+    Some(Example {
+        before: lines(&alone).concat(),
+        after: after.flat_map(|batch| lines(&batch)).take(RECORDS_SHOWN).collect(),
+        failure: output.failures.pop().map(|failure| failure.reason),
+    })
+}
+
+/// Looks where a shell in `directory` would.
+fn find_program(program: &str, directory: &Path) -> Result<(), String> {
+    let can_run = |file: &Path| {
+        let metadata = directory.join(file).metadata();
+        metadata.is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0)
+    };
+    let search_path = std::env::var_os("PATH").unwrap_or_default();
+    let is_on_path = || std::env::split_paths(&search_path).any(|it| can_run(&it.join(program)));
+    match program.contains('/') {
+        true if can_run(Path::new(program)) => Ok(()),
+        true => Err(format!(
+            "{program} is missing or not executable; relative paths start at {}",
+            directory.display()
+        )),
+        false if is_on_path() => Ok(()),
+        false => Err(format!("{program} is not on the PATH; install it, or write ./{program}")),
+    }
+}

@@ -1,0 +1,123 @@
+//! A shipping job's columns, first rows and object keys.
+
+use std::error::Error;
+use std::rc::Rc;
+
+use crate::ShipSpec;
+use logferry_encode::{ColumnSpec, Encoder, Encoding, Inference, OnMismatch};
+use logferry_home::Id;
+use logferry_partition::Layout;
+use logferry_record::{Batch, BatchBuilder, Origin, Timestamp, Value};
+use serde::Serialize;
+
+use super::{RECORDS_SHOWN, select};
+
+const KEYS_SHOWN: usize = 3;
+const FIELDS_NAMED_MAX: usize = 10;
+const MEMORY_BYTES: usize = 64 << 20;
+
+/// What a shipping job would write.
+#[derive(Clone, Debug, Serialize)]
+pub struct ShipPreview {
+    /// The bucket's URL.
+    pub bucket: String,
+    /// The keys of the first objects, if the sample arrived now.
+    pub keys: Vec<String>,
+    /// The columns in file order. JSON of whole records has none.
+    pub columns: Vec<ColumnSpec>,
+    /// Whether they are inferred rather than given.
+    pub inferred: bool,
+    /// The names above `rows`.
+    pub header: Vec<String>,
+    /// The first rows' values as text, or null.
+    pub rows: Vec<Vec<Option<String>>>,
+}
+
+pub(super) fn preview(
+    job: Id,
+    spec: &ShipSpec,
+    sample: &[Rc<Batch>],
+    now: Timestamp,
+    notes: &mut Vec<String>,
+) -> Result<ShipPreview, String> {
+    let mut spec = spec.clone();
+    if spec.awaits_inference() && !sample.is_empty() {
+        let mut inference = Inference::default();
+        sample.iter().for_each(|batch| inference.observe(batch));
+        spec.infer(inference);
+    }
+    let (encoding, first) = (spec.full_encoding(), sample.first().map(|batch| &**batch));
+    let shown = first.map(|batch| logferry_encode::preview(&encoding, batch, RECORDS_SHOWN));
+    let (header, rows) = shown.unwrap_or_default();
+    if let Some(batch) = first.filter(|_| !encoding.columns.is_empty()) {
+        note_losses(&encoding, batch, notes).map_err(|error| error.to_string())?;
+    }
+    let layout = spec.compile_layout().map_err(|error| error.to_string())?;
+    let partitions = partitions(&layout, first, now, notes).map_err(|error| error.to_string())?;
+    // The first window of shard 0.
+    let digits = format!("{job}000000");
+    Ok(ShipPreview {
+        keys: partitions.iter().map(|partition| layout.key(partition, now, &digits)).collect(),
+        columns: encoding.file_columns(),
+        inferred: spec.encoding.needs_inference(),
+        bucket: spec.bucket.url,
+        header,
+        rows,
+    })
+}
+
+/// Tells of the sample's values that would not reach a column.
+fn note_losses(
+    encoding: &Encoding,
+    batch: &Batch,
+    notes: &mut Vec<String>,
+) -> Result<(), Box<dyn Error>> {
+    let lenient = Encoding { on_mismatch: OnMismatch::Null, ..encoding.clone() };
+    let mut encoder = Encoder::new(&lenient, MEMORY_BYTES)?;
+    let fields = batch.columns().iter().map(|column| column.key());
+    let left_out: Vec<_> = fields.filter(|key| !encoder.wants(key)).collect();
+    if !left_out.is_empty() {
+        let named = left_out[..left_out.len().min(FIELDS_NAMED_MAX)].join(", ");
+        let more = if left_out.len() > FIELDS_NAMED_MAX { " and more" } else { "" };
+        notes.push(format!("no column takes {named}{more}; rest = \"_rest\" would keep them"));
+    }
+    encoder.push(batch)?;
+    let fate = match (encoding.on_mismatch, &encoding.rest) {
+        (OnMismatch::Fail, _) => "would hold the job".to_owned(),
+        (OnMismatch::Null, Some(rest)) => format!("would go to {rest}"),
+        (OnMismatch::Null, None) => "would be null".to_owned(),
+    };
+    let records = batch.record_count();
+    notes.extend(encoder.finish()?.1.misfits.iter().map(|(column, count)| {
+        format!("{count} of {records} sample values do not fit the type of {column}, and {fate}")
+    }));
+    Ok(())
+}
+
+fn partitions(
+    layout: &Layout,
+    sample: Option<&Batch>,
+    now: Timestamp,
+    notes: &mut Vec<String>,
+) -> Result<Vec<String>, Box<dyn Error>> {
+    if let Some(partition) = layout.partition_of_window(now) {
+        return Ok(vec![partition.text]);
+    }
+    let blank = || {
+        let mut builder = BatchBuilder::default();
+        builder.push(Some(now), &Origin::default(), [] as [(&str, Value<'_>); 0]);
+        builder.finish()
+    };
+    let mut splitter = layout.splitter(now, MEMORY_BYTES, &std::env::temp_dir());
+    if let Some(batch) = sample.map_or_else(blank, |batch| select(batch, |_| true)) {
+        splitter.push(batch)?;
+    }
+    let (mut split, mut texts) = (splitter.finish()?, Vec::new());
+    notes.extend(split.warning());
+    while texts.len() < KEYS_SHOWN
+        && let Some((partition, _)) = split.next_batch()?
+    {
+        texts.extend(partition.map(|partition| partition.text));
+    }
+    Ok(texts)
+}

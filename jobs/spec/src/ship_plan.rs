@@ -1,0 +1,27 @@
+//! Compiling a version of a shipping job into the plain settings that operators take.
+
+use logferry_home::{Home, Job, SpecVersion, TaskError};
+use logferry_objects::ShipPlan;
+use logferry_partition::Layout;
+use logferry_record::SettingError;
+
+use crate::ShipSpec;
+
+impl ShipSpec {
+    /// What its objects are called.
+    pub fn compile_layout(&self) -> Result<Layout, SettingError> {
+        Layout::new(&self.layout, &self.encoding.suffix())
+    }
+}
+
+/// The plan for the windows of `job` that were cut under `version`.
+pub fn ship_plan(home: &Home, job: &Job, version: SpecVersion) -> Result<ShipPlan, TaskError> {
+    let (mut spec, current) = (ShipSpec::at(job, version)?, ShipSpec::at(job, job.version())?);
+    // How a bucket is reached is no part of what was planned, and an edit may have fixed it.
+    if spec.bucket.url == current.bucket.url {
+        spec.bucket = current.bucket;
+    }
+    let layout = spec.compile_layout().map_err(TaskError::permanent)?;
+    let bucket = home.bucket(&spec.bucket).map_err(TaskError::permanent)?;
+    Ok(ShipPlan::new(job.id, spec.full_encoding(), layout, bucket, &spec.layout.prefix))
+}

@@ -1,0 +1,10 @@
+//! Completion markers. `_SUCCESS` is written in a period's directory once the job's watermark has
+//! passed the period. What a marker lists always comes from the journals.
+
+mod barrier;
+mod marker;
+mod periods;
+mod publisher;
+
+pub(crate) use marker::{MARKER_NAME, Marker};
+pub use publisher::Markers;

@@ -1,0 +1,152 @@
+//! Which periods await a marker, and what each holds.
+//!
+//! Each period's list of objects is a ledger in the home, and a marker is a copy of it. So any
+//! step can be repeated, by any process, and a late object only makes the marker due again.
+
+use std::collections::BTreeMap;
+
+use logferry_home::journal::Event;
+use logferry_home::{Home, HomeError, Job, Ledger, SpecVersion, State, fault_point};
+use logferry_record::{HashKey, ShardId, Timestamp};
+use logferry_sequence::Position;
+use logferry_spec::Spec;
+use serde::{Deserialize, Serialize};
+
+const JOURNAL_PAGE: usize = 256;
+
+/// The rows of objects, by key.
+type Rows = BTreeMap<String, u64>;
+
+/// The objects in one period.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Listing(pub Rows);
+
+impl State for Listing {
+    type Event = Rows;
+
+    fn apply(&mut self, _: Position, objects: Self::Event) {
+        self.0.extend(objects);
+    }
+}
+
+/// Where the job with `folder` keeps the listing of a `directory` in the bucket `url`.
+pub(super) fn listing_name(folder: &str, url: &str, directory: &str) -> String {
+    format!("{folder}/periods/{}", HashKey::of(format!("{url}\n{directory}").as_bytes()))
+}
+
+/// A period whose marker is missing or out of date.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Unmarked {
+    pub directory: String,
+    pub end: Timestamp,
+    /// A version that names its bucket.
+    pub version: SpecVersion,
+    /// When its first object was listed, unless it has been marked before.
+    pub opened: Option<Timestamp>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Periods {
+    /// How far each shard's journal has been taken into the listings.
+    pub read_to: BTreeMap<ShardId, Position>,
+    /// By the name of the period's listing.
+    pub unmarked: BTreeMap<String, Unmarked>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum PeriodEvent {
+    Listed(ShardId, Position, BTreeMap<String, Unmarked>),
+    Marked(Vec<String>),
+}
+
+impl State for Periods {
+    type Event = PeriodEvent;
+
+    fn apply(&mut self, _: Position, entry: PeriodEvent) {
+        match entry {
+            PeriodEvent::Listed(shard, position, periods) => {
+                self.read_to.insert(shard, position);
+                self.unmarked.extend(periods);
+            }
+            PeriodEvent::Marked(periods) => {
+                periods.iter().for_each(|name| _ = self.unmarked.remove(name))
+            }
+        }
+    }
+}
+
+impl Periods {
+    pub fn of(home: &Home, job: &Job) -> Ledger<Self> {
+        home.ledger(&format!("{}/markers", job.folder()))
+    }
+}
+
+/// Takes what has been committed since into the listings and the `periods`.
+pub(super) fn list_new_objects(
+    home: &Home,
+    job: &Job,
+    periods: &mut Ledger<Periods>,
+) -> Result<(), HomeError> {
+    let source = job.source.expect("a shipping job has a source");
+    for shard in home.refresh()?.logstore_by_id(source)?.shards.iter().map(|shard| shard.id) {
+        let journal = home.journal(&job.shard_folder(shard));
+        loop {
+            let from = periods.state().read_to.get(&shard).copied().unwrap_or_default();
+            let page = journal.history(from, JOURNAL_PAGE)?;
+            let Some(read_to) = page.last().map(|logged| logged.position + 1) else { break };
+            let events = page.iter().flat_map(|logged| &logged.event);
+            let (mut touched, additions) = by_period(home, job, events)?;
+            let mut has_new = false;
+            for (name, period) in &mut touched {
+                let is_new = home.store().sequence(name).last()?.is_none();
+                let known = periods.state().unmarked.get(name);
+                period.opened = known.map_or(is_new.then(|| home.now()), |known| known.opened);
+                has_new |= is_new;
+            }
+            // After a crash, a listing that `periods` did not know would pass for a marked one.
+            if has_new && !periods.append(PeriodEvent::Listed(shard, from, touched.clone()))? {
+                continue;
+            }
+            for (name, objects) in additions {
+                let mut listing = home.ledger::<Listing>(&name);
+                listing.update(|_| Ok::<_, HomeError>(Some(objects.clone())))?;
+            }
+            fault_point("after-listing");
+            if periods.append(PeriodEvent::Listed(shard, read_to, touched))?
+                && page.len() < JOURNAL_PAGE
+            {
+                break;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Something for each period, by the name of its listing.
+type ByPeriod<T> = BTreeMap<String, T>;
+
+/// The periods that `events` put objects in, and the rows of those objects.
+fn by_period<'a>(
+    home: &Home,
+    job: &Job,
+    events: impl Iterator<Item = &'a Event>,
+) -> Result<(ByPeriod<Unmarked>, ByPeriod<Rows>), HomeError> {
+    let (mut periods, mut additions) = (ByPeriod::new(), ByPeriod::<Rows>::new());
+    for event in events {
+        let Event::Done(done) = event else { continue };
+        let version = done.cut.version;
+        let spec = match version <= job.version() {
+            true => Spec::at(job, version)?,
+            false => Spec::at(home.refresh()?.job(&job.name)?, version)?,
+        };
+        let Spec::Ship(spec) = spec else { continue };
+        for object in &done.output.objects {
+            let Some((directory, end)) = object.period.clone() else { continue };
+            let name = listing_name(&job.folder(), &spec.bucket.url, &directory);
+            additions.entry(name.clone()).or_default().insert(object.key.clone(), object.rows);
+            periods.insert(name, Unmarked { directory, end, version, opened: None });
+        }
+    }
+    Ok((periods, additions))
+}

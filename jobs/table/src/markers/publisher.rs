@@ -1,0 +1,148 @@
+//! One round of marking: learn of new objects from the journals, and write the markers that are due.
+
+use std::time::Duration;
+
+use logferry_home::{Home, HomeError, Job, Ledger, Name, TaskError};
+use logferry_objects::{Published, Table, Watermark};
+use logferry_partition::PartitionTime;
+use logferry_record::Timestamp;
+use logferry_spec::{ShipSpec, Spec};
+
+use super::barrier::Barrier;
+use super::marker::Marker;
+use super::periods::{PeriodEvent, Periods, Unmarked, list_new_objects};
+
+/// A running job says what its markers wait for once they have waited this long.
+const SILENT_WAIT: Duration = Duration::from_secs(900);
+
+/// Writes one job's markers. What it keeps between calls only saves time.
+pub struct Markers {
+    home: Home,
+    name: Name,
+    is_drain: bool,
+    /// Whether this process or its cluster keeps an ingest job running.
+    is_followed: Box<dyn Fn(&Job) -> bool + Send>,
+    /// When the run began.
+    began: Timestamp,
+    periods: Option<Ledger<Periods>>,
+    barrier: Barrier,
+}
+
+impl Markers {
+    /// The markers of the job `name`, in a run that begins now.
+    pub fn new(
+        home: Home,
+        name: Name,
+        is_drain: bool,
+        is_followed: Box<dyn Fn(&Job) -> bool + Send>,
+    ) -> Self {
+        Self {
+            began: home.now(),
+            home,
+            name,
+            is_drain,
+            is_followed,
+            periods: None,
+            barrier: Barrier::default(),
+        }
+    }
+}
+
+impl Table for Markers {
+    fn publish(&mut self, watermark: Watermark) -> Result<Published, TaskError> {
+        let (home, name, is_drain) = (&self.home, &self.name, self.is_drain);
+        let catalog = home.refresh()?;
+        let job = catalog.job(name)?;
+        let Spec::Ship(spec) = Spec::of(job)? else { return Ok(Published::default()) };
+        let source = catalog.logstore(&spec.logstore)?;
+        let periods = self.periods.get_or_insert_with(|| Periods::of(home, job));
+        periods.refresh()?;
+        list_new_objects(home, job, periods)?;
+
+        let now = home.now();
+        let is_by_event = spec.layout.partition_time == PartitionTime::Event;
+        let grace = if is_by_event { spec.grace } else { Duration::ZERO };
+        // A period that the job's end cuts short is never complete.
+        let due_of = |period: &Unmarked| {
+            Some(period.end + grace).filter(|&due| spec.end_at.is_none_or(|end| due <= end))
+        };
+        let dues = |periods: &Ledger<Periods>| {
+            Vec::from_iter(periods.state().unmarked.values().filter_map(due_of))
+        };
+        let (past, future): (Vec<_>, Vec<_>) =
+            dues(periods).into_iter().partition(|&due| due + spec.delay <= now);
+        let mut published = Published {
+            next_time: future.into_iter().min().map(|due| due + spec.delay),
+            ..Published::default()
+        };
+        let Some(&latest) = past.iter().max() else { return Ok(published) };
+
+        // An idle shard's time stands still until it is promised to have moved on.
+        for shard in source.writable() {
+            home.shard(source, shard.id)?.promise(latest)?;
+        }
+        // Old events are past their time as they arrive. So that a backfill is not marked while it
+        // is half shipped, a period also waits for all that had arrived when it was first seen, as
+        // far as this run takes it. A marker that is there already is only brought up to date.
+        let taken_to = if is_drain { self.began } else { Timestamp::MAX };
+        let awaited = |period: &Unmarked| {
+            let due = due_of(period).filter(|&due| due <= latest && is_by_event)?;
+            Some(due.max(period.opened?.min(taken_to) - spec.delay))
+        };
+        let frontier = latest.min(match watermark {
+            Watermark::Running(time) => time,
+            // The shards have stopped reading, so only the journals reflect the promises above.
+            Watermark::Ended => journaled_frontier(home, job, &spec)?,
+        });
+        let upstream = match periods.state().unmarked.values().filter_map(awaited).max() {
+            Some(wanted) => self.barrier.advance(home, &self.is_followed, job, wanted)?,
+            // A period that is listed only from here on has had no barrier.
+            None => Timestamp::from_nanos(i64::MIN),
+        };
+        // Objects that were committed while the frontier was being found belong in the markers.
+        list_new_objects(home, job, periods)?;
+
+        let is_complete = |period: &Unmarked| {
+            due_of(period).is_some_and(|due| due <= frontier) && awaited(period) <= Some(upstream)
+        };
+        let complete = periods.state().unmarked.iter().filter(|(_, period)| is_complete(period));
+        // The listings may name a version that is newer than the one this pass began with.
+        let (job, mut marked) = (home.catalog().job(name)?.clone(), Vec::new());
+        for (listing, period) in complete {
+            Marker::write(home, &job, period.version, &period.directory, period.end)?;
+            marked.push(listing.clone());
+        }
+        published.markers = marked.len() as u64;
+        // If another process has changed `periods` meanwhile, these stay due and are written again.
+        let is_lost = !marked.is_empty() && !periods.append(PeriodEvent::Marked(marked))?;
+        periods.trim(periods.next()).ok();
+
+        let waiting = dues(periods).into_iter().filter(|&due| due <= latest);
+        published.next_watermark = waiting.filter(|&due| due > frontier).min();
+        let is_held =
+            periods.state().unmarked.values().any(|period| awaited(period) > Some(upstream));
+        if is_lost || is_held {
+            published.next_time = Some(now);
+        }
+        let held_at = self.barrier.held_at().filter(|(_, wanted)| {
+            is_held && (is_drain || now.since(*wanted) > SILENT_WAIT + spec.delay)
+        });
+        published.notice = held_at.map(|(job, _)| {
+            format!("markers wait for job {job} to catch up; `logferry status {job}` shows its lag")
+        });
+        Ok(published)
+    }
+}
+
+/// The receive time before which everything is committed, by what is durable.
+fn journaled_frontier(home: &Home, job: &Job, spec: &ShipSpec) -> Result<Timestamp, HomeError> {
+    let source = home.refresh()?.logstore(&spec.logstore)?.clone();
+    let mut frontier = Timestamp::MAX;
+    for shard in &source.shards {
+        let backlog = home.backlog(job, &source, shard.id)?;
+        let is_handed_on = backlog.tail.sealed && !shard.children.is_empty();
+        let next = if is_handed_on { Timestamp::MAX } else { backlog.tail.time };
+        frontier = frontier.min(backlog.oldest.unwrap_or(next));
+    }
+    Ok(frontier)
+}

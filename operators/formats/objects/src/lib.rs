@@ -1,0 +1,18 @@
+//! From a window of a shard to the objects that hold it: their keys, their rows and their bytes.
+//!
+//! The keys and rows depend only on the window's cut and the job's [`ShipPlan`], so a shipping job
+//! and a later repair produce the same objects.
+//!
+//! This crate is a part of the `logferry` binary and offers no interface of its own.
+#![doc(hidden)]
+
+mod compressor;
+mod encoder;
+mod plan;
+mod spelling;
+mod table;
+
+pub use compressor::WindowCompressor;
+pub use encoder::{ObjectChunk, WindowEncoder};
+pub use plan::ShipPlan;
+pub use table::{Published, Table, Watermark};

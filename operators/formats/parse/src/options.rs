@@ -1,0 +1,219 @@
+//! The settings of a read, as users spell them and as the parsers use them.
+
+use std::fmt;
+use std::str::FromStr;
+
+use encoding_rs::Encoding;
+use logferry_record::{SettingError, Timestamp, Zone, parse_time_in};
+use regex::bytes::Regex as BytesRegex;
+use regex::{Regex, RegexBuilder};
+use serde::{Deserialize, Serialize};
+
+use crate::time_format::TimeFormat;
+
+/// How a file's text divides into records and fields.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub enum Format {
+    /// A JSON object on each line.
+    Jsonl,
+    /// JSON objects in an array or one after another, laid out in any way.
+    Json,
+    /// Delimited values under a header.
+    Csv,
+    /// The common or combined log format of Apache and nginx.
+    Access,
+    /// Plain lines.
+    Text,
+}
+
+impl Format {
+    /// The format that a file's name implies: `app.CSV`, `app.csv.1.gz`, `app.csv-20260301`.
+    pub(crate) fn of_file(name: &str) -> Option<Self> {
+        let (_, extensions) = name.rsplit(['/', '\\']).next()?.split_once('.')?;
+        let added_later = |part: &str| {
+            part.bytes().all(|byte| byte.is_ascii_digit())
+                || ["gz", "gzip", "zst", "zstd"].contains(&part)
+        };
+        let extensions = extensions.to_ascii_lowercase();
+        match extensions.rsplit(['.', '-', '_']).find(|part| !added_later(part))? {
+            "csv" | "tsv" | "tab" => Some(Self::Csv),
+            "txt" => Some(Self::Text),
+            _ => None,
+        }
+    }
+}
+
+impl FromStr for Format {
+    type Err = SettingError;
+
+    fn from_str(text: &str) -> Result<Self, SettingError> {
+        match text.to_ascii_lowercase().as_str() {
+            "jsonl" | "ndjson" => Ok(Self::Jsonl),
+            "json" => Ok(Self::Json),
+            "csv" | "tsv" => Ok(Self::Csv),
+            "access" => Ok(Self::Access),
+            "text" => Ok(Self::Text),
+            _ => {
+                let fix = "give jsonl, json, csv, access or text";
+                Err(SettingError::new("format", format!("{text:?} is not an input format; {fix}")))
+            }
+        }
+    }
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Jsonl => "jsonl",
+            Self::Json => "json",
+            Self::Csv => "csv",
+            Self::Access => "access",
+            Self::Text => "text",
+        })
+    }
+}
+
+impl TryFrom<String> for Format {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse().map_err(|error: SettingError| error.message)
+    }
+}
+
+impl From<Format> for String {
+    fn from(format: Format) -> Self {
+        format.to_string()
+    }
+}
+
+/// How to read a file. The names are those of a job file's `[[ingest]]` table.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ReadOptions {
+    /// Without one, the other settings or the file's name decide, and else it is JSON.
+    pub format: Option<Format>,
+    /// The field that holds the event time.
+    pub time_field: Option<String>,
+    /// That field's layout, as for strftime.
+    pub time_format: Option<String>,
+    /// The zone of times that name none.
+    pub time_zone: Option<String>,
+    /// The field whose hash picks the shard.
+    pub key_field: Option<String>,
+    /// A regular expression whose named groups become a text record's fields.
+    pub pattern: Option<String>,
+    /// A regular expression for the first line of a text record.
+    pub multiline: Option<String>,
+    /// What separates CSV values.
+    pub delimiter: Option<String>,
+    /// The text's encoding, where it is not UTF-8 and has no byte-order mark.
+    pub encoding: Option<String>,
+    /// The topic of records that bring none.
+    pub topic: Option<String>,
+    /// Tags for every record.
+    pub tags: Vec<(String, String)>,
+}
+
+/// Checked and compiled [`ReadOptions`].
+#[derive(Debug, Default)]
+pub(crate) struct Settings {
+    /// The format that was given, or that another setting implies.
+    pub format: Option<Format>,
+    pub time_field: Option<String>,
+    pub time_format: Option<TimeFormat>,
+    pub time_zone: Option<Zone>,
+    pub key_field: Option<String>,
+    pub pattern: Option<Regex>,
+    pub multiline: Option<BytesRegex>,
+    pub delimiter: Option<u8>,
+    pub encoding: Option<&'static Encoding>,
+    pub topic: String,
+    pub tags: Vec<(String, String)>,
+}
+
+impl Settings {
+    pub fn new(options: &ReadOptions) -> Result<Self, SettingError> {
+        if options.time_format.is_some() && options.time_field.is_none() {
+            let message = "it describes the field that time_field names; set that too";
+            return Err(SettingError::new("time_format", message));
+        }
+        if options.tags.iter().any(|(name, _)| name.is_empty()) {
+            return Err(SettingError::new("tags", "a tag needs a name"));
+        }
+        let first_line =
+            |text| BytesRegex::new(text).map_err(|error| bad_regex("multiline", &error));
+        Ok(Self {
+            format: implied_format(options)?,
+            time_field: options.time_field.clone(),
+            time_format: options.time_format.as_deref().map(str::parse).transpose()?,
+            time_zone: options.time_zone.as_deref().map(str::parse).transpose()?,
+            key_field: options.key_field.clone(),
+            pattern: options.pattern.as_deref().map(pattern).transpose()?,
+            multiline: options.multiline.as_deref().map(first_line).transpose()?,
+            delimiter: options.delimiter.as_deref().map(delimiter).transpose()?,
+            encoding: options.encoding.as_deref().map(encoding).transpose()?,
+            topic: options.topic.clone().unwrap_or_default(),
+            tags: options.tags.clone(),
+        })
+    }
+
+    /// Reads a value of `time_field`.
+    #[inline]
+    pub fn time_of(&self, value: &[u8]) -> Option<Timestamp> {
+        match &self.time_format {
+            Some(format) => format.parse(value, self.time_zone),
+            None => parse_time_in(value, self.time_zone),
+        }
+    }
+}
+
+fn implied_format(options: &ReadOptions) -> Result<Option<Format>, SettingError> {
+    let mut format = options.format;
+    for (key, value, owner) in [
+        ("pattern", &options.pattern, Format::Text),
+        ("multiline", &options.multiline, Format::Text),
+        ("delimiter", &options.delimiter, Format::Csv),
+    ] {
+        if value.is_some() && *format.get_or_insert(owner) != owner {
+            let message = format!("it applies only to the format {owner}; use that or remove it");
+            return Err(SettingError::new(key, message));
+        }
+    }
+    Ok(format)
+}
+
+fn bad_regex(key: &str, error: &regex::Error) -> SettingError {
+    SettingError::new(key, format!("not a regular expression: {error}"))
+}
+
+fn pattern(text: &str) -> Result<Regex, SettingError> {
+    // So that a closing `(?<message>.*)` takes a stack trace whole.
+    let regex = RegexBuilder::new(text).dot_matches_new_line(true).build();
+    let regex = regex.map_err(|error| bad_regex("pattern", &error))?;
+    if regex.capture_names().flatten().next().is_none() {
+        let message = r"it names no field; name each group, as in (?<level>\w+) (?<message>.*)";
+        return Err(SettingError::new("pattern", message));
+    }
+    Ok(regex)
+}
+
+fn delimiter(text: &str) -> Result<u8, SettingError> {
+    match text.as_bytes() {
+        b"tab" | br"\t" => Ok(b'\t'),
+        &[byte] if !b"\"\r\n".contains(&byte) => Ok(byte),
+        _ => {
+            let fix = "give tab, or one ASCII character other than a quote or a line end";
+            Err(SettingError::new("delimiter", format!("{text:?} cannot separate values; {fix}")))
+        }
+    }
+}
+
+fn encoding(label: &str) -> Result<&'static Encoding, SettingError> {
+    let find = |label: &str| Encoding::for_label_no_replacement(label.as_bytes());
+    find(label).or_else(|| find(&label.replace('-', ""))).ok_or_else(|| {
+        let fix = "give one such as utf-8, utf-16le, windows-1252, gbk or shift_jis";
+        SettingError::new("encoding", format!("{label:?} is not an encoding; {fix}"))
+    })
+}

@@ -1,0 +1,218 @@
+//! Looks at the start of an input, to settle its syntax and to stop a wrong setting before it
+//! fills a logstore with unparsed lines.
+
+use logferry_record::Origin;
+
+use crate::collector::{Collector, KEPT_RAW};
+use crate::fields::Fields;
+use crate::formats::{Syntax, Tail, access, csv, json, lines};
+use crate::limits::WINDOW_BYTES_MAX;
+use crate::options::{Format, Settings};
+use crate::report::{Concern, Counts, Notice};
+
+/// A banner or a stack trace may come first, so one bad line proves nothing. An input is refused
+/// when it ends with none parsed, or has this many and either pauses or passes this size.
+const BAD_LINES_MIN: u64 = 50;
+const BAD_BYTES_MIN: usize = 1 << 20;
+const FIRST_TRIAL_BYTES: usize = 1024;
+
+/// Files that people may take for logs.
+const NOT_TEXT: [(&[u8], &str); 7] = [
+    (b"PK\x03\x04", "a zip archive or a spreadsheet"),
+    (b"BZh91AY&SY", "a bzip2 archive"),
+    (b"\xfd7zXZ\0", "an xz archive"),
+    (b"\x04\x22\x4d\x18", "an LZ4 archive"),
+    (b"\xff\x06\0\0sNaPpY", "a snappy archive"),
+    (b"\x1f\x8b\x08", "an archive inside an archive"),
+    (b"PAR1\x15", "a Parquet file"),
+];
+const TAR_MARK_AT: usize = 257;
+
+/// How much of the input a sample is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Extent {
+    All,
+    /// More can be had at once.
+    Part,
+    /// More may be written later.
+    SoFar,
+}
+
+/// How an input starts.
+#[derive(Debug, Default)]
+pub(crate) struct Start {
+    pub syntax: Syntax,
+    /// The text before the first record, of which `counts` and `notices` give the account.
+    pub preamble_bytes: usize,
+    pub counts: Counts,
+    pub notices: Vec<Notice>,
+}
+
+impl From<Syntax> for Start {
+    fn from(syntax: Syntax) -> Self {
+        Self { syntax, ..Self::default() }
+    }
+}
+
+pub(crate) struct Sample<'a> {
+    pub settings: &'a Settings,
+    pub name: &'a str,
+    pub text: &'a [u8],
+    pub extent: Extent,
+}
+
+/// Refuses, with advice, what no format can read.
+pub(crate) fn check_is_text(start: &[u8]) -> Result<(), String> {
+    let known = NOT_TEXT.iter().find(|(magic, _)| start.starts_with(magic)).map(|(_, what)| *what);
+    let is_tar = start.get(TAR_MARK_AT - 1..).is_some_and(|mark| mark.starts_with(b"\0ustar"));
+    if let Some(what) = known.or(is_tar.then_some("a tar archive")) {
+        return Err(format!("this is {what}; give the text itself, plain or in gzip or zstd"));
+    }
+    let encoding = match start {
+        [1..=127, 0, 1..=127, 0, 1..=127, 0, ..] => "utf-16le",
+        [0, 1..=127, 0, 1..=127, 0, 1..=127, ..] => "utf-16be",
+        _ => return Ok(()),
+    };
+    Err(format!("this looks like UTF-16 with no byte-order mark; try --encoding {encoding}"))
+}
+
+pub(crate) fn has_only_carriage_returns(text: &[u8]) -> bool {
+    memchr::memchr(b'\n', text).is_none() && memchr::memchr(b'\r', text.trim_ascii_end()).is_some()
+}
+
+impl Sample<'_> {
+    /// How the input starts, or advice if it cannot be read so. `None` asks for more text, and is
+    /// never the answer when no more can be shown.
+    pub fn survey(&self) -> Result<Option<Start>, String> {
+        if self.text.trim_ascii_start().is_empty() && self.text.len() < WINDOW_BYTES_MAX {
+            return Ok(self.is_all().then(|| Syntax::Blank.into()));
+        }
+        let given = self.settings.format;
+        let is_json = || self.evident_format().is_some_and(|format| format != Format::Access);
+        let syntax = match given.or_else(|| Format::of_file(self.name)) {
+            Some(Format::Csv) => return self.survey_table(),
+            Some(Format::Text) if given.is_none() && !is_json() => Syntax::Text,
+            Some(Format::Jsonl)
+                if json::spans_lines_or_shares_them(self.text) && !self.is_mostly_json_lines() =>
+            {
+                return Err(wrong_format(Format::Jsonl, Format::Json));
+            }
+            _ => match given.and_then(Syntax::without_header) {
+                Some(syntax) => syntax,
+                None if json::spans_lines_or_shares_them(self.text) => Syntax::JsonDocuments,
+                None => Syntax::JsonLines,
+            },
+        };
+        Ok(self.try_out(&syntax)?.then(|| syntax.into()))
+    }
+
+    fn is_all(&self) -> bool {
+        self.extent == Extent::All
+    }
+
+    /// Whether no longer sample will follow.
+    fn is_last(&self) -> bool {
+        self.is_all() || self.text.len() == WINDOW_BYTES_MAX
+    }
+
+    fn whole_lines(&self) -> &[u8] {
+        &self.text[..if self.is_all() { self.text.len() } else { lines::whole_lines(self.text) }]
+    }
+
+    fn survey_table(&self) -> Result<Option<Start>, String> {
+        if let Some(evident) = self.evident_format().filter(|_| self.settings.delimiter.is_none()) {
+            return Err(wrong_format(Format::Csv, evident));
+        }
+        csv::find_header(self.whole_lines(), self.settings.delimiter, self.is_last())
+    }
+
+    /// Parses until one record succeeds. False if it is too early to say that none will.
+    fn try_out(&self, syntax: &Syntax) -> Result<bool, String> {
+        if let (Syntax::Text, Some(first_line)) = (syntax, &self.settings.multiline) {
+            let mut count = 0;
+            let mut lines = lines::Lines::new(self.whole_lines()).inspect(|_| count += 1);
+            if !lines.any(|line| first_line.is_match(line)) {
+                let advice = "no line matches --multiline, which describes a record's first line";
+                return if self.is_proof(count) { Err(advice.into()) } else { Ok(self.is_last()) };
+            }
+        }
+        let mut trial = Collector::new(self.settings, Origin::default(), Vec::new());
+        let (mut start, mut want) = (0, FIRST_TRIAL_BYTES);
+        loop {
+            let end = self.text.len().min(start + want);
+            let tail = match self.extent {
+                _ if end < self.text.len() => Tail::Open,
+                Extent::All => Tail::Complete,
+                _ => Tail::Quiet,
+            };
+            let cut = syntax.cut(self.settings, &self.text[start..end], tail);
+            let first_line = 1 + lines::count_line_ends(&self.text[..start]);
+            syntax.parse(&self.text[start..], &cut, first_line, &mut trial);
+            if trial.counts.records + trial.counts.over_limit > trial.counts.unparsed {
+                return Ok(true);
+            }
+            if end == self.text.len() {
+                break;
+            }
+            (start, want) = (start + cut.length, want * 2);
+        }
+        let Some(first) = trial.notices.iter().find(|notice| notice.concern == Concern::Unparsed)
+        else {
+            return Ok(self.is_last());
+        };
+        let evident = self.evident_format().filter(|_| *syntax != Syntax::Text);
+        if !self.is_proof(trial.counts.unparsed)
+            && (evident.is_none() || self.extent == Extent::Part)
+        {
+            return Ok(self.is_last());
+        }
+        let why = first.cause.trim_end_matches(KEPT_RAW);
+        Err(match syntax.format() {
+            Format::Text => "no line matches --pattern; fix it, or leave it out".into(),
+            format => {
+                let likely = evident.unwrap_or_else(|| self.likely_format());
+                let line = first.line;
+                format!("nothing parses as {format} (line {line}: {why}); try --format {likely}")
+            }
+        })
+    }
+
+    fn is_proof(&self, bad_lines: u64) -> bool {
+        let enough_seen = self.extent == Extent::SoFar || self.text.len() >= BAD_BYTES_MIN;
+        self.is_all() || (bad_lines >= BAD_LINES_MIN && enough_seen)
+    }
+
+    /// The format that the first line unmistakably has.
+    fn evident_format(&self) -> Option<Format> {
+        if json::spans_lines_or_shares_them(self.text) {
+            return Some(Format::Json);
+        }
+        let first = lines::Lines::new(self.whole_lines()).find(|line| !lines::is_blank(line))?;
+        if json::object(first, &mut Fields::default()).is_ok() {
+            return Some(Format::Jsonl);
+        }
+        access::entry(first, &mut Fields::default()).map(|()| Format::Access)
+    }
+
+    fn is_mostly_json_lines(&self) -> bool {
+        let lines = lines::Lines::new(self.whole_lines()).filter(|line| !lines::is_blank(line));
+        let vote = |line| if json::object(line, &mut Fields::default()).is_ok() { 1 } else { -1 };
+        lines.take(BAD_LINES_MIN as usize).map(vote).sum::<i32>() > 0
+    }
+
+    fn likely_format(&self) -> Format {
+        let second_line = lines::next_line(self.text, 0);
+        let rest = self.text[second_line..].trim_ascii_start();
+        if rest.contains(&b'{') && json::spans_lines_or_shares_them(rest) {
+            Format::Json
+        } else if csv::looks_like_table(self.whole_lines()) {
+            Format::Csv
+        } else {
+            Format::Text
+        }
+    }
+}
+
+fn wrong_format(assumed: Format, evident: Format) -> String {
+    format!("this is not {assumed}; try --format {evident}")
+}

@@ -1,0 +1,32 @@
+//! Buckets whose storage the caller supplies, such as a simulation's.
+
+use bytes::Bytes;
+
+use crate::error::Fault;
+
+/// Storage for small objects. Its calls return at once.
+pub trait CustomStore: Send + Sync {
+    /// Stores an object in place of any other with that key.
+    fn put(&self, key: &str, content: Bytes) -> Result<(), CustomError>;
+
+    /// Reads an object.
+    fn get(&self, key: &str) -> Result<Option<Bytes>, CustomError>;
+
+    /// Every key that starts with `prefix`.
+    fn list(&self, prefix: &str) -> Result<Vec<String>, CustomError>;
+}
+
+/// A failed call, as S3 would report it.
+#[derive(Clone, Copy, Debug)]
+pub struct CustomError {
+    /// The HTTP status.
+    pub status: u16,
+    /// The error code, such as `NoSuchBucket`.
+    pub code: &'static str,
+}
+
+impl From<CustomError> for Fault {
+    fn from(CustomError { status, code }: CustomError) -> Self {
+        Self { text: format!("{status} {code}"), status: Some(status), code: code.to_owned() }
+    }
+}

@@ -3,7 +3,7 @@
 use std::{fmt, io};
 
 use logferry_cluster::ClusterError;
-use logferry_home::HomeError;
+use logferry_home::{HomeError, Missing};
 use logferry_spec::{ApplyError, FileError};
 
 pub type Outcome = Result<(), Failure>;
@@ -43,7 +43,17 @@ impl Failure {
 
 impl From<HomeError> for Failure {
     fn from(error: HomeError) -> Self {
-        Self::running(error)
+        let advice = match &error {
+            HomeError::NotFound(_, Missing::Logstore) => {
+                "; `logferry logstore list` shows those in this home"
+            }
+            HomeError::NotFound(_, Missing::Shard) => "; `logferry logstore show` lists its shards",
+            HomeError::NotFound(_, Missing::Job) => {
+                "; `logferry job list` shows those in this home"
+            }
+            _ => "",
+        };
+        Self::running(format!("{error}{advice}"))
     }
 }
 

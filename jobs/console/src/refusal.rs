@@ -47,9 +47,11 @@ impl IntoResponse for Refusal {
 impl From<HomeError> for Refusal {
     fn from(error: HomeError) -> Self {
         let status = match error {
-            HomeError::Unavailable(_) | HomeError::Expired(_) => StatusCode::SERVICE_UNAVAILABLE,
+            HomeError::Unavailable(_) | HomeError::Expired(_) | HomeError::Full(_) => {
+                StatusCode::SERVICE_UNAVAILABLE
+            }
             HomeError::Damaged(_) => StatusCode::INTERNAL_SERVER_ERROR,
-            HomeError::NotFound(_) => StatusCode::NOT_FOUND,
+            HomeError::NotFound(..) => StatusCode::NOT_FOUND,
             HomeError::Exists(_) | HomeError::Refused(_) => StatusCode::BAD_REQUEST,
         };
         Self::new(status, error)

@@ -68,21 +68,21 @@ impl Housekeeping {
         let mut note = self.note.lock().unwrap_or_else(PoisonError::into_inner);
         let Some((last, written)) = &mut *note else { return Ok(()) };
         let jobs = Vec::from_iter(self.selection.jobs(&home.catalog()).iter().map(|job| job.id));
-        let troubles = jobs.iter().flat_map(|&job| {
-            let troubles = self.process.metrics.with(job, |metrics| metrics.errors.clone());
-            troubles.into_iter().map(move |(shard, (since, error))| ActiveError {
+        let errors = jobs.iter().flat_map(|&job| {
+            let errors = self.process.metrics.with(job, |metrics| metrics.errors.clone());
+            errors.into_iter().map(move |(shard, (since, error))| ActiveError {
                 job,
                 shard,
                 since,
                 error,
             })
         });
-        let presence = Heartbeat { troubles: troubles.collect(), jobs, ..last.clone() };
-        if presence != *last
+        let heartbeat = Heartbeat { errors: errors.collect(), jobs, ..last.clone() };
+        if heartbeat != *last
             || written.is_none_or(|at| home.clock().elapsed(at) >= Heartbeat::RENEWAL)
         {
-            home.announce(&presence)?;
-            (*last, *written) = (presence, Some(home.clock().instant()));
+            home.announce(&heartbeat)?;
+            (*last, *written) = (heartbeat, Some(home.clock().instant()));
         }
         Ok(())
     }
@@ -91,7 +91,7 @@ impl Housekeeping {
         let (this, (done, wait)) = (self.clone(), mpsc::channel());
         thread::spawn(move || {
             let note = this.note.lock().unwrap_or_else(PoisonError::into_inner).take();
-            done.send(note.map(|(presence, _)| this.process.home.withdraw(presence.id)))
+            done.send(note.map(|(heartbeat, _)| this.process.home.withdraw(heartbeat.id)))
         });
         // A note that stays is no longer believed once its process is gone.
         wait.recv_timeout(WITHDRAWAL_DEADLINE).ok();

@@ -15,6 +15,8 @@ pub enum Jobs {
     All,
     /// This ETL job's function, over its dead letters.
     Replay(Arc<Job>),
+    /// The same, over the dead letters of earlier jobs that had its name.
+    ReplayEarlier(Arc<Job>),
 }
 
 /// [`Jobs`] that have been checked against the home.
@@ -30,7 +32,12 @@ impl Selection {
         let (listed, replay) = match jobs {
             Jobs::Listed(jobs) => (Some(jobs), None),
             Jobs::All => (None, None),
-            Jobs::Replay(job) => (Some(vec![job.clone()]), Some(replay_of(home, &job)?.into())),
+            Jobs::Replay(job) => {
+                (Some(vec![job.clone()]), Some(replay_of(home, &job, false)?.into()))
+            }
+            Jobs::ReplayEarlier(job) => {
+                (Some(vec![job.clone()]), Some(replay_of(home, &job, true)?.into()))
+            }
         };
         let selection = Self { listed, replay };
         selection.jobs(&home.catalog()).iter().try_for_each(|job| Spec::of(job).map(drop))?;
@@ -51,17 +58,19 @@ impl Selection {
     }
 }
 
-fn replay_of(home: &Home, job: &Job) -> Result<Replay, HomeError> {
+fn replay_of(home: &Home, job: &Job, is_earlier: bool) -> Result<Replay, HomeError> {
     let spec = Spec::of(job)?;
     let dead_letter = if let Spec::Etl(etl) = &spec { etl.dead_letter() } else { None };
     let Some(name) = dead_letter else {
         let reason = "only an ETL job with on_failure = \"dead_letter\" has dead letters";
         return Err(HomeError::Refused(format!("job {} cannot be replayed: {reason}", job.name)));
     };
-    let (catalog, mut ends) = (home.catalog(), BTreeMap::new());
+    let (catalog, mut ranges) = (home.catalog(), BTreeMap::new());
     let logstore = catalog.logstore(name)?;
     for shard in &logstore.shards {
-        ends.insert(shard.id, home.shard(logstore, shard.id)?.tail()?.end);
+        let own_start = home.output_start(job, logstore, shard.id)?;
+        let end = home.shard(logstore, shard.id)?.tail()?.end;
+        ranges.insert(shard.id, if is_earlier { shard.floor..own_start } else { own_start..end });
     }
-    Ok(Replay { logstore: logstore.id, ends })
+    Ok(Replay { logstore: logstore.id, ranges, is_earlier })
 }

@@ -12,7 +12,6 @@ use std::sync::Arc;
 
 use logferry_dataflow::{Control, JobConfig, JobEnv, JobProgress, Process, Time};
 use logferry_home::{Catalog, Id, Job, Name};
-use logferry_record::Timestamp;
 use logferry_runtime::MemoryPermits;
 use logferry_spec::Spec;
 use serde::{Deserialize, Serialize};
@@ -118,9 +117,9 @@ impl Runner {
     }
 
     /// The watermark of each running job: all that it takes and that was received earlier is committed.
-    pub fn watermarks(&self) -> impl Iterator<Item = (Id, Timestamp)> {
+    pub fn watermarks(&self) -> impl Iterator<Item = (Id, Time)> {
         self.dataflows.iter().filter_map(|Dataflow { env, probe, .. }| {
-            probe.with_frontier(|frontier| Some((env.id, frontier.first()?.received)))
+            probe.with_frontier(|frontier| Some((env.id, *frontier.first()?)))
         })
     }
 

@@ -87,9 +87,11 @@ impl From<HomeError> for ApiError {
     fn from(error: HomeError) -> Self {
         match error {
             // Expiry overtook a read, and the next one starts from the new floor.
-            HomeError::Unavailable(message) | HomeError::Expired(message) => Self::busy(message),
+            HomeError::Unavailable(message)
+            | HomeError::Expired(message)
+            | HomeError::Full(message) => Self::busy(message),
             HomeError::Damaged(message) => Self::internal(message),
-            HomeError::NotFound(message) => Self::missing("LogStoreNotExist", message),
+            HomeError::NotFound(message, _) => Self::missing("LogStoreNotExist", message),
             HomeError::Exists(message) => Self::bad("LogStoreAlreadyExist", message),
             HomeError::Refused(message) => Self::parameter(message),
         }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use crate::Spec;
 use logferry_home::{
-    Catalog, Change, Home, HomeError, Id, Job, Logstore, Name, SHARDS_DEFAULT, SpecVersion, StartAt,
+    Catalog, Change, Home, HomeError, Job, Logstore, Name, SHARDS_DEFAULT, StartAt,
 };
 use logferry_record::{SettingError, Timestamp};
 
@@ -196,13 +196,11 @@ impl<'a> Plan<'a> {
             }
         };
         for name in spec.outputs() {
-            let id = self.logstore(name)?.id;
-            if !job.outputs.contains(&id) {
-                job.outputs.push(id);
-            }
+            let logstore = self.logstore(name)?;
+            self.home.add_output(&mut job, &logstore)?;
         }
         job.file = definition.file().or(job.file);
-        job.end_time = span(&spec).1;
+        self.home.set_end_time(&self.after, &mut job, span(&spec).1)?;
         job.specs.push(Arc::new(spec.stored()?));
         let job = Arc::new(job);
         self.applied.jobs.push(job.clone());
@@ -227,19 +225,10 @@ impl<'a> Plan<'a> {
             Some(new) => self.home.starts(new, StartAt::Begin)?,
         };
         Ok(Job {
-            id: Id::random(),
-            name: definition.name.clone(),
-            created: now,
-            edited: now,
-            file: None,
             source: source.map(|logstore| logstore.id),
-            outputs: Vec::new(),
             start,
             start_time: if let StartAt::Time(time) = start_at { Some(time) } else { None },
-            end_time: None,
-            stopped: false,
-            replan_to: SpecVersion(0),
-            specs: Vec::new(),
+            ..Job::new(definition.name.clone(), now)
         })
     }
 

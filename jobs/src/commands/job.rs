@@ -2,6 +2,7 @@
 
 use clap::Subcommand;
 use logferry_home::{Home, HomeError, Job, Name};
+use logferry_record::ShardId;
 use logferry_spec::Spec;
 use logferry_status::status::ends_of;
 use serde::Serialize;
@@ -24,6 +25,13 @@ pub enum Action {
     /// Ship windows that keep failing under the job's present settings, not their planned ones.
     /// If an earlier attempt did reach the old place, its rows are then in both
     Replan { name: Name },
+    /// Go on without the expired or damaged records that hold a job. They are never delivered
+    Skip {
+        name: Name,
+        /// Only in this shard
+        #[arg(long, value_name = "N")]
+        shard: Option<u32>,
+    },
 }
 
 #[derive(Serialize)]
@@ -41,6 +49,7 @@ pub fn run(global: &Global, action: Action) -> Outcome {
     let home = global.open_home()?;
     let (name, done) = match &action {
         Action::List => return list(global, &home),
+        Action::Skip { name, shard } => return skip(global, &home, name, shard.map(ShardId)),
         Action::Stop { name } => {
             (name, home.edit_job(name, |job| job.stopped = true).map(|_| "stopped"))
         }
@@ -54,6 +63,31 @@ pub fn run(global: &Global, action: Action) -> Outcome {
     };
     let done = done?;
     print(global, &json!({ "job": name, "action": done }), |_| format!("{done} job {name}"))
+}
+
+fn skip(global: &Global, home: &Home, name: &Name, shard: Option<ShardId>) -> Outcome {
+    let gaps = home.skip_gaps(name, shard)?;
+    let shown = gaps.iter().map(|gap| {
+        json!({
+            "shard": gap.shard,
+            "begin_cursor": gap.begin.cursor,
+            "end_cursor": gap.end.cursor,
+            "records": gap.records(),
+            "cause": gap.cause,
+        })
+    });
+    print(
+        global,
+        &json!({ "job": name, "action": "skipped", "gaps": Vec::from_iter(shown) }),
+        |_| {
+            if gaps.is_empty() {
+                return format!(
+                    "no expired or damaged records hold job {name}, so nothing was skipped"
+                );
+            }
+            Vec::from_iter(gaps.iter().map(|gap| format!("job {name} skips {gap}"))).join("\n")
+        },
+    )
 }
 
 fn listed(job: &Job) -> Result<Listed<'_>, HomeError> {

@@ -5,13 +5,13 @@ use std::time::Duration;
 use clap::Subcommand;
 use logferry_home::{Home, Logstore, Name, SHARDS_DEFAULT, SHARDS_MAX};
 use logferry_record::{HashKey, ShardId};
-use logferry_spec::parse_duration;
+use logferry_spec::{parse_duration, parse_size};
 use logferry_status::logstores::{Description, describe};
 use serde_json::json;
 
 use crate::cli::Global;
 use crate::failure::Outcome;
-use crate::output::{count, counted, print, size, span, table};
+use crate::output::{count, counted, moment, print, size, span, table};
 
 #[derive(Subcommand)]
 pub enum Action {
@@ -25,6 +25,9 @@ pub enum Action {
         /// How long records are kept once every job has finished them [default: for ever]
         #[arg(long, value_name = "TIME", value_parser = parse_ttl)]
         ttl: Option<Duration>,
+        /// The stored bytes at which it takes no more records until some expire
+        #[arg(long, value_name = "SIZE", value_parser = parse_max_size, requires = "ttl")]
+        max_size: Option<u64>,
     },
     /// List the logstores in the home
     List,
@@ -40,6 +43,8 @@ pub enum Action {
     },
     /// Make a shard and its right-hand neighbour read-only, and give their keys to a new one
     Merge { name: Name, shard: u32 },
+    /// Bring a logstore whose receive time is in the future back to the clock
+    ResetTime { name: Name },
     /// Delete a logstore that no job uses, with its records
     Delete { name: Name },
 }
@@ -48,18 +53,36 @@ fn parse_ttl(text: &str) -> Result<Duration, String> {
     Some(parse_duration(text)?).filter(|ttl| ttl.as_secs() > 0).ok_or("give at least 1s".to_owned())
 }
 
+fn parse_max_size(text: &str) -> Result<u64, String> {
+    Some(parse_size(text)?).filter(|&bytes| bytes > 0).ok_or("give more than 0 bytes".to_owned())
+}
+
 pub fn run(global: &Global, action: Action) -> Outcome {
     let home = global.open_home()?;
     let logstore = match action {
-        Action::Create { name, shards, ttl } => {
-            home.create_logstore(Logstore::new(name, shards, ttl, home.now())?)?
-        }
+        Action::Create { name, shards, ttl, max_size } => home.create_logstore(Logstore {
+            max_size,
+            ..Logstore::new(name, shards, ttl, home.now())?
+        })?,
         Action::List => return list(global, &home),
         Action::Show { name } => home.catalog().logstore(&name)?.clone(),
         Action::Split { name, shard, key } => {
             home.split_shard(&name, ShardId(shard), key.as_slice())?
         }
         Action::Merge { name, shard } => home.merge_shard(&name, ShardId(shard))?,
+        Action::ResetTime { name } => {
+            let (logstore, ahead) = home.reset_time(&name)?;
+            let now = moment(home.now());
+            match ahead.map(moment) {
+                Some(ahead) => {
+                    tracing::info!("the time of logstore {name} is back from {ahead} to {now}")
+                }
+                None => tracing::info!(
+                    "the time of logstore {name} is not ahead of {now}, so nothing has changed"
+                ),
+            }
+            logstore
+        }
         Action::Delete { name } => {
             home.delete_logstore(&name)?;
             return print(global, &json!({ "logstore": name, "action": "deleted" }), |_| {
@@ -86,6 +109,8 @@ fn list(global: &Global, home: &Home) -> Outcome {
                 ttl,
             ]
         });
+        let errors = all.iter().flat_map(|one| &one.shards).flat_map(|shard| &shard.error);
+        errors.for_each(|error| tracing::warn!("{error}"));
         table(
             ["LOGSTORE", "SHARDS", "RECORDS", "RAW", "STORED", "TTL"],
             rows,
@@ -96,6 +121,8 @@ fn list(global: &Global, home: &Home) -> Outcome {
 
 fn in_full(shown: &Description) -> String {
     let kept = shown.ttl_seconds.map_or("for ever".to_owned(), |ttl| format!("for {}", span(ttl)));
+    let kept =
+        shown.max_size_bytes.map_or(kept.clone(), |max| format!("{kept}, up to {}", size(max)));
     let (records, raw, stored) =
         (counted(shown.records, "record"), size(shown.raw_bytes), size(shown.stored_bytes));
     let jobs = Vec::from_iter(shown.jobs.iter().map(Name::to_string)).join(", ");
@@ -113,8 +140,11 @@ fn in_full(shown: &Description) -> String {
     });
     let shards =
         table(["SHARD", "STATUS", "KEYS", "CURSORS", "RECORDS", "RAW", "LAST RECEIVED"], rows, "");
+    let errors = String::from_iter(
+        shown.shards.iter().flat_map(|shard| &shard.error).map(|error| format!("\n{error}")),
+    );
     format!(
-        "logstore {}: {records}, {raw} raw, {stored} stored, kept {kept}\n{jobs}\n{shards}",
+        "logstore {}: {records}, {raw} raw, {stored} stored, kept {kept}\n{jobs}\n{shards}{errors}",
         shown.logstore
     )
 }

@@ -3,6 +3,7 @@
 use clap::Args;
 use logferry_engine::{Engine, Jobs, Launch};
 use logferry_home::Name;
+use logferry_status::dead_letters;
 
 use crate::cli::Global;
 use crate::failure::Outcome;
@@ -12,16 +13,24 @@ use crate::workers::{self, Patience, Resources};
 pub struct Arguments {
     /// The ETL job
     job: Name,
+    /// Replay the dead letters of deleted jobs that had this name instead. Those that such a job had
+    /// replayed itself are delivered again
+    #[arg(long)]
+    earlier: bool,
     #[command(flatten)]
     patience: Patience,
     #[command(flatten)]
     resources: Resources,
 }
 
-pub fn run(global: &Global, Arguments { job, patience, resources }: Arguments) -> Outcome {
+pub fn run(global: &Global, Arguments { job, earlier, patience, resources }: Arguments) -> Outcome {
     workers::exit_on_panic();
     let home = global.open_home()?;
-    let jobs = Jobs::Replay(home.catalog().job(&job)?.clone());
+    let job = home.catalog().job(&job)?.clone();
+    if !earlier && dead_letters::count_earlier(&home, &job)? > 0 {
+        tracing::info!(job = %job.name, "dead letters of an earlier job with this name are left alone; --earlier replays them");
+    }
+    let jobs = if earlier { Jobs::ReplayEarlier(job) } else { Jobs::Replay(job) };
     let (topology, drain) = (resources.topology(), Some(patience.give_up_after));
     let engine =
         Engine::new(Launch { home, jobs, topology, memory_bytes: resources.memory, drain })?;

@@ -114,18 +114,23 @@ impl Encoder {
         self.reserve(mailbox)?;
         let (env, (attempt, capability)) = (&self.env, self.queue.pop());
         let is_cancelled = Rc::<Cell<bool>>::default();
+        let plan = planned.as_ref().ok().map(|planned| planned.plan.clone());
+        let input = planned.and_then(|Planned { plan, job, source }| {
+            Ok((plan, Range::of(env, &job, &source, &attempt)?))
+        });
         events.push(Event::Begin(WindowStart {
             attempt,
             started: env.home().now(),
-            plan: planned.as_ref().ok().map(|planned| planned.plan.clone()),
+            plan,
+            skipped: input.as_ref().map_or(0, |(_, range)| range.skipped),
             is_cancelled: is_cancelled.clone(),
         }));
-        let window = planned.and_then(|Planned { plan, source, .. }| {
-            let (range, process) = (Range::of(env, &source, &attempt)?, &env.process);
+        let window = input.map(|(plan, range)| {
+            let process = &env.process;
             // The rest of the budget is for reading ahead, uploads and ingest.
             let memory_bytes = process.memory_bytes / 2 / process.workers;
             let scratch = process.home.store().scratch();
-            Ok(Window {
+            Window {
                 capability: capability.clone(),
                 is_cancelled,
                 input: Some(Prefetch::start(&range, process.executor.clone(), mailbox.waker())),
@@ -136,7 +141,7 @@ impl Encoder {
                     memory_bytes,
                     scratch,
                 ),
-            })
+            }
         });
         match window {
             Ok(window) => self.window = Some(window),

@@ -1,6 +1,7 @@
 //! What the operators of a job are given when they are built. None of it changes afterwards.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -55,8 +56,10 @@ pub(crate) fn is_exhausted(retry: &Retry<TaskError>, limit: Duration, now: Insta
 pub struct Replay {
     /// The dead-letter logstore.
     pub logstore: Id,
-    /// Where each shard ended at the start. Letters that fail again are appended after that.
-    pub ends: BTreeMap<ShardId, Bookmark>,
+    /// Where the letters begin and end in each shard. Those that fail again are appended later.
+    pub ranges: BTreeMap<ShardId, Range<Bookmark>>,
+    /// Whether they are the letters of earlier jobs with the same name.
+    pub is_earlier: bool,
 }
 
 /// One job on one worker.
@@ -98,6 +101,9 @@ impl JobEnv {
     pub(crate) fn folder(&self, job: &Job, shard: ShardId) -> String {
         match &self.replay {
             None => job.shard_folder(shard),
+            Some(replay) if replay.is_earlier => {
+                job.replay_folder(replay.logstore, shard) + "-earlier"
+            }
             Some(replay) => job.replay_folder(replay.logstore, shard),
         }
     }

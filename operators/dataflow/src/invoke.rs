@@ -135,7 +135,8 @@ impl Invoker {
         planned: Planned<EtlPlan>,
     ) -> Result<(), TaskError> {
         let (env, Planned { plan, job, source }) = (&self.env, planned);
-        let (range, Attempt { shard, cut, .. }) = (Range::of(env, &source, attempt)?, *attempt);
+        let (range, Attempt { shard, cut, .. }) =
+            (Range::of(env, &job, &source, attempt)?, *attempt);
         // Every record of a replay has failed before, so many failures are no sign of an outage.
         let limit = |(_, max): &(_, usize)| if env.replay.is_some() { usize::MAX } else { *max };
         let call = Call {
@@ -157,6 +158,7 @@ impl Invoker {
             plan: plan.clone(),
             folder: env.folder(&job, shard),
             task: cut.task,
+            skipped: range.skipped,
             keys: source.shard(shard)?.range,
         };
         if plan.function.is_in_process() {

@@ -9,8 +9,8 @@
 //! ```
 //!
 //! An ETL job has `invoke` in place of `encode`, `compress` and `upload`. A double line crosses
-//! workers, and carries descriptors, never records. The timestamp is [`Time`]: the receive time,
-//! and then the attempt.
+//! workers, and carries descriptors, never records. The timestamp is [`Time`]: mainly the
+//! receive time, and then the attempt.
 //!
 //! Each piece of state belongs to one operator, and no operator blocks its worker. Operators get
 //! the time and background threads from their [`Process`].

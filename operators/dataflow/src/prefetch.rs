@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::task::Poll;
 
-use logferry_home::{Bookmark, HomeError, Logstore, Shard, TaskError};
+use logferry_home::{Bookmark, Gap, HomeError, Job, Logstore, Name, Shard, TaskError};
 use logferry_record::{Cursor, StoredBatch};
 use logferry_runtime::Executor;
 
@@ -29,39 +29,67 @@ pub(crate) struct Range {
     shard: Arc<Shard>,
     begin: Bookmark,
     end: Cursor,
-    /// The job whose dead letters are to be turned back into their records.
-    replays: Option<String>,
+    gaps: Vec<Gap>,
+    /// How many of the cut's records lie in the gaps.
+    pub skipped: u64,
+    job: Name,
+    /// Whether the records are dead letters, to be turned back into the originals.
+    is_replay: bool,
     bytes_read: Arc<AtomicU64>,
 }
 
 impl Range {
-    pub fn of(env: &JobEnv, source: &Logstore, attempt: &Attempt) -> Result<Self, TaskError> {
+    pub fn of(
+        env: &JobEnv,
+        job: &Job,
+        source: &Logstore,
+        attempt: &Attempt,
+    ) -> Result<Self, TaskError> {
         let Attempt { shard, cut, .. } = *attempt;
         // Dead letters may expire before they are replayed; a job's own records cannot.
         let floor = if env.replay.is_some() { source.shard(shard)?.floor } else { cut.begin };
+        let gaps = job.gaps_in(source, shard);
         Ok(Self {
+            skipped: Gap::records_between(&gaps, cut.begin, cut.end),
+            gaps,
+            job: env.name.clone(),
             shard: env.home().shard(source, shard)?,
             begin: cut.begin.max(floor),
             end: cut.end.cursor,
-            replays: env.replay.as_ref().map(|_| env.name.to_string()),
+            is_replay: env.replay.is_some(),
             bytes_read: env.process.metrics.with(env.id, |metrics| metrics.bytes_read.clone()),
         })
     }
 
     pub fn read(&self) -> impl Iterator<Item = ReadResult> + Send + use<> {
-        let Self { shard, begin, end, replays, bytes_read } = self.clone();
-        shard.batches(begin, end).flat_map(move |read| {
+        let Self { shard, begin, end, gaps, job, is_replay, bytes_read, .. } = self.clone();
+        shard.batches(begin, end).skipping(&gaps).flat_map(move |read| {
             let batches = read.and_then(|(header, batch)| {
                 bytes_read.fetch_add(batch.size.raw_bytes, Ordering::Relaxed);
-                let batches = match &replays {
-                    Some(job) => logferry_invoke::revive(&batch, job),
-                    None => Ok(vec![batch]),
+                let batches = match is_replay {
+                    true => logferry_invoke::revive(&batch, &job.to_string()),
+                    false => Ok(vec![batch]),
                 };
                 let batches = batches.map_err(|error| HomeError::Damaged(error.to_string()))?;
                 Ok(batches.into_iter().map(|batch| Ok((header.begin.cursor, batch))).collect())
             });
-            batches.unwrap_or_else(|error| vec![Err(error.into())])
+            batches.unwrap_or_else(|error| vec![Err(read_error(error, &job, is_replay))])
         })
+    }
+}
+
+/// A job's failure to read its source, with the way out if retrying cannot help.
+pub(crate) fn read_error(error: HomeError, job: &Name, is_replay: bool) -> TaskError {
+    match error {
+        HomeError::Damaged(message) if is_replay => TaskError::permanent(format!(
+            "{message}; `logferry doctor --repair` sets the damage aside"
+        )),
+        HomeError::Damaged(message) | HomeError::Expired(message) if !is_replay => {
+            TaskError::permanent(format!(
+                "{message}; to go on without those records, run `logferry job skip {job}`"
+            ))
+        }
+        other => other.into(),
     }
 }
 

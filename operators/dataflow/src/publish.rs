@@ -56,7 +56,7 @@ impl<'scope> Publish<'scope> for JobStream<'scope, JobProgress> {
             mailbox: Mailbox::new(&env.process, scope, &builder.operator_info()),
             config,
             table: Some(table),
-            watermark: Watermark::Running(Timestamp::from_nanos(i64::MIN)),
+            watermark: Watermark::Running { epoch: 0, time: Timestamp::from_nanos(i64::MIN) },
             has_commits: true,
             version: None,
             last: Published::default(),
@@ -76,8 +76,8 @@ impl<'scope> Publish<'scope> for JobStream<'scope, JobProgress> {
                 let Some(held) = &mut capability else { return };
                 if let Some(&frontier) = frontiers[0].frontier().first() {
                     advance(held, frontier);
-                    if let Watermark::Running(time) = &mut publisher.watermark {
-                        *time = frontier.received;
+                    if let Watermark::Running { epoch, time } = &mut publisher.watermark {
+                        (*epoch, *time) = (frontier.epoch, frontier.received);
                     }
                 }
                 let mut events = Vec::new();
@@ -150,8 +150,8 @@ impl Publisher {
             (self.process.home.now(), self.process.instant(), config.job.version());
         let is_due = match self.watermark {
             Watermark::Ended => true,
-            Watermark::Running(_) if self.process.drain.is_some() => return None,
-            Watermark::Running(time) => {
+            Watermark::Running { .. } if self.process.drain.is_some() => return None,
+            Watermark::Running { time, .. } => {
                 self.has_commits
                     || self.version != Some(version)
                     || self.last.next_watermark.is_some_and(|next| next <= time)

@@ -16,7 +16,7 @@ mod watcher;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use logferry_home::{BatchHeader, Bookmark, HomeError, Id, Page, Shard, ShardTail};
+use logferry_home::{BatchHeader, Bookmark, Gap, HomeError, Id, Page, Shard, ShardTail};
 use logferry_record::{ShardId, Timestamp};
 use timely::dataflow::channels::pact::Pipeline;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
@@ -26,7 +26,7 @@ pub use self::watcher::ShardWatcher;
 use self::watcher::Subscription;
 use crate::environment::{JobEnv, Process};
 use crate::mailbox::Mailbox;
-use crate::time::{Capability, JobScope, JobStream, Time, advance};
+use crate::time::{Capability, JobScope, JobStream, advance_received};
 
 /// Allows one page of a shard to be read, in place of any earlier credit. With no request, it only
 /// withdraws the earlier credit.
@@ -43,6 +43,7 @@ pub(crate) struct ReadRequest {
     pub logstore: Id,
     pub handle: Arc<Shard>,
     pub from: Bookmark,
+    pub gaps: Vec<Gap>,
     /// No batch from there on was received before this.
     pub time: Timestamp,
     /// Whether the shard was last seen to end at `from`.
@@ -133,7 +134,7 @@ struct Reader {
 impl Reader {
     fn grant(&mut self, Credit { shard, request }: Credit, mut capability: Capability) {
         let Some(request) = request else { return drop(self.shards.remove(&shard)) };
-        advance(&mut capability, Time::at(request.time));
+        advance_received(&mut capability, request.time);
         let subscription = request.waits.then(|| {
             let (sender, number) = (self.mailbox.sender(), request.number);
             let notify = move || sender.send((shard, number, Reply::HasGrown));
@@ -166,7 +167,7 @@ impl Reader {
             let read = |item| ShardRead { shard, request, item };
             let end = page.map(|(headers, end)| {
                 for headers in headers.chunk_by(|a, b| a.time == b.time) {
-                    advance(&mut stream.capability, Time::at(headers[0].time));
+                    advance_received(&mut stream.capability, headers[0].time);
                     let items = headers.iter().copied().map(ReadItem::Header);
                     send(&stream.capability, items.map(read).collect());
                 }
@@ -182,7 +183,8 @@ fn read_page(
     request: &ReadRequest,
     now: Timestamp,
 ) -> Result<(Vec<BatchHeader>, PageEnd), HomeError> {
-    let Page { headers, mut reached, is_last } = request.handle.page(request.from)?;
+    let Page { headers, mut reached, is_last } =
+        request.handle.page_across(request.from, &request.gaps)?;
     // A job that starts at its shard's end reads no entry, yet its capability needs the time.
     if reached.is_none() && !request.is_caught_up {
         reached = Some(request.handle.tail()?).filter(|tail| tail.end == request.from);

@@ -9,10 +9,12 @@ use timely::order::TotalOrder;
 use timely::progress::timestamp::Refines;
 use timely::progress::{Antichain, PathSummary};
 
-/// A receive time and a loop counter, ordered in that order. A window's first attempt is sent at
+/// An epoch, a receive time and a loop counter, ordered in that order. A window's first attempt is sent at
 /// the receive time of its first batch, and each trip around a feedback edge adds one to the counter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Time {
+    /// How often the logstore's time had been reset. Receive time starts afresh in each epoch.
+    pub epoch: u32,
     /// When the records were received.
     pub received: Timestamp,
     /// How many attempts came before.
@@ -34,9 +36,14 @@ pub(crate) type VecBuilder<Message> = CapacityContainerBuilder<Vec<Message>>;
 pub(crate) const UNCONNECTED: [(usize, Antichain<u32>); 0] = [];
 
 impl Time {
-    /// The first attempt at what was received at `received`.
-    pub fn at(received: Timestamp) -> Self {
-        Self { received, attempt: 0 }
+    /// The earliest time in `epoch`.
+    pub fn start_of(epoch: u32) -> Self {
+        Self { epoch, received: Timestamp::from_nanos(i64::MIN), attempt: 0 }
+    }
+
+    /// The first attempt at what was received at `received`, in the same epoch.
+    pub fn at(self, received: Timestamp) -> Self {
+        Self { received, attempt: 0, ..self }
     }
 }
 
@@ -45,6 +52,11 @@ pub(crate) fn advance(capability: &mut Capability, time: Time) {
     if time > *capability.time() {
         capability.downgrade(&time);
     }
+}
+
+/// As [`advance`], to a receive time in the capability's epoch.
+pub(crate) fn advance_received(capability: &mut Capability, received: Timestamp) {
+    advance(capability, capability.time().at(received));
 }
 
 impl PartialOrder for Time {
@@ -59,7 +71,7 @@ impl timely::progress::Timestamp for Time {
     type Summary = u32;
 
     fn minimum() -> Self {
-        Self::at(Timestamp::from_nanos(i64::MIN))
+        Self::start_of(0)
     }
 }
 

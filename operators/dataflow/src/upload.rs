@@ -180,9 +180,14 @@ impl Window {
     }
 
     fn into_result(self) -> AttemptResult {
-        let WindowStart { attempt, started, .. } = self.start;
+        let WindowStart { attempt, started, skipped, .. } = self.start;
         let result = self.result.map(|mut output| {
-            assert_eq!(output.records, attempt.cut.records(), "every record is in an object");
+            output.skipped = skipped;
+            assert_eq!(
+                output.records + skipped,
+                attempt.cut.records(),
+                "every record is accounted for"
+            );
             output.objects.sort_by(|a, b| a.key.cmp(&b.key));
             AttemptOutput { output, staged: None }
         });

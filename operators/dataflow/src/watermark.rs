@@ -33,27 +33,30 @@ impl<'scope> TrackWatermark<'scope> for JobStream<'scope, Report> {
         let mut input = builder.new_input_connection(self, broadcast(), UNCONNECTED);
         let env = env.clone();
         builder.build(move |mut capabilities| {
-            let (mut capability, mut limit) = (capabilities.pop(), Timestamp::MAX);
+            let (mut capability, mut limit) = (capabilities.pop(), Time::start_of(u32::MAX));
             move |frontiers| {
                 let mut progress = Vec::new();
-                input.for_each(|_, reports| {
+                input.for_each(|time, reports| {
                     for report in reports.drain(..) {
-                        if let JobEvent::Ended { reached, .. } = report.event {
-                            limit = limit.min(reached);
+                        if let JobEvent::Ended { reached, .. } = report.event
+                            && reached < Timestamp::MAX
+                        {
+                            limit =
+                                limit.min(time.least().expect("reports have a time").at(reached));
                         }
                         progress.extend(progress_of(&report));
                         record(&env, report);
                     }
                 });
                 let Some(held) = &mut capability else { return };
-                let frontier = frontiers[0].frontier().first().map(|time| time.received);
+                let frontier = frontiers[0].frontier().first().map(|time| time.at(time.received));
                 progress.extend(frontier.is_none().then_some(JobProgress::Ended));
                 progress.dedup();
                 if !progress.is_empty() {
                     output.activate().give(held, &mut progress);
                 }
                 match frontier {
-                    Some(frontier) => advance(held, Time::at(frontier.min(limit))),
+                    Some(frontier) => advance(held, frontier.min(limit)),
                     None => capability = None,
                 }
             }

@@ -148,7 +148,7 @@ impl Shards {
             (Capabilities { credit, attempts, reports }, BTreeMap::new());
         if let Some(JobConfig { source, .. }) = config.as_deref() {
             for shard in source.shards.iter().filter(|shard| env.owns(source, shard)) {
-                live.insert(shard.id, (ShardState::new(shard.id), capabilities.clone()));
+                live.insert(shard.id, (ShardState::new(shard.id), capabilities.for_shard(shard)));
             }
         }
         Self {
@@ -183,7 +183,7 @@ impl Shards {
     fn add_child(&mut self, child: &ShardInfo) {
         if let Some((_, inherited)) = child.parents.first().and_then(|parent| self.live.get(parent))
         {
-            self.live.insert(child.id, (ShardState::new(child.id), inherited.clone()));
+            self.live.insert(child.id, (ShardState::new(child.id), inherited.for_shard(child)));
         }
     }
 
@@ -228,7 +228,9 @@ impl Shards {
             wake_within.inspect(|&delay| mailbox.wake_within(delay));
             wake_at.inspect(|&time| mailbox.wake_at(time));
 
-            capabilities.advance(state.low_watermark());
+            if let Some(time) = state.low_watermark() {
+                capabilities.advance(capabilities.reports.time().at(time));
+            }
             let has_ended = ending.is_some();
             events.extend(ending.map(|(outcome, is_complete)| JobEvent::Ended {
                 outcome,
@@ -245,8 +247,14 @@ impl Shards {
 }
 
 impl Capabilities {
-    fn advance(&mut self, low_watermark: Option<Timestamp>) {
-        let Some(time) = low_watermark.map(Time::at) else { return };
+    /// A copy for `shard`, which may begin a later epoch.
+    fn for_shard(&self, shard: &ShardInfo) -> Self {
+        let mut copy = self.clone();
+        copy.advance(Time::start_of(shard.epoch));
+        copy
+    }
+
+    fn advance(&mut self, time: Time) {
         for capability in [&mut self.credit, &mut self.attempts, &mut self.reports] {
             advance(capability, time);
         }
@@ -267,10 +275,8 @@ impl Outputs {
         }
         for attempt in attempts {
             let mut capability = capabilities.attempts.clone();
-            advance(
-                &mut capability,
-                Time { received: attempt.cut.first_time, attempt: attempt.number - 1 },
-            );
+            let time = capability.time().at(attempt.cut.first_time);
+            advance(&mut capability, Time { attempt: attempt.number - 1, ..time });
             self.attempts.activate().give(&capability, &mut vec![attempt]);
         }
         if !events.is_empty() {

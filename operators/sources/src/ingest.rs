@@ -88,7 +88,12 @@ impl Ingest {
     }
 
     fn logstore(&self) -> Result<Arc<Logstore>, HomeError> {
-        let missing = || HomeError::NotFound(format!("job {} has no logstore", self.job.name));
+        let missing = || {
+            HomeError::NotFound(
+                format!("job {} has no logstore", self.job.name),
+                logferry_home::Missing::Other,
+            )
+        };
         let id = *self.job.outputs.first().ok_or_else(missing)?;
         self.home.refresh()?.logstore_by_id(id).cloned()
     }

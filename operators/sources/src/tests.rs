@@ -21,7 +21,7 @@ use std::time::{Duration, Instant};
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use logferry_home::{Change, Home, HomeError, Id, Job, Logstore, SpecVersion};
+use logferry_home::{Change, Home, HomeError, Id, Job, Logstore};
 use logferry_parse::{Counts, Format, ReadOptions};
 use logferry_record::{Record, Timestamp};
 use logferry_runtime::{Clock, SystemClock};
@@ -136,19 +136,9 @@ impl Fixture {
 
     fn job(&self) -> Arc<Job> {
         let job = Arc::new(Job {
-            id: Id::random(),
-            name: "job".parse().unwrap(),
-            created: SystemClock.now(),
-            edited: SystemClock.now(),
-            file: None,
-            source: None,
             outputs: vec![self.logstore().id],
-            start: Default::default(),
-            start_time: None,
-            end_time: None,
-            stopped: false,
-            replan_to: SpecVersion(0),
             specs: vec![Arc::default()],
+            ..Job::new("job".parse().unwrap(), SystemClock.now())
         });
         let catalog = self.home().update(|catalog| {
             let change = catalog.jobs.is_empty().then(|| Change::PutJob(job.clone()));

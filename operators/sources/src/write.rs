@@ -292,7 +292,7 @@ impl Account {
             return Ok(());
         }
         // Only a deleted logstore is not found, and its records have gone with it.
-        let is_deleted = matches!(error, Some(HomeError::NotFound(_)));
+        let is_deleted = matches!(error, Some(HomeError::NotFound(..)));
         let durable_records = if is_deleted { 0 } else { self.records + self.beyond };
         let mut durable = counted(durable_records, "record is durable", "records are durable");
         if error.is_some() && durable_records > 0 {

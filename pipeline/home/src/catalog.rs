@@ -9,9 +9,13 @@ use logferry_record::{HashKey, HashRange, ShardId, Timestamp};
 use logferry_sequence::Position;
 use serde::{Deserialize, Serialize};
 
-use crate::{Bookmark, HomeError, Id, Name, State};
+use crate::{Bookmark, Gap, HomeError, Id, Missing, Name, State};
 
 const DELETED_JOBS_KEPT: usize = 100;
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
 
 /// One shard of a logstore.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -28,6 +32,12 @@ pub struct ShardInfo {
     pub children: Vec<ShardId>,
     /// Where its unexpired data begins.
     pub floor: Bookmark,
+    /// How often its logstore's time had been reset when it was made.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub epoch: u32,
+    /// The damage in it that every reader leaves out.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lost: Vec<Gap>,
 }
 
 /// A named set of shards.
@@ -41,6 +51,12 @@ pub struct Logstore {
     pub created: Timestamp,
     /// How long after it was received a record may be removed.
     pub ttl: Option<Duration>,
+    /// The stored bytes at which it takes no more records.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub max_size: Option<u64>,
+    /// When each of its earlier epochs was ended by a reset of its time.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub resets: Vec<Timestamp>,
     /// Every shard that it has ever had.
     pub shards: Vec<ShardInfo>,
     /// Settings that only the HTTP API gives a meaning to.
@@ -52,9 +68,7 @@ impl Logstore {
     /// The shard numbered `id`.
     pub fn shard(&self, id: ShardId) -> Result<&ShardInfo, HomeError> {
         self.shards.get(id.0 as usize).ok_or_else(|| {
-            let name = &self.name;
-            let fix = format!("`logferry logstore show {name}` lists its shards");
-            HomeError::NotFound(format!("logstore {name} has no shard {id}; {fix}"))
+            HomeError::NotFound(format!("logstore {} has no shard {id}", self.name), Missing::Shard)
         })
     }
 
@@ -103,9 +117,41 @@ pub struct Job {
     pub replan_to: SpecVersion,
     /// Every definition that it has had. An unfinished window names the one it was planned under.
     pub specs: Vec<Arc<serde_json::Value>>,
+    /// The ranges of its source that it has been told to leave out.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub gaps: Vec<Gap>,
+    /// What had expired in each shard when its end time was moved later.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub missed: Vec<Gap>,
+    /// Where the shards of each output ended when it began to write there. What lies before is
+    /// another job's, even if that had the same name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub output_starts: BTreeMap<Id, BTreeMap<ShardId, Bookmark>>,
 }
 
 impl Job {
+    /// A job with no source, outputs or definition yet.
+    pub fn new(name: Name, now: Timestamp) -> Self {
+        Self {
+            id: Id::random(),
+            name,
+            created: now,
+            edited: now,
+            file: None,
+            source: None,
+            outputs: Vec::new(),
+            start: BTreeMap::new(),
+            start_time: None,
+            end_time: None,
+            stopped: false,
+            replan_to: SpecVersion(0),
+            specs: Vec::new(),
+            gaps: Vec::new(),
+            missed: Vec::new(),
+            output_starts: BTreeMap::new(),
+        }
+    }
+
     /// The version that new work is planned under.
     pub fn version(&self) -> SpecVersion {
         SpecVersion(self.specs.len().saturating_sub(1) as u32)
@@ -157,23 +203,23 @@ impl Catalog {
     /// The logstore called `name`.
     pub fn logstore(&self, name: &Name) -> Result<&Arc<Logstore>, HomeError> {
         self.logstores.get(name).ok_or_else(|| {
-            let fix = "`logferry logstore list` shows those in this home";
-            HomeError::NotFound(format!("there is no logstore {name}; {fix}"))
+            HomeError::NotFound(format!("there is no logstore {name}"), Missing::Logstore)
         })
     }
 
     /// The logstore with this id.
     pub fn logstore_by_id(&self, id: Id) -> Result<&Arc<Logstore>, HomeError> {
         let found = self.logstores.values().find(|logstore| logstore.id == id);
-        found.ok_or_else(|| HomeError::NotFound("the logstore has been deleted".into()))
+        found.ok_or_else(|| {
+            HomeError::NotFound("the logstore has been deleted".into(), Missing::Other)
+        })
     }
 
     /// The job called `name`.
     pub fn job(&self, name: &Name) -> Result<&Arc<Job>, HomeError> {
-        self.jobs.get(name).ok_or_else(|| {
-            let fix = "`logferry job list` shows those in this home";
-            HomeError::NotFound(format!("there is no job {name}; {fix}"))
-        })
+        self.jobs
+            .get(name)
+            .ok_or_else(|| HomeError::NotFound(format!("there is no job {name}"), Missing::Job))
     }
 
     /// Makes one edit to this copy.

@@ -1,13 +1,15 @@
 //! Getting batches into a logstore whose shards may be split or merged at any moment.
 //!
-//! A part always knocks at the shard it was first aimed at. That shard either has its stamp, or
-//! takes it, or is sealed without it for good and passes it to its children. Each hop extends the
-//! stamp's key, so pieces that part at a split and meet again at a merge stay distinct.
+//! Delivery always tries the original target shard first, because it holds the producer's sequence
+//! number. That shard has either taken the part, or takes it now, or was sealed without it and
+//! passes it to its children. Each hop extends the producer's key, so the pieces of a part that
+//! separate at a split and meet again at a merge stay distinct.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::thread;
 
 use logferry_record::{HashKey, HashRange, Routing, ShardId, StoredBatch, Timestamp};
+use logferry_sequence::Body;
 use serde::{Deserialize, Serialize};
 
 use crate::home::lock;
@@ -49,60 +51,93 @@ impl TargetShard {
 }
 
 impl Home {
-    /// Makes `payload` durable. With a stamp, calling again after any failure adds only what is
+    /// Makes `payload` durable. With a producer sequence, calling again after any failure adds only what is
     /// missing. `receive_time` stands in for the clock when history is imported.
     pub fn append(
         &self,
-        aim: &TargetShard,
+        target: &TargetShard,
         payload: Payload,
-        stamp: Option<&ProducerSequence>,
+        sequence: Option<&ProducerSequence>,
         receive_time: Option<Timestamp>,
     ) -> Result<(), HomeError> {
-        let mut logstore = self.catalog().logstore_by_id(aim.logstore).ok().cloned();
-        logstore.take_if(|logstore| logstore.shard(aim.shard).is_err());
-        let latest = || self.refresh()?.logstore_by_id(aim.logstore).cloned();
-        let logstore = logstore.map_or_else(latest, Ok)?;
+        self.admit([(target, &payload)])?;
+        self.append_admitted(target, payload, sequence, receive_time)
+    }
 
-        let shard = self.shard(&logstore, aim.shard)?;
-        if shard.append(payload.clone(), stamp.cloned(), receive_time)? == Receipt::Stored {
+    /// Checks that there is room for all `parts` before any is appended, so that a full logstore
+    /// never takes half of a request.
+    fn admit<'a>(
+        &self,
+        parts: impl IntoIterator<Item = (&'a TargetShard, &'a Payload)>,
+    ) -> Result<(), HomeError> {
+        let mut admitted = Vec::new();
+        for (target, payload) in parts {
+            let logstore = self.logstore_with(target)?;
+            self.check_room(&logstore)?;
+            admitted.push((logstore, payload));
+        }
+        admitted.iter().for_each(|(logstore, payload)| self.use_room(logstore, payload.bytes()));
+        Ok(())
+    }
+
+    /// The logstore of `target`, in a catalog that is recent enough to have its shard.
+    fn logstore_with(&self, target: &TargetShard) -> Result<Arc<Logstore>, HomeError> {
+        match self.catalog().logstore_by_id(target.logstore) {
+            Ok(logstore) if logstore.shard(target.shard).is_ok() => Ok(logstore.clone()),
+            _ => self.refresh()?.logstore_by_id(target.logstore).cloned(),
+        }
+    }
+
+    fn append_admitted(
+        &self,
+        target: &TargetShard,
+        payload: Payload,
+        sequence: Option<&ProducerSequence>,
+        receive_time: Option<Timestamp>,
+    ) -> Result<(), HomeError> {
+        let shard = self.shard(&*self.logstore_with(target)?, target.shard)?;
+        if shard.append(payload.clone(), sequence.cloned(), receive_time)? == Receipt::Stored {
             return Ok(());
         }
-        let logstore = latest()?;
-        let children = logstore.shard(aim.shard)?.children.iter().map(|&id| logstore.shard(id));
+        let logstore = self.refresh()?.logstore_by_id(target.logstore)?.clone();
+        let children = logstore.shard(target.shard)?.children.iter().map(|&id| logstore.shard(id));
         let children = children.collect::<Result<Vec<_>, _>>()?;
         if children.is_empty() {
-            let place = format!("logstore {}, shard {}", logstore.name, aim.shard);
+            let place = format!("logstore {}, shard {}", logstore.name, target.shard);
             return Err(HomeError::Damaged(format!("{place} is sealed but has no children")));
         }
-        let stamp = stamp.map(|stamp| ProducerSequence {
-            key: format!("{}>{}", stamp.key, aim.shard),
-            ..*stamp
+        let sequence = sequence.map(|sequence| ProducerSequence {
+            key: format!("{}>{}", sequence.key, target.shard),
+            ..*sequence
         });
-        for (child, payload) in divide(payload, &aim.route, &children)? {
-            self.append(
-                &TargetShard { shard: child, ..aim.clone() },
+        for (child, payload) in divide(payload, &target.route, &children)? {
+            self.append_admitted(
+                &TargetShard { shard: child, ..target.clone() },
                 payload,
-                stamp.as_ref(),
+                sequence.as_ref(),
                 receive_time,
             )?;
         }
         Ok(())
     }
 
-    /// Appends each part, side by side, and says how each ended. With a stamp, no two parts may
-    /// aim at the same shard.
+    /// Appends each part, side by side, and says how each ended. With a producer sequence, no two parts may
+    /// have the same target shard.
     pub fn append_all(
         &self,
         parts: &[(TargetShard, Payload)],
-        stamp: Option<&ProducerSequence>,
+        sequence: Option<&ProducerSequence>,
         receive_time: Option<Timestamp>,
     ) -> Vec<Result<(), HomeError>> {
+        if let Err(error) = self.admit(parts.iter().map(|(target, payload)| (target, payload))) {
+            return vec![Err(error); parts.len()];
+        }
         let mut results = vec![Ok(()); parts.len()];
         let queue = Mutex::new(parts.iter().zip(&mut results));
         let work = || {
             let next = || lock(&queue).next();
-            while let Some(((aim, payload), result)) = next() {
-                *result = self.append(aim, payload.clone(), stamp, receive_time);
+            while let Some(((target, payload), result)) = next() {
+                *result = self.append_admitted(target, payload.clone(), sequence, receive_time);
                 crate::fault_point("after-part");
             }
         };

@@ -16,9 +16,12 @@ pub enum HomeError {
     /// Retention has removed what was asked for.
     #[error("{0}")]
     Expired(String),
+    /// There is no room for more records now, and none were stored. Try again later.
+    #[error("{0}")]
+    Full(String),
     /// There is no such logstore, shard or job.
     #[error("{0}")]
-    NotFound(String),
+    NotFound(String, Missing),
     /// The name is taken.
     #[error("{0}")]
     Exists(String),
@@ -27,13 +30,27 @@ pub enum HomeError {
     Refused(String),
 }
 
+/// What kind of thing was not found, so that a caller can say where to look for it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Missing {
+    /// A logstore of that name.
+    Logstore,
+    /// A shard of that number.
+    Shard,
+    /// A job of that name.
+    Job,
+    /// Anything else.
+    Other,
+}
+
 impl HomeError {
     /// The same error with `place` in front.
     pub fn at(mut self, place: impl fmt::Display) -> Self {
         let (Self::Unavailable(message)
         | Self::Damaged(message)
         | Self::Expired(message)
-        | Self::NotFound(message)
+        | Self::Full(message)
+        | Self::NotFound(message, _)
         | Self::Exists(message)
         | Self::Refused(message)) = &mut self;
         *message = format!("{place}: {message}");

@@ -18,6 +18,7 @@ use logferry_record::{ShardId, Timestamp};
 use logferry_runtime::{Clock, SystemClock};
 use logferry_sequence::Store;
 
+use crate::retention::RetentionState;
 use crate::{Catalog, Change, HomeError, Id, Ledger, Logstore, Shard, State};
 
 /// Opens the bucket of a job, with a directory for temporary files.
@@ -31,6 +32,7 @@ struct Shared {
     store: Arc<dyn Store>,
     clock: Arc<dyn Clock>,
     open_bucket: BucketOpener,
+    retention: RetentionState,
     ledger: Mutex<Ledger<Arc<Catalog>>>,
     /// A copy of the ledger's state that can be had while the ledger waits for storage.
     catalog: Mutex<Arc<Catalog>>,
@@ -66,7 +68,16 @@ impl Home {
     ) -> Result<Self, HomeError> {
         let ledger = Mutex::new(Ledger::new(store.sequence("catalog")));
         let (catalog, shards) = Default::default();
-        let home = Self(Arc::new(Shared { store, clock, open_bucket, ledger, catalog, shards }));
+        let retention = RetentionState::new(&*clock);
+        let home = Self(Arc::new(Shared {
+            store,
+            clock,
+            open_bucket,
+            retention,
+            ledger,
+            catalog,
+            shards,
+        }));
         home.refresh()?;
         Ok(home)
     }
@@ -84,6 +95,10 @@ impl Home {
     /// The bucket that a job writes to. This contacts nothing.
     pub fn bucket(&self, spec: &BucketSpec) -> Result<Bucket, BucketError> {
         (self.0.open_bucket)(spec, self.0.store.scratch())
+    }
+
+    pub(crate) fn retention(&self) -> &RetentionState {
+        &self.0.retention
     }
 
     /// What the home is kept in.
@@ -136,12 +151,15 @@ impl Home {
 
     /// The shard `id` of `logstore`. This touches no storage.
     pub fn shard(&self, logstore: &Logstore, id: ShardId) -> Result<Arc<Shard>, HomeError> {
+        let info = logstore.shard(id)?;
         if let Some(shard) = lock(&self.0.shards).get(&(logstore.id, id)) {
+            shard.learn_of_losses(&info.lost);
             return Ok(shard.clone());
         }
-        let parents = logstore.shard(id)?.parents.iter().map(|&id| self.shard(logstore, id));
+        let parents = info.parents.iter().map(|&id| self.shard(logstore, id));
         let shard = Shard::new(
-            format!("logstore {}, shard {id}", logstore.name),
+            logstore,
+            info,
             self.0.store.sequence(&format!("{}/{id}", logstore.folder())),
             parents.collect::<Result<_, _>>()?,
             self.0.clock.clone(),

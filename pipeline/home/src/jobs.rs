@@ -7,7 +7,7 @@ use logferry_record::{ShardId, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::journal::{Journal, Progress};
-use crate::{Bookmark, Change, Home, HomeError, Id, Job, Logstore, Name, ShardTail};
+use crate::{Bookmark, Change, Gap, GapCause, Home, HomeError, Id, Job, Logstore, Name, ShardTail};
 
 /// Where a new job starts in its logstore.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -31,10 +31,21 @@ pub struct Backlog {
     pub done_to: Bookmark,
     /// Where its work ends for now: at the shard's end, or at the job's end time.
     pub end: Bookmark,
+    /// Whether that is its end time, so that no later batch is its to take.
+    pub has_reached_end: bool,
+    /// Records that it was to take, that have expired, and that it has not been told to skip.
+    pub expired: Option<Gap>,
     /// When the oldest unfinished batch was received.
     pub oldest: Option<Timestamp>,
     /// The shard's tail.
     pub tail: ShardTail,
+}
+
+impl Backlog {
+    /// Whether the job has reached its end time and finished everything before it.
+    pub fn is_finished(&self) -> bool {
+        self.has_reached_end && self.done_to.cursor == self.end.cursor
+    }
 }
 
 impl Job {
@@ -97,17 +108,86 @@ impl Home {
             (None, Some(time)) => shard.seek_time(job.start_in(id).max(floor), time)?,
             (None, None) => job.start_in(id),
         };
-        let from = done_to.max(floor);
-        let end = match job.end_time {
-            Some(time) if time <= tail.time => shard.seek_time(from, time)?,
-            _ => tail.end,
+        let (from, clock, now) = (done_to.max(floor), source.clock_of(id), self.now());
+        let gaps = job.gaps_in(source, id);
+        let (mut end, mut has_reached_end, mut is_all_past_end) = (tail.end, false, false);
+        if let Some(end_time) = job.end_time.filter(|&end_time| end_time <= tail.time) {
+            let place = shard.seek_time(from, end_time)?;
+            is_all_past_end = place.cursor == from.cursor;
+            let time = shard.next_header(place)?.map_or(tail.time, |header| header.time);
+            if clock.has_reached(end_time, time, now) {
+                (end, has_reached_end) = (place, true);
+            }
+        }
+        // Past its end time a job holds nothing back, so the floor may have overtaken it. Whatever
+        // expired then was received after that end time, which may have been moved since.
+        let mut expired = None;
+        if done_to.cursor < floor.cursor {
+            let missed =
+                job.missed.iter().find(|gap| gap.shard == id && gap.contains(done_to.cursor));
+            if is_all_past_end && missed.is_none_or(|gap| Some(gap.time) >= job.end_time) {
+                (end, has_reached_end) = (done_to, true);
+            } else {
+                let time = missed.map(|gap| gap.time).unwrap_or_default();
+                expired = Some(Gap {
+                    shard: id,
+                    begin: done_to,
+                    end: floor,
+                    time,
+                    cause: GapCause::Expired,
+                });
+            }
+        }
+        let end = end.max(done_to).max(progress.cut_to.unwrap_or_default());
+        let oldest = match expired {
+            _ if done_to.cursor >= end.cursor => None,
+            Some(gap) => Some(gap.time.max(job.start_time.unwrap_or(source.created))),
+            None => match shard.next_header(from) {
+                // The job's own read names the damage. Its backlog must still be known, to skip it.
+                Err(HomeError::Damaged(_)) => Some(progress.last_done.unwrap_or(job.created)),
+                header => header?.map(|header| header.time),
+            },
         };
-        // Past its end time a job holds nothing back, so the floor may have overtaken it.
-        let is_over = job.end_time.is_some() && end.cursor == from.cursor;
-        let end = if is_over { done_to } else { end.max(done_to) };
-        let end = end.max(progress.cut_to.unwrap_or_default());
-        let oldest = if done_to.cursor < end.cursor { shard.next_header(from)? } else { None };
-        Ok(Backlog { progress, done_to, end, oldest: oldest.map(|header| header.time), tail })
+        let expired =
+            expired.filter(|gap| Gap::records_between(&gaps, gap.begin, gap.end) < gap.records());
+        Ok(Backlog { progress, done_to, end, has_reached_end, oldest, expired, tail })
+    }
+
+    /// Adds `logstore` to the outputs of `job`. Call it within the [`Self::update`] that stores the job.
+    pub fn add_output(&self, job: &mut Job, logstore: &Logstore) -> Result<(), HomeError> {
+        if job.outputs.contains(&logstore.id) {
+            return Ok(());
+        }
+        job.outputs.push(logstore.id);
+        // Only jobs that read a logstore have dead letters.
+        if job.source.is_some() {
+            // Storage must not hear of a new logstore before the catalog does.
+            let is_stored = self.catalog().logstore_by_id(logstore.id).is_ok();
+            let mut starts =
+                self.starts(logstore, if is_stored { StartAt::End } else { StartAt::Begin })?;
+            starts.retain(|_, start| start.records > 0);
+            job.output_starts.insert(logstore.id, starts);
+        }
+        Ok(())
+    }
+
+    /// Where the records that `job` itself wrote can begin in one shard of its output `logstore`.
+    pub fn output_start(
+        &self,
+        job: &Job,
+        logstore: &Logstore,
+        id: ShardId,
+    ) -> Result<Bookmark, HomeError> {
+        let floor = logstore.shard(id)?.floor;
+        let start = match job.output_starts.get(&logstore.id) {
+            Some(starts) => starts.get(&id).copied().unwrap_or_default(),
+            // Release 0.1.0 did not note the place, so the job's age has to tell.
+            None if self.catalog().deleted_jobs.iter().any(|old| old.name == job.name) => {
+                self.shard(logstore, id)?.seek_time(floor, job.created)?
+            }
+            None => floor,
+        };
+        Ok(start.max(floor))
     }
 
     /// Changes what the catalog holds of a job.

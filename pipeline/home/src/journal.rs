@@ -83,8 +83,15 @@ pub struct Output {
     pub invalid_utf8: u64,
     /// Records set aside as dead letters.
     pub dead_letters: u64,
+    /// Records of the range that were left out, because they lie in a gap.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub skipped: u64,
     /// What the function logged.
     pub log: String,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 /// The winning attempt of a task whose output goes to logstores.
@@ -165,6 +172,8 @@ pub struct Totals {
     pub bytes_out: u64,
     pub objects: u64,
     pub dead_letters: u64,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub skipped: u64,
     pub failures: u64,
     pub misfits: BTreeMap<String, u64>,
     pub repeated_keys: u64,
@@ -182,6 +191,7 @@ impl Totals {
             bytes_out: output.bytes,
             objects: output.objects.len() as u64,
             dead_letters: output.dead_letters,
+            skipped: output.skipped,
             failures: 0,
             misfits: output.misfits.clone(),
             repeated_keys: output.repeated_keys,
@@ -198,6 +208,7 @@ impl Totals {
         self.bytes_out += other.bytes_out;
         self.objects += other.objects;
         self.dead_letters += other.dead_letters;
+        self.skipped += other.skipped;
         self.failures += other.failures;
         self.repeated_keys += other.repeated_keys;
         self.invalid_utf8 += other.invalid_utf8;

@@ -29,9 +29,17 @@ impl Logstore {
             let message = format!("logstore {name} cannot have {shards} shards");
             return Err(HomeError::Refused(format!("{message}; give 1 to {SHARDS_MAX}")));
         }
-        let (id, attributes) = (Id::random(), serde_json::Map::new());
-        let mut logstore = Self { id, name, created: now, ttl, shards: Vec::new(), attributes };
-        logstore.add_shards(&[], &HashRange::evenly(shards), now);
+        let mut logstore = Self {
+            id: Id::random(),
+            name,
+            created: now,
+            ttl,
+            max_size: None,
+            resets: Vec::new(),
+            shards: Vec::new(),
+            attributes: serde_json::Map::new(),
+        };
+        logstore.add_shards(&[], &HashRange::evenly(shards), now)?;
         Ok(logstore)
     }
 
@@ -40,13 +48,32 @@ impl Logstore {
         format!("logstores/{}", self.id)
     }
 
-    fn add_shards(&mut self, parents: &[ShardId], ranges: &[HashRange], created: Timestamp) {
+    pub(crate) fn add_shards(
+        &mut self,
+        parents: &[ShardId],
+        ranges: &[HashRange],
+        created: Timestamp,
+    ) -> Result<(), HomeError> {
         for &range in ranges {
             let id = ShardId(self.shards.len() as u32);
             parents.iter().for_each(|parent| self.shards[parent.0 as usize].children.push(id));
-            let (parents, floor) = (parents.to_vec(), Bookmark::default());
-            self.shards.push(ShardInfo { id, range, created, parents, children: vec![], floor });
+            self.shards.push(ShardInfo {
+                id,
+                range,
+                created,
+                parents: parents.to_vec(),
+                children: Vec::new(),
+                floor: Bookmark::default(),
+                epoch: self.epoch(),
+                lost: Vec::new(),
+            });
         }
+        if self.writable().count() > SHARDS_MAX as usize || self.shards.len() > SHARD_IDS_MAX {
+            let reason =
+                format!("the limit is {SHARDS_MAX} writable shards, {SHARD_IDS_MAX} in all");
+            return Err(self.refusal(parents[0], &reason));
+        }
+        Ok(())
     }
 
     fn refusal(&self, shard: ShardId, reason: &str) -> HomeError {
@@ -87,7 +114,10 @@ impl Home {
         let catalog = self.update(|catalog| {
             let mut logstore = Logstore::clone(catalog.logstore(name)?);
             edit(&mut logstore)?;
-            Ok::<_, HomeError>(vec![Change::PutLogstore(logstore.into())])
+            let is_changed = logstore != **catalog.logstore(name)?;
+            Ok::<_, HomeError>(Vec::from_iter(
+                is_changed.then(|| Change::PutLogstore(logstore.into())),
+            ))
         })?;
         catalog.logstore(name).cloned()
     }
@@ -103,7 +133,7 @@ impl Home {
             {
                 None => Ok(vec![Change::RemoveLogstore(name.clone())]),
                 Some(job) => Err(HomeError::Refused(format!(
-                    "logstore {name} is in use by job {0}; run `logferry job delete {0}` first",
+                    "logstore {name} is in use by job {}; delete that job first",
                     job.name
                 ))),
             }
@@ -160,14 +190,7 @@ impl Home {
                 return Err(logstore.refusal(shard, &format!("it is read-only; try shard {child}")));
             }
             let (parents, ranges) = plan(logstore, info.range)?;
-            logstore.add_shards(&parents, &ranges, self.now());
-            if logstore.writable().count() > SHARDS_MAX as usize
-                || logstore.shards.len() > SHARD_IDS_MAX
-            {
-                let reason =
-                    format!("the limit is {SHARDS_MAX} writable shards, {SHARD_IDS_MAX} in all");
-                return Err(logstore.refusal(shard, &reason));
-            }
+            logstore.add_shards(&parents, &ranges, self.now())?;
             sealed = parents;
             Ok(())
         })?;

@@ -5,31 +5,61 @@
 //! catalog that they were worked out from. A job that is created meanwhile is therefore either
 //! seen, or sees the floors.
 
-use logferry_record::{ShardId, Timestamp};
+mod clock_guard;
+mod room;
 
-use crate::{Bookmark, Catalog, Change, Home, HomeError, Logstore, Name, ShardInfo};
+use std::collections::HashMap;
+use std::sync::Mutex;
+
+use logferry_record::Timestamp;
+use logferry_runtime::Clock;
+
+use self::clock_guard::ClockGuard;
+use crate::home::lock;
+use crate::{Bookmark, Catalog, Change, Home, HomeError, Id, Logstore, Name, ShardInfo};
+
+/// What a process remembers between checks of a home's retention.
+pub(crate) struct RetentionState {
+    clock: Mutex<ClockGuard>,
+    sizes: Mutex<HashMap<Id, room::Size>>,
+}
+
+impl RetentionState {
+    pub fn new(clock: &dyn Clock) -> Self {
+        Self { clock: ClockGuard::new(clock).into(), sizes: Mutex::default() }
+    }
+}
 
 impl Home {
-    /// Applies the TTL of the logstore `name`, if it has one.
+    /// Applies the TTL of the logstore `name`, if it has one. A shard that cannot be read is left
+    /// as it is, and its error is returned after the others have been dealt with.
     pub fn expire(&self, name: &Name) -> Result<(), HomeError> {
+        // Even when nothing is due, so that the hour counts from when a leap happened.
+        lock(&self.retention().clock).notice_leap(&**self.clock());
+        let mut result = Ok(());
         let catalog = self.update(|catalog| {
-            let logstore = catalog.logstore(name)?;
+            let (logstore, mut floors) = (catalog.logstore(name)?, Vec::new());
             let Some(ttl) = logstore.ttl else { return Ok(Vec::new()) };
-            let floors = logstore.shards.iter().map(|shard| {
-                Ok(self
-                    .new_floor(catalog, logstore, shard, self.now() - ttl)?
-                    .map(|to| (shard.id, to)))
-            });
-            let raised = floors
-                .filter_map(Result::transpose)
-                .collect::<Result<Vec<(ShardId, _)>, HomeError>>()?;
-            let change = (!raised.is_empty()).then(|| Change::RaiseFloors(name.clone(), raised));
-            Ok::<_, HomeError>(Vec::from_iter(change))
+            let keep_from = self.now() - ttl;
+            result = Ok(());
+            for info in &logstore.shards {
+                match self.new_floor(catalog, logstore, info, keep_from) {
+                    Ok(floor) => floors.extend(floor.map(|floor| (info.id, floor))),
+                    Err(error) => result = Err(error),
+                }
+            }
+            if floors.is_empty() {
+                return Ok(Vec::new());
+            }
+            self.check_clock(catalog, logstore)?;
+            Ok::<_, HomeError>(vec![Change::RaiseFloors(name.clone(), floors)])
         })?;
         // Space may come back only in a later call, so unchanged floors are trimmed to as well.
         let logstore = catalog.logstore(name)?;
-        let mut expired = logstore.shards.iter().filter(|shard| shard.floor.position > 0);
-        expired.try_for_each(|shard| self.shard(logstore, shard.id)?.trim(shard.floor))
+        for info in logstore.shards.iter().filter(|info| info.floor.position > 0) {
+            result = result.and(self.shard(logstore, info.id)?.trim(info.floor));
+        }
+        result
     }
 
     fn new_floor(
@@ -39,16 +69,18 @@ impl Home {
         info: &ShardInfo,
         keep_from: Timestamp,
     ) -> Result<Option<Bookmark>, HomeError> {
-        let shard = self.shard(logstore, info.id)?;
-        if shard.next_header(info.floor)?.is_none_or(|oldest| oldest.time >= keep_from) {
+        let (shard, clock) = (self.shard(logstore, info.id)?, logstore.clock_of(info.id));
+        let is_kept = |time| clock.corrected(time) >= keep_from;
+        if shard.next_header(info.floor)?.is_none_or(|oldest| is_kept(oldest.time)) {
             return Ok(None);
         }
-        let mut floor = shard.seek_time(info.floor, keep_from)?;
+        let mut floor = match is_kept(Timestamp::MAX) {
+            true => shard.seek_time(info.floor, keep_from)?,
+            false => shard.tail()?.end,
+        };
         for job in catalog.jobs.values().filter(|job| job.source == Some(logstore.id)) {
             let backlog = self.backlog(job, logstore, info.id)?;
-            let is_over = backlog.end.cursor == backlog.done_to.cursor
-                && job.end_time.is_some_and(|end| end <= backlog.tail.time);
-            if !is_over {
+            if !backlog.is_finished() {
                 floor = floor.min(backlog.done_to);
             }
         }

@@ -19,9 +19,12 @@ pub use read::{BatchHeader, Batches, Page};
 pub(crate) use write::Receipt;
 
 use crate::home::lock;
-use crate::{BatchHead, HomeError, Ledger, State};
+use crate::{BatchHead, Gap, HomeError, Ledger, Logstore, ShardInfo, State};
 
-const STAMP_SWEEP_INTERVAL: Duration = Duration::from_secs(60);
+/// Expired producer sequences are looked for this often, by the clocks of the shard's writers.
+const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
+/// A sequence also outlives this many sweeps, so that a clock which leaps ahead cannot expire it.
+const SWEEPS_KEPT: u8 = 59;
 
 /// A place between two batches, with the totals of all that came before it. The difference of
 /// two bookmarks is therefore the size of what lies between them.
@@ -82,8 +85,11 @@ struct ShardEntry {
     time: Timestamp,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     batches: Vec<BatchHead>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    stamps: Vec<ProducerSequence>,
+    /// The writer's clock, if the shard's time was well ahead of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    clock: Option<Timestamp>,
+    #[serde(rename = "stamps", default, skip_serializing_if = "Vec::is_empty")]
+    sequences: Vec<ProducerSequence>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     seals: bool,
 }
@@ -99,15 +105,21 @@ impl ShardEntry {
 #[derive(Default, Serialize, Deserialize)]
 struct ShardState {
     tail: ShardTail,
-    /// Each key's highest number, and when it may be forgotten.
-    stamps: BTreeMap<String, (u64, Option<Timestamp>)>,
-    #[serde(skip)]
-    stamps_swept: Timestamp,
+    #[serde(rename = "stamps")]
+    producers: BTreeMap<String, Producer>,
+    #[serde(default)]
+    last_sweep: Timestamp,
 }
 
+/// A producer's highest number, when it may be forgotten, and how many sweeps it has outlived.
+#[derive(Serialize, Deserialize)]
+struct Producer(u64, Option<Timestamp>, #[serde(default)] u8);
+
 impl ShardState {
-    fn has_taken(&self, stamp: &ProducerSequence) -> bool {
-        self.stamps.get(&stamp.key).is_some_and(|&(number, _)| number >= stamp.number)
+    fn has_taken(&self, sequence: &ProducerSequence) -> bool {
+        self.producers
+            .get(&sequence.key)
+            .is_some_and(|Producer(number, ..)| *number >= sequence.number)
     }
 }
 
@@ -116,12 +128,18 @@ impl State for ShardState {
 
     fn apply(&mut self, _: Position, entry: ShardEntry) {
         self.tail = entry.tail();
-        if entry.time >= self.stamps_swept + STAMP_SWEEP_INTERVAL {
-            self.stamps.retain(|_, (_, expires)| expires.is_none_or(|at| at > entry.time));
-            self.stamps_swept = entry.time;
+        let now = entry.clock.unwrap_or(entry.time);
+        if now >= self.last_sweep + SWEEP_INTERVAL {
+            self.producers.retain(|_, Producer(_, expires, sweeps)| {
+                *sweeps = sweeps.saturating_add(1);
+                *sweeps <= SWEEPS_KEPT || expires.is_none_or(|at| at > now)
+            });
+            self.last_sweep = now;
         }
-        let stamps = entry.stamps.into_iter();
-        self.stamps.extend(stamps.map(|stamp| (stamp.key, (stamp.number, stamp.expires))));
+        // After a clock that was ahead, sweeps go on by the next writer's.
+        self.last_sweep = self.last_sweep.min(now);
+        let sequences = entry.sequences.into_iter();
+        self.producers.extend(sequences.map(|it| (it.key, Producer(it.number, it.expires, 0))));
     }
 }
 
@@ -131,6 +149,10 @@ pub struct Shard {
     label: String,
     sequence: Arc<dyn Sequence>,
     parents: Vec<Arc<Shard>>,
+    /// False for the first shards after a reset of the time.
+    inherits_time: bool,
+    /// The damage that readers leave out, as far as the catalog has been seen.
+    lost: Mutex<Vec<Gap>>,
     clock: Arc<dyn Clock>,
     ledger: Mutex<Ledger<ShardState>>,
     queue: Mutex<write::Queue>,
@@ -140,20 +162,33 @@ pub struct Shard {
 
 impl Shard {
     pub(crate) fn new(
-        label: String,
+        logstore: &Logstore,
+        info: &ShardInfo,
         sequence: Arc<dyn Sequence>,
         parents: Vec<Arc<Shard>>,
         clock: Arc<dyn Clock>,
     ) -> Self {
         let ledger = Mutex::new(Ledger::new(sequence.clone()));
         Self {
-            label,
+            label: format!("logstore {}, shard {}", logstore.name, info.id),
+            inherits_time: info
+                .parents
+                .iter()
+                .all(|it| logstore.shards[it.0 as usize].epoch == info.epoch),
+            lost: Mutex::new(info.lost.clone()),
             sequence,
             parents,
             clock,
             ledger,
             queue: Mutex::default(),
             written: Condvar::new(),
+        }
+    }
+
+    /// Losses are only ever added, so the longer list is the later one.
+    pub(crate) fn learn_of_losses(&self, lost: &[Gap]) {
+        if !lost.is_empty() && lock(&self.lost).len() < lost.len() {
+            *lock(&self.lost) = lost.to_vec();
         }
     }
 

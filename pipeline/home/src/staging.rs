@@ -25,7 +25,8 @@ pub struct Staged {
 /// What goes to one shard.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Part {
-    aim: TargetShard,
+    #[serde(rename = "aim")]
+    target: TargetShard,
     /// Each batch's offset in the blob, and its head.
     batches: Vec<(u64, BatchHead)>,
 }
@@ -73,12 +74,13 @@ impl Home {
         let blob = format!("{folder}/staged/{task}-{}", Id::random());
         self.store().put_blob(&blob, &Contents { batches, read })?;
         let (mut parts, mut offset) = (Vec::<Part>::new(), 0);
-        for (aim, head) in batches {
-            let same_shard =
-                |p: &&mut Part| (p.aim.logstore, p.aim.shard) == (aim.logstore, aim.shard);
+        for (target, head) in batches {
+            let same_shard = |p: &&mut Part| {
+                (p.target.logstore, p.target.shard) == (target.logstore, target.shard)
+            };
             match parts.iter_mut().find(same_shard) {
                 Some(part) => part.batches.push((offset, *head)),
-                None => parts.push(Part { aim: aim.clone(), batches: vec![(offset, *head)] }),
+                None => parts.push(Part { target: target.clone(), batches: vec![(offset, *head)] }),
             }
             offset += head.stored_bytes;
         }
@@ -93,7 +95,7 @@ impl Home {
         batches: &[(TargetShard, StoredBatch)],
     ) -> Result<Staged, HomeError> {
         let heads: Vec<_> =
-            batches.iter().map(|(aim, b)| (aim.clone(), BatchHead::of(b))).collect();
+            batches.iter().map(|(target, b)| (target.clone(), BatchHead::of(b))).collect();
         self.stage(folder, task, &heads, &|index| Ok(batches[index].1.bytes.clone()))
     }
 
@@ -124,12 +126,12 @@ impl Home {
     /// Appends whichever parts have not arrived yet. `staged` must be journaled as the result of
     /// `task`, and every earlier task of `folder` must have been delivered.
     pub fn deliver(&self, folder: &str, task: u64, staged: &Staged) -> Result<(), HomeError> {
-        let stamp = ProducerSequence { key: folder.to_owned(), number: task, expires: None };
+        let sequence = ProducerSequence { key: folder.to_owned(), number: task, expires: None };
         let payload = |part: &Part| {
             Payload::in_blob(self.store().clone(), staged.blob.clone(), part.batches.clone())
         };
-        let parts: Vec<_> = staged.parts.iter().map(|p| (p.aim.clone(), payload(p))).collect();
-        self.append_all(&parts, Some(&stamp), None).into_iter().collect()
+        let parts: Vec<_> = staged.parts.iter().map(|p| (p.target.clone(), payload(p))).collect();
+        self.append_all(&parts, Some(&sequence), None).into_iter().collect()
     }
 
     /// Removes what any attempt staged for the tasks before `first_unfinished`.

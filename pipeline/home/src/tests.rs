@@ -1,10 +1,12 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use logferry_record::{
     BatchBuilder, Cursor, HashKey, Origin, ShardId, StoredBatch, Timestamp, Value,
 };
+
+use logferry_runtime::{Clock, SystemClock};
 
 use crate::journal::{Cut, Done, Event};
 use crate::*;
@@ -20,10 +22,23 @@ fn at(seconds: i64) -> Timestamp {
     Timestamp::from_parts(seconds, 0).unwrap()
 }
 
+/// Both clocks move when the seconds are set, so no leap is seen.
+struct TestClock(Arc<AtomicI64>, Instant);
+
+impl Clock for TestClock {
+    fn now(&self) -> Timestamp {
+        at(self.0.load(Ordering::SeqCst))
+    }
+
+    fn instant(&self) -> Instant {
+        self.1 + self.now().since(at(0))
+    }
+}
+
 fn open(directory: &tempfile::TempDir, seconds: &Arc<AtomicI64>) -> Home {
     let seconds = seconds.clone();
     let store = logferry_sequence::open_directory(directory.path()).unwrap();
-    Home::on(store, Arc::new(move || at(seconds.load(Ordering::SeqCst)))).unwrap()
+    Home::on(store, Arc::new(TestClock(seconds, SystemClock.instant()))).unwrap()
 }
 
 fn batch(numbers: impl IntoIterator<Item = u64>) -> StoredBatch {
@@ -51,14 +66,14 @@ impl Fixture {
         self.home.refresh().unwrap().logstore(&self.name).unwrap().clone()
     }
 
-    fn aim(&self, key_field: Option<&str>) -> TargetShard {
+    fn target(&self, key_field: Option<&str>) -> TargetShard {
         let logstore = self.logstore();
         TargetShard::at(&logstore, &logstore.shards[0], key_field)
     }
 
     fn write_at(&self, seconds: i64, n: u64) {
         self.seconds.store(seconds, Ordering::SeqCst);
-        self.home.append(&self.aim(None), vec![batch([n])].into(), None, None).unwrap();
+        self.home.append(&self.target(None), vec![batch([n])].into(), None, None).unwrap();
     }
 
     fn numbers_in(&self, id: u32) -> Vec<u64> {
@@ -86,19 +101,12 @@ impl Fixture {
     fn add_job(&self, end_time: Option<Timestamp>) -> Job {
         let logstore = self.logstore();
         let job = Job {
-            id: Id::random(),
-            name: "job".parse().unwrap(),
-            created: at(0),
-            edited: at(0),
-            file: None,
             source: Some(logstore.id),
-            outputs: vec![],
             start: self.home.starts(&logstore, StartAt::Begin).unwrap(),
-            start_time: None,
             end_time,
             stopped: true,
-            replan_to: SpecVersion(0),
             specs: vec![Arc::default()],
+            ..Job::new("job".parse().unwrap(), at(0))
         };
         self.home.update(|_| Ok::<_, HomeError>(vec![Change::PutJob(job.clone().into())])).unwrap();
         job
@@ -118,13 +126,13 @@ impl Fixture {
 #[test]
 fn writers_in_many_threads_and_processes_lose_nothing_and_keep_their_order() {
     let fixture = Fixture::new(1, None);
-    let (aim, homes) = (fixture.aim(None), [fixture.other(), fixture.other()]);
+    let (target, homes) = (fixture.target(None), [fixture.other(), fixture.other()]);
     std::thread::scope(|scope| {
         for writer in 0..8 {
-            let (aim, home) = (&aim, &homes[writer as usize % 2]);
+            let (target, home) = (&target, &homes[writer as usize % 2]);
             scope.spawn(move || {
                 for n in writer * 25..(writer + 1) * 25 {
-                    home.append(aim, vec![batch([n])].into(), None, None).unwrap();
+                    home.append(target, vec![batch([n])].into(), None, None).unwrap();
                 }
             });
         }
@@ -153,7 +161,7 @@ fn receive_time_never_goes_back_and_finds_its_cursor() {
     fixture.write_at(1030, 4);
     assert_eq!(shard.next_header(headers[3].end).unwrap().unwrap().time, at(2000));
     let early =
-        fixture.home.append(&fixture.aim(None), vec![batch([5])].into(), None, Some(at(1999)));
+        fixture.home.append(&fixture.target(None), vec![batch([5])].into(), None, Some(at(1999)));
     assert!(matches!(early, Err(HomeError::Refused(_))), "{early:?}");
 }
 
@@ -162,7 +170,8 @@ fn a_staged_part_arrives_once_whatever_is_split_or_merged_between_the_tries() {
     for (key_field, delivered_first) in [(None, false), (Some("n"), false), (Some("n"), true)] {
         let fixture = Fixture::new(1, None);
         let (home, name) = (&fixture.home, &fixture.name);
-        let staged = home.stage_batches("p", 0, &[(fixture.aim(key_field), batch(0..50))]).unwrap();
+        let staged =
+            home.stage_batches("p", 0, &[(fixture.target(key_field), batch(0..50))]).unwrap();
         if delivered_first {
             home.deliver("p", 0, &staged).unwrap();
         }
@@ -177,7 +186,8 @@ fn a_staged_part_arrives_once_whatever_is_split_or_merged_between_the_tries() {
             assert_eq!(fixture.numbers_in(1), Vec::from_iter((0..50).filter(is_low)));
         }
         // Both halves of this one end in the merged shard.
-        let next = home.stage_batches("p", 1, &[(fixture.aim(key_field), batch(50..99))]).unwrap();
+        let next =
+            home.stage_batches("p", 1, &[(fixture.target(key_field), batch(50..99))]).unwrap();
         home.deliver("p", 1, &next).unwrap();
         fixture.other().deliver("p", 0, &staged).unwrap();
         home.sweep_staged("p", 2).unwrap();
@@ -187,10 +197,10 @@ fn a_staged_part_arrives_once_whatever_is_split_or_merged_between_the_tries() {
 }
 
 #[test]
-fn expiry_waits_for_a_stopped_job_and_keeps_stamps() {
+fn expiry_waits_for_a_stopped_job_and_keeps_sequences() {
     let fixture = Fixture::new(1, Some(Duration::from_secs(100)));
     let (home, name) = (&fixture.home, &fixture.name);
-    let staged = home.stage_batches("p", 0, &[(fixture.aim(None), batch([0]))]).unwrap();
+    let staged = home.stage_batches("p", 0, &[(fixture.target(None), batch([0]))]).unwrap();
     home.deliver("p", 0, &staged).unwrap();
     (1..100).for_each(|n| fixture.write_at(1000 + n, n as u64));
     let job = fixture.add_job(None);

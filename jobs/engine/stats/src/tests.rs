@@ -37,21 +37,8 @@ impl World {
         let home = Home::on(store.unwrap(), Arc::new(now)).unwrap();
         let logstore = Logstore::new("web".parse().unwrap(), SHARDS, None, START).unwrap();
         let source = home.create_logstore(logstore).unwrap().id;
-        let job = |name: &str| Job {
-            id: Id::random(),
-            name: name.parse().unwrap(),
-            created: START,
-            edited: START,
-            file: None,
-            source: Some(source),
-            outputs: Vec::new(),
-            start: Default::default(),
-            start_time: None,
-            end_time: None,
-            stopped: false,
-            replan_to: SpecVersion(0),
-            specs: Vec::new(),
-        };
+        let job =
+            |name: &str| Job { source: Some(source), ..Job::new(name.parse().unwrap(), START) };
         let jobs = vec![Arc::new(job("a")), Arc::new(job("b"))];
         let changes = Vec::from_iter(jobs.iter().cloned().map(Change::PutJob));
         home.update(|_| Ok::<_, HomeError>(changes.clone())).unwrap();
@@ -209,5 +196,5 @@ fn the_thread_sees_other_writers_and_outlives_a_clock_that_was_wrong() {
     world.set_clock(START + MINUTE);
     assert_eq!(tasks(), 1);
     let no_such_shard = Question { shard: Some(ShardId(SHARDS)), ..world.question(0) };
-    assert!(matches!(statistics.report(no_such_shard), Err(HomeError::NotFound(_))));
+    assert!(matches!(statistics.report(no_such_shard), Err(HomeError::NotFound(..))));
 }

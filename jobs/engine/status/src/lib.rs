@@ -4,6 +4,7 @@
 //! This crate is a part of the `logferry` binary and offers no interface of its own.
 #![doc(hidden)]
 
+pub mod dead_letters;
 pub mod history;
 pub mod logstores;
 pub mod status;

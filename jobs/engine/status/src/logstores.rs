@@ -1,7 +1,7 @@
 //! What a logstore holds, shard by shard. It is worked out from the shards' ends, and reads no
 //! records.
 
-use logferry_home::{Home, HomeError, Logstore, Name, ShardInfo};
+use logferry_home::{Home, HomeError, Logstore, Name, ShardInfo, ShardTail};
 use logferry_record::{Cursor, HashKey, ShardId};
 use serde::Serialize;
 
@@ -11,6 +11,8 @@ use serde::Serialize;
 pub struct Description {
     pub logstore: Name,
     pub ttl_seconds: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_size_bytes: Option<u64>,
     pub records: u64,
     pub raw_bytes: u64,
     pub stored_bytes: u64,
@@ -35,12 +37,25 @@ pub struct ShardDescription {
     pub stored_bytes: u64,
     pub last_receive_time: Option<String>,
     pub parents: Vec<ShardId>,
+    /// Why its end cannot be read. Its sizes are then given as zero.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
 }
 
 /// `logstore` as it is now.
 pub fn describe(home: &Home, logstore: &Logstore) -> Result<Description, HomeError> {
     let describe_shard = |info: &ShardInfo| {
-        let (floor, tail) = (info.floor, home.shard(logstore, info.id)?.tail()?);
+        // One damaged shard must not hide the others.
+        let (floor, (tail, error)) = (
+            info.floor,
+            match home.shard(logstore, info.id)?.tail() {
+                Err(HomeError::Damaged(error)) => (
+                    ShardTail { end: info.floor, ..ShardTail::default() },
+                    Some(format!("{error}; run `logferry doctor`")),
+                ),
+                tail => (tail?, None),
+            },
+        );
         Ok(ShardDescription {
             shard: info.id,
             status: if info.children.is_empty() { "readwrite" } else { "readonly" },
@@ -51,9 +66,10 @@ pub fn describe(home: &Home, logstore: &Logstore) -> Result<Description, HomeErr
             records: tail.end.records.saturating_sub(floor.records),
             raw_bytes: tail.end.raw_bytes.saturating_sub(floor.raw_bytes),
             stored_bytes: tail.end.stored_bytes.saturating_sub(floor.stored_bytes),
-            last_receive_time: (tail.end.records > 0)
+            last_receive_time: (tail.end.records > 0 && error.is_none())
                 .then(|| tail.time.datetime().format("%FT%TZ").to_string()),
             parents: info.parents.clone(),
+            error,
         })
     };
     let shards =
@@ -66,6 +82,7 @@ pub fn describe(home: &Home, logstore: &Logstore) -> Result<Description, HomeErr
     Ok(Description {
         logstore: logstore.name.clone(),
         ttl_seconds: logstore.ttl.map(|ttl| ttl.as_secs()),
+        max_size_bytes: logstore.max_size,
         records: shards.iter().map(|shard| shard.records).sum(),
         raw_bytes: shards.iter().map(|shard| shard.raw_bytes).sum(),
         stored_bytes: shards.iter().map(|shard| shard.stored_bytes).sum(),

@@ -155,7 +155,7 @@ impl<'a> Survey<'a> {
     }
 
     fn trouble(&self, shard: Option<ShardId>) -> Option<String> {
-        let mut troubles = self.processes.iter().flat_map(|process| &process.troubles);
+        let mut troubles = self.processes.iter().flat_map(|process| &process.errors);
         troubles.find(|t| (t.job, t.shard) == (self.job.id, shard)).map(|t| t.error.clone())
     }
 
@@ -255,7 +255,7 @@ impl<'a> Survey<'a> {
     }
 
     fn shard(&self, info: &ShardInfo, backlog: &Backlog, earlier: &[ShardStatus]) -> ShardStatus {
-        let Backlog { progress, done_to, end, oldest, tail } = backlog;
+        let Backlog { progress, done_to, end, oldest, tail, .. } = backlog;
         let failing = progress.open.iter().filter(|open| open.won.is_none());
         let journaled = failing.filter_map(|open| open.last_failure.as_ref()).next();
         let last_error = self.trouble(Some(info.id)).or_else(|| Some(journaled?.error.clone()));

@@ -167,6 +167,7 @@ impl Keys<'_> {
             // What was given may be a secret, so it is not repeated.
             None => Err(HomeError::NotFound(
                 "no key has that id; `logferry key list` shows those in this home".into(),
+                logferry_home::Missing::Other,
             )),
         })
     }

@@ -23,6 +23,8 @@ const GROUPS_MAX: u32 = 1000;
 struct Pulled {
     bytes: Vec<u8>,
     groups: u32,
+    /// Where the next pull begins. Lost batches are passed over.
+    next: Cursor,
     last_time: Option<Timestamp>,
 }
 
@@ -49,10 +51,9 @@ pub(super) fn pull(call: &Call, opened: &Opened<'_>) -> Answer {
     let tail = opened.shard.tail()?.end.cursor;
     let begin = cursors::requested(call, opened, tail)?;
     let end = call.query.get("end_cursor").map_or(Ok(tail), cursors::decode)?;
-    let Pulled { bytes, groups, last_time } =
+    let Pulled { bytes, groups, next, last_time } =
         read(call, opened, begin..end.min(tail).min(begin.after(count)))?;
 
-    let next = begin.after(groups);
     let mut headers = vec![
         ("content-type", "application/x-protobuf".to_owned()),
         ("x-log-cursor", cursors::encode(next)),
@@ -78,7 +79,7 @@ fn read(
     Opened { info, shard }: &Opened<'_>,
     wanted: Range<Cursor>,
 ) -> Result<Pulled, ApiError> {
-    let mut pulled = Pulled::default();
+    let mut pulled = Pulled { next: wanted.start, ..Pulled::default() };
     if wanted.is_empty() {
         return Ok(pulled);
     }
@@ -92,6 +93,7 @@ fn read(
                 if wanted.contains(&cursor) && pulled.bytes.len() < PULL_BYTES {
                     put_bytes(1, group, &mut pulled.bytes);
                     pulled.groups += 1;
+                    pulled.next = cursor.after(1);
                     pulled.last_time = Some(header.time);
                 }
                 cursor = cursor.after(1);
@@ -99,8 +101,9 @@ fn read(
             call.hold.produce(pulled.bytes.len())
         })?;
         if pulled.bytes.len() >= PULL_BYTES {
-            break;
+            return Ok(pulled);
         }
     }
+    pulled.next = wanted.end;
     Ok(pulled)
 }

@@ -90,7 +90,9 @@ impl Table for Markers {
             Some(due.max(period.opened?.min(taken_to) - spec.delay))
         };
         let frontier = latest.min(match watermark {
-            Watermark::Running(time) => time,
+            Watermark::Running { epoch, time } if epoch == source.epoch() => time,
+            // A time from before a reset says nothing of the shards that take writes now.
+            Watermark::Running { .. } => Timestamp::from_nanos(i64::MIN),
             // The shards have stopped reading, so only the journals reflect the promises above.
             Watermark::Ended => journaled_frontier(home, job, &spec)?,
         });

@@ -35,6 +35,8 @@ pub(crate) struct WindowStart {
     pub started: Timestamp,
     /// Absent if it could not be made, and then `Failed` follows.
     pub plan: Option<Arc<ShipPlan>>,
+    /// The records of the cut that lie in gaps, and so are in no object.
+    pub skipped: u64,
     /// Set downstream, so that no more of a failed attempt is encoded.
     pub is_cancelled: Rc<Cell<bool>>,
 }

@@ -33,6 +33,8 @@ pub(super) struct Destination {
     pub plan: Arc<EtlPlan>,
     pub folder: String,
     pub task: u64,
+    /// The records of the task that lie in gaps.
+    pub skipped: u64,
     /// The source shard's range.
     pub keys: HashRange,
 }
@@ -74,7 +76,7 @@ impl Destination {
         });
         let batches: Vec<_> = targets.into_iter().zip(heads).collect();
 
-        let mut output = Output::default();
+        let mut output = Output { skipped: self.skipped, ..Output::default() };
         for (_, head) in &batches[..returned] {
             output.records += u64::from(head.size.records);
             output.bytes += head.size.raw_bytes;

@@ -3,25 +3,37 @@
 
 use std::collections::VecDeque;
 
-use logferry_home::{BatchHeader, Bookmark, ShardTail};
+use logferry_home::{BatchHeader, Bookmark, ShardClock, ShardTail};
 use logferry_record::Timestamp;
 
 use crate::config::CutRule;
 use crate::read::PageEnd;
 
-impl CutRule {
+/// A job's rule as it applies to one shard at one moment.
+#[derive(Clone, Copy)]
+pub(super) struct Limits<'a> {
+    pub rule: &'a CutRule,
+    pub clock: ShardClock,
+    pub now: Timestamp,
+}
+
+impl Limits<'_> {
     /// The receive time at which a window that began at `first_time` takes no more.
     fn closing_time(&self, first_time: Timestamp) -> Timestamp {
-        let boundary = self.layout.as_ref().and_then(|layout| layout.boundary_after(first_time));
-        [self.end_time, boundary].into_iter().flatten().fold(first_time + self.interval, Ord::min)
+        let CutRule { layout, end_time, interval, .. } = self.rule;
+        let boundary = layout.as_ref().and_then(|layout| layout.boundary_after(first_time));
+        let end_time = end_time.filter(|&end| end > first_time);
+        [end_time, boundary].into_iter().flatten().fold(first_time + *interval, Ord::min)
     }
 
-    fn has_ended_by(&self, time: Timestamp) -> bool {
-        self.end_time.is_some_and(|end| time >= end)
+    /// Whether a batch is stamped too late for the job. A wrong clock's stamp keeps none out.
+    fn is_past_end(&self, time: Timestamp) -> bool {
+        self.rule.end_time.is_some_and(|end| time >= end) && !self.clock.is_discredited(time)
     }
 
-    fn withholds(&self, time: Timestamp, now: Timestamp) -> bool {
-        !self.delay.is_zero() && time + self.delay > now
+    fn withholds(&self, time: Timestamp) -> bool {
+        let delay = self.rule.delay;
+        !delay.is_zero() && time + delay > self.now && !self.clock.is_discredited(time)
     }
 }
 
@@ -43,20 +55,26 @@ pub(super) struct Cutter {
     caught_up_at: Option<Timestamp>,
     /// The shard when a drain began. The drain takes no later batch.
     drain_to: Option<ShardTail>,
+    /// Whether the job has had a window here. Only before that are batches skipped for `start_time`.
+    has_begun: bool,
     headers: VecDeque<BatchHeader>,
     /// The window that is filling, and the receive time at which it closes.
     open: Option<(Window, Timestamp)>,
 }
 
 impl Cutter {
-    /// A cutter whose first window begins at `start`.
-    pub fn new(start: Bookmark) -> Self {
-        Self { read_to: ShardTail { end: start, ..ShardTail::default() }, ..Self::default() }
+    /// A cutter whose next window begins at `start`.
+    pub fn new(start: Bookmark, has_begun: bool) -> Self {
+        Self {
+            read_to: ShardTail { end: start, ..ShardTail::default() },
+            has_begun,
+            ..Self::default()
+        }
     }
 
     /// Forgets what it has read, and begins again at `start`.
-    pub fn restart(&mut self, start: Bookmark) {
-        *self = Self { drain_to: self.drain_to, ..Self::new(start) };
+    pub fn restart(&mut self, start: Bookmark, has_begun: bool) {
+        *self = Self { drain_to: self.drain_to, ..Self::new(start, has_begun) };
     }
 
     /// Where to read next, if more headers are of use now.
@@ -122,42 +140,41 @@ impl Cutter {
     }
 
     /// The next window, if one is complete. It stays until [`Self::remove_window`].
-    pub fn complete_window(&mut self, rule: &CutRule, now: Timestamp) -> Option<Window> {
+    pub fn complete_window(&mut self, limits: Limits) -> Option<Window> {
         loop {
-            if let Some((window, _)) = self.open.filter(|&open| self.is_complete(open, rule, now)) {
+            if let Some((window, _)) = self.open.filter(|&open| self.is_complete(open, limits)) {
                 return Some(window);
             }
             let BatchHeader { begin, end, time, .. } = self.next_header()?;
-            if rule.has_ended_by(time) || rule.withholds(time, now) {
+            if limits.is_past_end(time) || limits.withholds(time) {
                 return None;
             }
             self.headers.pop_front();
             match &mut self.open {
-                Some((window, _)) => (window.end, window.last_time) = (end, time),
-                None if rule.start_time.is_some_and(|start| time < start) => {}
+                Some((window, _)) => {
+                    (window.end, window.last_time) = (end, time.max(window.last_time))
+                }
+                None if !self.has_begun
+                    && limits.rule.start_time.is_some_and(|start| time < start) => {}
                 None => {
                     let window = Window { begin, end, first_time: time, last_time: time };
-                    self.open = Some((window, rule.closing_time(time)));
+                    self.has_begun = true;
+                    self.open = Some((window, limits.closing_time(time)));
                 }
             }
         }
     }
 
-    fn is_complete(
-        &self,
-        (window, closes_at): (Window, Timestamp),
-        rule: &CutRule,
-        now: Timestamp,
-    ) -> bool {
+    fn is_complete(&self, (window, closes_at): (Window, Timestamp), limits: Limits) -> bool {
         let size_at = |end: Bookmark| end.raw_bytes - window.begin.raw_bytes;
-        size_at(window.end) >= rule.size
+        size_at(window.end) >= limits.rule.size
             || match self.next_header() {
                 // The next batch does not belong in it. A drain cannot wait for `delay` to pass.
                 Some(next) => {
                     next.time >= closes_at
-                        || rule.has_ended_by(next.time)
-                        || size_at(next.end) > rule.size
-                        || self.drain_to.is_some() && rule.withholds(next.time, now)
+                        || limits.is_past_end(next.time)
+                        || size_at(next.end) > limits.rule.size
+                        || self.drain_to.is_some() && limits.withholds(next.time)
                 }
                 // No batch will follow, or none had arrived when the window's time was up.
                 None => {
@@ -172,24 +189,51 @@ impl Cutter {
         self.open = None;
     }
 
-    /// When the clock alone will next change something: a delay ends, or the open window closes.
-    pub fn deadline(&self, rule: &CutRule) -> Option<Timestamp> {
+    /// When the clock alone will next change something: the job or a delay ends, or a window closes.
+    pub fn deadline(&self, limits: Limits) -> Option<Timestamp> {
         match self.next_header() {
-            Some(next) => Some(next.time + rule.delay).filter(|_| !rule.has_ended_by(next.time)),
+            Some(next) if limits.is_past_end(next.time) => limits.rule.end_time,
+            Some(next) => Some(next.time + limits.rule.delay),
             None => self.open.map(|(_, closes_at)| closes_at),
         }
     }
 
     /// If no more windows will come, how many records `delay` keeps from a drain.
-    pub fn withheld_at_end(&self, rule: &CutRule, now: Timestamp) -> Option<u64> {
+    pub fn withheld_at_end(&self, limits: Limits) -> Option<u64> {
         match (self.open, self.next_header(), self.drain_end()) {
             (None, None, _) if self.has_read_all() => Some(0),
-            (None, Some(next), Some(_)) if rule.has_ended_by(next.time) => Some(0),
-            (None, Some(next), Some(end)) if rule.withholds(next.time, now) => {
+            (None, Some(next), Some(_)) if limits.is_past_end(next.time) => {
+                let Limits { rule, clock, now } = limits;
+                clock.has_reached(rule.end_time?, next.time, now).then_some(0)
+            }
+            (None, Some(next), Some(end)) if limits.withholds(next.time) => {
                 Some(end.records - next.begin.records)
             }
             _ => None,
         }
+    }
+
+    /// The shard's time, if it is ahead of the clock and no reset has dealt with that.
+    pub fn time_ahead(&self, limits: Limits) -> Option<Timestamp> {
+        // A job that has truly reached its end is not concerned with what came later.
+        let has_ended = |next: BatchHeader| {
+            limits
+                .rule
+                .end_time
+                .is_some_and(|end| limits.clock.has_reached(end, next.time, limits.now))
+        };
+        let time = self.read_to.time.max(self.drain_to.unwrap_or_default().time);
+        (limits.clock.is_ahead(time, limits.now) && !self.next_header().is_some_and(has_ended))
+            .then_some(time)
+    }
+
+    /// Whether the next batch waits only because its time is ahead of the clock.
+    pub fn is_held_by_clock(&self, limits: Limits) -> bool {
+        self.open.is_none()
+            && self.next_header().is_some_and(|BatchHeader { time, .. }| {
+                limits.clock.is_ahead(time, limits.now)
+                    && (limits.is_past_end(time) || limits.withholds(time))
+            })
     }
 
     /// No batch that is not yet in a closed window was received before this.

@@ -117,6 +117,11 @@ impl Schedule {
         self.proposed.push(Cut { task, begin, end, first_time, last_time, version });
     }
 
+    /// Forgets the cuts that are not durable. No append may be under way.
+    pub fn drop_proposals(&mut self) {
+        self.proposed.clear();
+    }
+
     /// Whether a task that has failed is to move to the job's present version.
     fn should_replan(&self, open: &OpenTask, policy: &TaskPolicy) -> bool {
         let (state, version) = (self.tasks.get(&open.cut.task), &open.cut.version);

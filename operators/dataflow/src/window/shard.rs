@@ -5,16 +5,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use logferry_home::journal::{Journal, Totals};
-use logferry_home::{BatchHeader, Bookmark, HomeError, TaskError};
+use logferry_home::{BatchHeader, Gap, HomeError, Name, TaskError};
 use logferry_record::{ShardId, Timestamp};
 use logferry_runtime::Retry;
 
+use super::cutter::Limits;
 use super::schedule::Now;
 use super::storage::{Answer, Call, Reply};
 use super::tasks::Tasks;
 use crate::config::{JobConfig, TaskPolicy};
 use crate::environment::JobEnv;
 use crate::messages::{Attempt, AttemptResult, JobEvent, Outcome};
+use crate::prefetch::read_error;
 use crate::read::{Credit, ReadItem, ReadRequest};
 
 /// A call that found nothing changed is repeated after a pause, which doubles between these.
@@ -52,6 +54,16 @@ impl Actions {
     }
 }
 
+/// Whether retention has removed the records that would be read next.
+#[derive(Clone, Copy, PartialEq)]
+enum Expiry {
+    None,
+    /// It has, and storage has yet to say whether they were this job's to take.
+    Unexplained,
+    /// It has, and they came after the job's end time.
+    PastEnd,
+}
+
 pub(super) struct ShardState {
     id: ShardId,
     /// Absent until the journal has been read.
@@ -63,8 +75,7 @@ pub(super) struct ShardState {
     are_parents_finished: bool,
     /// Whether this process has made sure that the shard is sealed.
     has_sealed: bool,
-    /// Where the last read found that the records had expired.
-    expired_at: Option<Bookmark>,
+    expiry: Expiry,
 
     /// When the storage call that is under way began.
     call_started: Option<Instant>,
@@ -91,7 +102,7 @@ impl ShardState {
             is_stale: false,
             are_parents_finished: false,
             has_sealed: false,
-            expired_at: None,
+            expiry: Expiry::None,
             call_started: None,
             call_retry: Retry::default(),
             poll: None,
@@ -109,9 +120,14 @@ impl ShardState {
         self.tasks.as_ref().map(Tasks::low_watermark)
     }
 
-    /// Ends the backoff of failing tasks, since an edit may have fixed the cause.
+    /// Ends the backoff of whatever fails, since an edit may have fixed the cause.
     pub fn retry_now(&mut self, now: Instant) {
         self.tasks.iter_mut().for_each(|tasks| tasks.schedule.retry_now(now));
+        self.call_retry.retry_at(now);
+        self.read_retry.retry_at(now);
+        if self.expiry == Expiry::PastEnd {
+            self.expiry = Expiry::Unexplained;
+        }
     }
 
     pub fn on_read(&mut self, env: &JobEnv, number: u64, item: ReadItem) {
@@ -129,10 +145,10 @@ impl ShardState {
                 self.read_retry.succeed();
                 tasks.cutter.add_page(from, std::mem::take(&mut self.page), end);
             }
-            Err(HomeError::Expired(_)) if env.replay.is_none() => self.expired_at = Some(from),
+            Err(HomeError::Expired(_)) if env.replay.is_none() => self.expiry = Expiry::Unexplained,
             Err(error) => {
                 let now = env.process.instant();
-                self.read_retry.fail(error.into(), now, now);
+                self.read_retry.fail(read_error(error, &env.name, env.replay.is_some()), now, now);
             }
         }
     }
@@ -154,6 +170,9 @@ impl ShardState {
         }
         let answer = match result {
             Ok(answer) => answer,
+            Err(error @ HomeError::Expired(_)) if self.expiry == Expiry::Unexplained => {
+                return self.call_retry.fail(read_error(error, &env.name, false), started, now);
+            }
             Err(error) => return self.call_retry.fail(error.into(), started, now),
         };
         self.call_retry.succeed();
@@ -183,11 +202,9 @@ impl ShardState {
                 self.pause_polls(now);
             }
             (Answer::Resume { from, has_ended }, Some(tasks)) => {
-                (self.is_stale, self.expired_at) = (true, None);
+                self.is_stale = true;
+                self.expiry = if has_ended { Expiry::PastEnd } else { Expiry::None };
                 tasks.skip_to(from);
-                if let Some(end) = tasks.cutter.drain_end().filter(|_| has_ended) {
-                    tasks.cutter.restart(from.max(end));
-                }
                 self.pause_polls(now);
             }
             _ => {}
@@ -221,7 +238,7 @@ impl ShardState {
             }
         }
         let error = match &actions.ending {
-            None => self.error(job),
+            None => self.error(job, now),
             Some((Outcome::GaveUp(error), _)) => Some(error.clone()),
             Some(_) => None,
         };
@@ -232,12 +249,15 @@ impl ShardState {
     /// Why the shard is to start no more work, if it is not.
     fn halt(&self, job: &JobState, now: Now) -> Option<Outcome> {
         let JobState { env, config, .. } = job;
-        let tasks_give_up = |it: &Tasks| it.schedule.should_give_up(&config.policy, now.instant);
+        let tasks_give_up = |Tasks { cutter, schedule, .. }: &Tasks| {
+            schedule.should_give_up(&config.policy, now.instant)
+                || schedule.is_empty() && cutter.is_held_by_clock(self.limits(job, now))
+        };
         let gives_up = env.process.gives_up(&self.call_retry)
             || env.process.gives_up(&self.read_retry)
             || env.process.drain.is_some() && self.tasks.as_ref().is_some_and(tasks_give_up);
         if gives_up {
-            self.error(job).map(Outcome::GaveUp)
+            self.error(job, now).map(Outcome::GaveUp)
         } else if config.job.stopped && env.replay.is_none() {
             Some(Outcome::Stopped)
         } else if self.awaits_parents(job) {
@@ -249,6 +269,10 @@ impl ShardState {
         } else {
             None
         }
+    }
+
+    fn limits<'a>(&self, JobState { config, .. }: &JobState<'a>, now: Now) -> Limits<'a> {
+        Limits { rule: &config.rule, clock: config.source.clock_of(self.id), now: now.wall }
     }
 
     fn awaits_parents(&self, JobState { config, .. }: &JobState) -> bool {
@@ -280,7 +304,8 @@ impl ShardState {
 
     /// Cuts, attempts and reads what is due, and ends the shard if nothing is left.
     fn advance(&mut self, job: &JobState, now: Now, actions: &mut Actions) {
-        let JobConfig { rule, policy, source, prepare, .. } = job.config;
+        let (JobConfig { policy, source, prepare, .. }, limits) =
+            (job.config, self.limits(job, now));
         let awaits_parents = self.awaits_parents(job);
         let Some(tasks) = &mut self.tasks else {
             return self.call(job, now, Some(Call::OpenJournal), actions);
@@ -291,20 +316,25 @@ impl ShardState {
             return self.poll_call(job, now, Call::CheckParents, actions);
         }
 
-        let is_unprepared = !self.is_stale && tasks.cut(rule, policy, now.wall, prepare.is_none());
+        let is_unprepared = !self.is_stale && tasks.cut(limits, policy, prepare.is_none());
         actions.attempts =
             tasks.schedule.start_attempts(self.id, job.env.worker, policy, now.instant);
         actions.is_due(tasks.schedule.next_retry(now.instant));
-        actions.wake_at = tasks.cutter.deadline(rule).filter(|&deadline| deadline > now.wall);
+        actions.wake_at = tasks.cutter.deadline(limits).filter(|&deadline| deadline > now.wall);
 
         let has_children = !source.shards[self.id.0 as usize].children.is_empty();
         let (is_sealed, is_exhausted) = (tasks.cutter.is_sealed(), tasks.cutter.is_exhausted());
-        let withheld =
-            tasks.cutter.withheld_at_end(rule, now.wall).filter(|_| tasks.schedule.is_empty());
+        let is_past_end = self.expiry == Expiry::PastEnd && job.is_draining;
+        let withheld = if is_past_end { Some(0) } else { tasks.cutter.withheld_at_end(limits) };
+        let withheld = withheld.filter(|_| tasks.schedule.is_empty());
+        if tasks.cutter.time_ahead(limits).is_some() {
+            // The error goes away by itself if the clock catches up.
+            actions.wake_at = Some(actions.wake_at.unwrap_or(Timestamp::MAX));
+        }
         if let Some(prepare) = prepare.filter(|_| is_unprepared) {
             self.poll_call(job, now, Call::Prepare(prepare), actions);
-        } else if let Some(expired) = self.expired_at {
-            self.poll_call(job, now, Call::Resume(expired), actions);
+        } else if self.expiry == Expiry::Unexplained {
+            self.poll_call(job, now, Call::Resume, actions);
         } else if is_sealed && !has_children {
             // The children must have their capabilities before this shard drops its own.
             self.poll_call(job, now, Call::FindChildren, actions);
@@ -349,7 +379,7 @@ impl ShardState {
     /// Lets the reader read a page if the cutter has use for one.
     fn grant_credit(&mut self, job: &JobState, now: Now, actions: &mut Actions) {
         let Some(Tasks { cutter, .. }) = &self.tasks else { return };
-        let is_paused = self.expired_at.is_some() || job.env.replay.is_some() && !job.is_draining;
+        let is_paused = self.expiry != Expiry::None || job.env.replay.is_some() && !job.is_draining;
         let Some(from) = cutter.next_read().filter(|_| !is_paused) else {
             self.read_retry.succeed();
             return self.withdraw_credit(actions);
@@ -365,7 +395,16 @@ impl ShardState {
         if is_granted || !actions.is_due(self.read_retry.remaining(now.instant)) {
             return;
         }
-        let source = &job.config.source;
+        let JobConfig { job: stored, source, .. } = job.config;
+        let gaps = stored.gaps_in(source, self.id);
+        // Expired records may still be on the disk, but they are not to come back.
+        let floor = source.shards[self.id.0 as usize].floor;
+        let expired = floor.records.saturating_sub(from.records);
+        if job.env.replay.is_none() && Gap::records_between(&gaps, from, floor) < expired {
+            self.expiry = Expiry::Unexplained;
+            actions.is_due(Some(Duration::ZERO));
+            return self.withdraw_credit(actions);
+        }
         self.requests += 1;
         self.page.clear();
         self.request = Some(ReadRequest {
@@ -373,6 +412,7 @@ impl ShardState {
             logstore: source.id,
             handle: job.env.home().shard(source, self.id).expect("the shard is in its logstore"),
             from,
+            gaps,
             time: cutter.read_time(),
             is_caught_up: cutter.is_caught_up(),
             waits,
@@ -387,11 +427,18 @@ impl ShardState {
     }
 
     /// What keeps the shard from going on.
-    fn error(&self, JobState { env, config, .. }: &JobState) -> Option<String> {
+    fn error(&self, job: &JobState, now: Now) -> Option<String> {
+        let JobState { env, config, .. } = job;
         if let Some(error) = self.call_retry.error().or(self.read_retry.error()) {
             return Some(error.message.clone());
         }
-        let (cut, retry) = self.tasks.as_ref()?.schedule.failing()?;
+        let Tasks { cutter, schedule, .. } = self.tasks.as_ref()?;
+        let Some((cut, retry)) = schedule.failing() else {
+            return Some(clock_ahead(
+                &config.source.name,
+                cutter.time_ahead(self.limits(job, now))?,
+            ));
+        };
         let mut message = retry.error()?.message.clone();
         if cut.version != config.policy.version && !config.policy.replaces.contains(&cut.version) {
             message += &format!(
@@ -411,4 +458,12 @@ impl ShardState {
             actions.events.push(JobEvent::Error(error));
         }
     }
+}
+
+/// What a job says while the time of its logstore `name` stands at `time`, in the future.
+fn clock_ahead(name: &Name, time: Timestamp) -> String {
+    format!(
+        "the receive time of logstore {name} is {time}, ahead of the clock, so windows do not close \
+         on time; if this clock is right, run `logferry logstore reset-time {name}`"
+    )
 }

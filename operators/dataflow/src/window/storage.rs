@@ -1,9 +1,10 @@
 //! The blocking calls that a shard's state machine asks for. A shard has one under way at a time.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::Arc;
 
-use logferry_home::journal::{Event, Journal, Totals};
+use logferry_home::journal::{Event, Journal, Progress, Totals};
 use logferry_home::{Bookmark, Home, HomeError, ShardTail, fault_point};
 use logferry_record::ShardId;
 
@@ -27,8 +28,8 @@ pub(super) enum Call {
     Seal,
     /// Brings the catalog up to date, since a sealed shard must have children.
     FindChildren,
-    /// Finds where to go on after the records at this place turned out to have expired.
-    Resume(Bookmark),
+    /// Finds where to go on after the next records turned out to have expired.
+    Resume,
     Prepare(Prepare),
 }
 
@@ -61,16 +62,16 @@ pub(super) struct ShardStorage {
     config: Arc<JobConfig>,
     shard: ShardId,
     folder: String,
-    /// For a replay, where it stops in this shard.
-    replay_end: Option<Bookmark>,
+    /// For a replay, its range in this shard.
+    replay: Option<Range<Bookmark>>,
 }
 
 impl ShardStorage {
     pub fn new(env: &JobEnv, config: &Arc<JobConfig>, shard: ShardId) -> Self {
-        let replay_end =
-            env.replay.as_ref().map(|it| it.ends.get(&shard).copied().unwrap_or_default());
+        let replay =
+            env.replay.as_ref().map(|it| it.ranges.get(&shard).cloned().unwrap_or_default());
         let (home, folder) = (env.home().clone(), env.folder(&config.job, shard));
-        Self { home, config: config.clone(), shard, folder, replay_end }
+        Self { home, config: config.clone(), shard, folder, replay }
     }
 
     pub fn run(&self, call: Call) -> Reply {
@@ -88,7 +89,7 @@ impl ShardStorage {
             Call::CheckParents => (None, self.are_parents_finished().map(Answer::ParentsFinished)),
             Call::Seal => (None, self.seal(self.shard).map(|()| Answer::Sealed)),
             Call::FindChildren => (None, self.find_children()),
-            Call::Resume(from) => (None, self.resume(from)),
+            Call::Resume => (None, self.resume()),
             Call::Prepare(prepare) => {
                 (None, prepare(&self.home, &self.config.job.name).map(Answer::CatalogChanged))
             }
@@ -98,9 +99,9 @@ impl ShardStorage {
 
     fn open(&self, journal: &mut Journal) -> Result<Answer, HomeError> {
         journal.refresh().map_err(|error| error.at("its journal"))?;
-        Ok(Answer::Opened(match self.replay_end {
+        Ok(Answer::Opened(match &self.replay {
             // Dead letters that were never replayed may expire; a job's own records cannot.
-            Some(_) => self.config.source.shard(self.shard)?.floor,
+            Some(range) => range.start.max(self.config.source.shard(self.shard)?.floor),
             None => self.config.job.start_in(self.shard),
         }))
     }
@@ -121,6 +122,7 @@ impl ShardStorage {
                 return Ok(Totals::default());
             }
         }
+        self.assert_contiguous(journal.state(), &events);
         let (mut totals, fault_points) = (Totals::default(), fault_points(&events));
         let is_appended = home.commit(folder, journal, events, |events| {
             for event in events.iter_mut() {
@@ -152,9 +154,28 @@ impl ShardStorage {
         Ok(totals)
     }
 
+    /// A cut that left a hole or an overlap would lose or repeat records for good.
+    fn assert_contiguous(&self, progress: &Progress, events: &[Event]) {
+        let (mut task, mut cut_to) = (progress.next_task, progress.cut_to);
+        for event in events {
+            let Event::Cut(cut) = event else { continue };
+            let expected = cut_to.unwrap_or(cut.begin).cursor;
+            // A replay passes over dead letters that have expired.
+            let follows = cut.begin.cursor == expected
+                || self.replay.is_some() && cut.begin.cursor > expected;
+            assert!(
+                follows && cut.task == task && cut.begin.cursor < cut.end.cursor,
+                "job {}, shard {}: {cut:?} does not follow task {task} at cursor {expected}",
+                self.config.job.name,
+                self.shard
+            );
+            (task, cut_to) = (task + 1, Some(cut.end));
+        }
+    }
+
     fn find_drain_end(&self) -> Result<ShardTail, HomeError> {
-        match self.replay_end {
-            Some(end) => Ok(ShardTail { end, ..ShardTail::default() }),
+        match &self.replay {
+            Some(range) => Ok(ShardTail { end: range.end, ..ShardTail::default() }),
             None => self.home.shard(&self.config.source, self.shard)?.tail(),
         }
     }
@@ -190,17 +211,22 @@ impl ShardStorage {
         Ok(Answer::CatalogChanged(None))
     }
 
-    fn resume(&self, expired: Bookmark) -> Result<Answer, HomeError> {
-        let (home, job) = (&self.home, &self.config.job);
-        let source = home.refresh()?.logstore_by_id(self.config.source.id)?.clone();
-        let backlog = home.backlog(job, &source, self.shard)?;
-        let from = backlog.progress.cut_to.unwrap_or(backlog.done_to);
-        let has_ended = job.end_time.is_some() && backlog.end.cursor == from.cursor;
-        if !has_ended && from <= expired {
-            // Reading again gives the error that names the place.
-            home.shard(&source, self.shard)?.page(expired)?;
+    fn resume(&self) -> Result<Answer, HomeError> {
+        let catalog = self.home.refresh()?;
+        let (job, source) =
+            (catalog.job(&self.config.job.name)?, catalog.logstore_by_id(self.config.source.id)?);
+        let backlog = self.home.backlog(job, source, self.shard)?;
+        if let Some(gap) = backlog.expired {
+            return Err(HomeError::Expired(format!(
+                "logstore {} no longer has {gap}",
+                source.name
+            )));
         }
-        Ok(Answer::Resume { from: from.max(expired), has_ended })
+        let (from, floor) =
+            (backlog.progress.cut_to.unwrap_or(backlog.done_to), source.shard(self.shard)?.floor);
+        // Entries without batches may have been trimmed although no record has.
+        let from = if from.cursor == floor.cursor { from.max(floor) } else { from };
+        Ok(Answer::Resume { from, has_ended: backlog.is_finished() })
     }
 }
 

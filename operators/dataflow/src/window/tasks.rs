@@ -5,9 +5,9 @@ use logferry_home::Bookmark;
 use logferry_home::journal::Progress;
 use logferry_record::Timestamp;
 
-use super::cutter::Cutter;
+use super::cutter::{Cutter, Limits};
 use super::schedule::Schedule;
-use crate::config::{CutRule, TaskPolicy};
+use crate::config::TaskPolicy;
 
 pub(super) struct Tasks {
     pub cutter: Cutter,
@@ -18,7 +18,8 @@ pub(super) struct Tasks {
 impl Tasks {
     /// Goes on from a journal, or from `start` if nothing has been cut.
     pub fn new(progress: Progress, start: Bookmark) -> Self {
-        let cutter = Cutter::new(progress.cut_to.unwrap_or(start).max(start));
+        let cutter =
+            Cutter::new(progress.cut_to.unwrap_or(start).max(start), progress.cut_to.is_some());
         Self { cutter, schedule: Schedule::new(progress), start }
     }
 
@@ -27,27 +28,22 @@ impl Tasks {
     pub fn adopt(&mut self, progress: Progress) {
         let resume = progress.cut_to.unwrap_or(self.start).max(self.start);
         if !self.schedule.adopt(progress) {
-            self.cutter.restart(resume);
+            self.cutter.restart(resume, true);
         }
     }
 
     /// Goes on from `start`, because nothing before it is left to cut.
     pub fn skip_to(&mut self, start: Bookmark) {
         self.start = start;
-        self.cutter.restart(start);
+        self.schedule.drop_proposals();
+        self.cutter.restart(start, self.schedule.progress().cut_to.is_some());
     }
 
     /// Proposes each complete window that there is room for. True if one was left because the job
     /// `may_cut` none yet.
-    pub fn cut(
-        &mut self,
-        rule: &CutRule,
-        policy: &TaskPolicy,
-        now: Timestamp,
-        may_cut: bool,
-    ) -> bool {
+    pub fn cut(&mut self, limits: Limits, policy: &TaskPolicy, may_cut: bool) -> bool {
         while self.schedule.has_room(policy)
-            && let Some(window) = self.cutter.complete_window(rule, now)
+            && let Some(window) = self.cutter.complete_window(limits)
         {
             if !may_cut {
                 return true;

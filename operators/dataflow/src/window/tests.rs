@@ -8,7 +8,7 @@ use logferry_home::{
 use logferry_record::{BatchSize, ShardId, Timestamp};
 use logferry_runtime::{Clock, SystemClock};
 
-use super::cutter::Cutter;
+use super::cutter::{Cutter, Limits};
 use super::schedule::Now;
 use super::tasks::Tasks;
 use crate::config::{CutRule, RetryPolicy, TaskPolicy};
@@ -18,6 +18,10 @@ use crate::read::PageEnd;
 fn instant(seconds: i64) -> Instant {
     static START: LazyLock<Instant> = LazyLock::new(|| SystemClock.instant());
     *START + Duration::from_secs(seconds as u64)
+}
+
+fn limits(rule: &CutRule, now: i64) -> Limits<'_> {
+    Limits { rule, clock: Default::default(), now: at(now) }
 }
 
 fn add_page(cutter: &mut Cutter, from: Bookmark, read_at: Timestamp, page: Page) {
@@ -66,7 +70,7 @@ fn cutter(batches: &[(i64, u64)], read_at: i64) -> Cutter {
 }
 
 fn windows(cutter: &mut Cutter, rule: &CutRule, now: i64) -> Vec<(u64, u64)> {
-    let next = || cutter.complete_window(rule, at(now)).inspect(|_| cutter.remove_window());
+    let next = || cutter.complete_window(limits(rule, now)).inspect(|_| cutter.remove_window());
     std::iter::from_fn(next).map(|window| (window.begin.cursor.0, window.end.cursor.0)).collect()
 }
 
@@ -99,11 +103,11 @@ fn a_drain_flushes_what_the_limits_allow_and_counts_what_delay_withholds() {
         let mut cutter = cutter(&batches, 100);
         cutter.drain_to(end);
         assert_eq!(
-            cutter.withheld_at_end(&rule, at(100)).filter(|_| rule.end_time.is_none()),
+            cutter.withheld_at_end(limits(&rule, 100)).filter(|_| rule.end_time.is_none()),
             None
         );
         assert_eq!(windows(&mut cutter, &rule, 100), [window]);
-        assert_eq!(cutter.withheld_at_end(&rule, at(100)), Some(withheld));
+        assert_eq!(cutter.withheld_at_end(limits(&rule, 100)), Some(withheld));
     }
 }
 
@@ -136,7 +140,7 @@ impl Owner {
             let headers = shard.headers.iter().filter(|h| h.begin >= from).copied().collect();
             add_page(cutter, from, at(0), Page { headers, ..*shard });
         }
-        self.tasks.cut(rule, policy, at(0), true);
+        self.tasks.cut(limits(rule, 0), policy, true);
     }
 
     fn append(&mut self, journal: &mut Vec<Vec<Event>>, policy: &TaskPolicy) {

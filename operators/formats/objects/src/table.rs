@@ -6,8 +6,13 @@ use logferry_record::Timestamp;
 /// How far a job has got, over all its shards and workers.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Watermark {
-    /// Everything received before this time is committed.
-    Running(Timestamp),
+    /// Everything before this point is committed.
+    Running {
+        /// How often the logstore's time had been reset.
+        epoch: u32,
+        /// A receive time in that epoch.
+        time: Timestamp,
+    },
     /// Every shard has ended, so the journals hold all that this run will commit.
     Ended,
 }

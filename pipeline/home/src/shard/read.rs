@@ -1,16 +1,18 @@
 //! Reading a shard. Headers can be listed without touching records. Damage is an error that
-//! names the shard and the cursor, and is never taken for the end.
+//! names the shard and the cursor, and is never taken for the end. Only an accepted [`Gap`] is
+//! left out.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use logferry_record::{Cursor, StoredBatch, Timestamp};
+use logferry_record::{BatchSize, Cursor, StoredBatch, Timestamp};
 
 use super::{Bookmark, Shard, ShardEntry, ShardTail};
+use crate::home::lock;
 use crate::ledger::read_events;
 use crate::payload::next_read;
-use crate::{BatchHead, HomeError};
+use crate::{BatchHead, Gap, HomeError};
 
 const PAGE_ENTRIES: usize = 128;
 
@@ -45,6 +47,27 @@ pub struct Page {
     pub is_last: bool,
 }
 
+impl Page {
+    /// The rest of `gap`, from `begin` on.
+    fn of_gap(begin: Bookmark, &Gap { end, time, .. }: &Gap) -> Self {
+        let size = BatchSize { groups: 0, records: 0, raw_bytes: 0 };
+        let head = BatchHead { size, default_time: None, stored_bytes: 0 };
+        // An entry without batches leaves a gap with nothing in it.
+        let header = (begin.cursor < end.cursor).then_some(BatchHeader {
+            begin,
+            end,
+            time,
+            head,
+            offset: 0,
+        });
+        Self {
+            headers: Vec::from_iter(header),
+            reached: Some(ShardTail { end, time, sealed: false }),
+            is_last: false,
+        }
+    }
+}
+
 impl Shard {
     fn entries(&self, from: Bookmark, limit: usize) -> Result<Vec<ShardEntry>, HomeError> {
         let logged = read_events(&*self.sequence, from.position, limit);
@@ -54,7 +77,31 @@ impl Shard {
 
     /// The next headers from `from` on.
     pub fn page(&self, from: Bookmark) -> Result<Page, HomeError> {
-        self.page_of(from, PAGE_ENTRIES)
+        self.page_of(from, PAGE_ENTRIES, &[])
+    }
+
+    /// As [`Self::page`], for a reader with `gaps` of its own. Where the headers in a gap cannot be
+    /// read, one header stands for the rest of the gap.
+    pub fn page_across(&self, from: Bookmark, gaps: &[Gap]) -> Result<Page, HomeError> {
+        self.page_of(from, PAGE_ENTRIES, gaps)
+    }
+
+    /// The first of `gaps`, or of the shard's losses, that `matches`.
+    fn find_gap(&self, gaps: &[Gap], matches: impl Fn(&Gap) -> bool) -> Option<Gap> {
+        gaps.iter().chain(&*lock(&self.lost)).copied().find(matches)
+    }
+
+    /// Where the first entry after that of `from` begins that can be read, or else the shard's end.
+    pub(crate) fn next_readable(&self, from: Bookmark) -> Result<Bookmark, HomeError> {
+        let end = self.tail()?.end;
+        for position in from.position + 1..end.position {
+            match self.entries(Bookmark { position, ..from }, 1) {
+                Ok(entries) if !entries.is_empty() => return Ok(entries[0].begin),
+                Ok(_) | Err(HomeError::Damaged(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        if end > from { Ok(end) } else { Err(self.ends_early(from.cursor)) }
     }
 
     /// Whether an entry has been appended at `end`, where the shard used to end.
@@ -66,7 +113,7 @@ impl Shard {
     pub fn next_header(&self, mut from: Bookmark) -> Result<Option<BatchHeader>, HomeError> {
         let mut limit = 1;
         loop {
-            let page = self.page_of(from, limit)?;
+            let page = self.page_of(from, limit, &[])?;
             match (page.headers.first(), page.reached) {
                 (None, Some(tail)) if !page.is_last => (from, limit) = (tail.end, PAGE_ENTRIES),
                 (header, _) => return Ok(header.copied()),
@@ -74,10 +121,14 @@ impl Shard {
         }
     }
 
-    fn page_of(&self, from: Bookmark, limit: usize) -> Result<Page, HomeError> {
+    fn page_of(&self, from: Bookmark, limit: usize, gaps: &[Gap]) -> Result<Page, HomeError> {
         let entries = match self.entries(from, limit) {
             // What lies before the damage is still good, and the error gets the exact cursor.
-            Err(HomeError::Damaged(_)) if limit > 1 => return self.page_of(from, limit / 2),
+            Err(HomeError::Damaged(_)) if limit > 1 => return self.page_of(from, limit / 2, gaps),
+            Err(error @ (HomeError::Damaged(_) | HomeError::Expired(_))) => {
+                let gap = self.find_gap(gaps, |gap| gap.begin <= from && from < gap.end);
+                return gap.map(|gap| Page::of_gap(from, &gap)).ok_or(error);
+            }
             other => other?,
         };
         let mut page = Page { is_last: entries.len() < limit, ..Page::default() };
@@ -99,43 +150,51 @@ impl Shard {
 
     /// The first place from `from` on whose batch was received at or after `time`, or the end.
     pub fn seek_time(&self, from: Bookmark, time: Timestamp) -> Result<Bookmark, HomeError> {
-        self.bisect(from, |entry| entry.time >= time)
+        self.bisect(from, |after| after.time >= time)
     }
 
     /// The place before the batch that holds `cursor`, but no earlier than `from`; or the end.
     pub fn seek_cursor(&self, from: Bookmark, cursor: Cursor) -> Result<Bookmark, HomeError> {
-        let entry = self.bisect(from, |entry| entry.tail().end.cursor > cursor)?;
-        let headers = self.page_of(entry, 1)?.headers;
+        let entry = self.bisect(from, |after| after.end.cursor > cursor)?;
+        let headers = self.page_of(entry, 1, &[])?.headers;
         Ok(headers.iter().find(|header| header.end.cursor > cursor).map_or(entry, |h| h.begin))
     }
 
-    /// The beginning of the first entry that `is_past`, which must hold from there on.
+    /// The beginning of the first entry after which the shard `is_past`, as it must stay from there on.
     fn bisect(
         &self,
         from: Bookmark,
-        is_past: impl Fn(&ShardEntry) -> bool,
+        is_past: impl Fn(&ShardTail) -> bool,
     ) -> Result<Bookmark, HomeError> {
         let (mut low, mut high) = (from, self.tail()?.end);
         while low.position < high.position {
             let position = low.position + (high.position - low.position) / 2;
-            match self.entries(Bookmark { position, ..low }, 1)?.pop() {
-                Some(entry) if is_past(&entry) => high = entry.begin,
-                Some(entry) => low = entry.tail().end,
-                None => return Err(self.ends_early(low.cursor)),
-            }
+            let (before, after) = match self.entries(Bookmark { position, ..low }, 1) {
+                Ok(entries) => {
+                    let entry = entries.first().ok_or_else(|| self.ends_early(low.cursor))?;
+                    (entry.begin, entry.tail())
+                }
+                Err(error) => {
+                    let covers =
+                        |gap: &Gap| (gap.begin.position..gap.end.position).contains(&position);
+                    let Gap { begin, end, time, .. } = self.find_gap(&[], covers).ok_or(error)?;
+                    (begin, ShardTail { end, time, sealed: false })
+                }
+            };
+            if is_past(&after) { high = before } else { low = after.end }
         }
         Ok(low)
     }
 
     /// The batches from `from` up to the cursor `end`, which the shard has reached.
     pub fn batches(self: &Arc<Self>, from: Bookmark, end: Cursor) -> Batches {
-        let (headers, buffer) = Default::default();
-        Batches { shard: self.clone(), next: from, end, page_entries: 4, headers, buffer }
+        let ((headers, buffer), gaps) = (Default::default(), lock(&self.lost).clone());
+        Batches { shard: self.clone(), next: from, end, gaps, page_entries: 4, headers, buffer }
     }
 
     fn ends_early(&self, cursor: Cursor) -> HomeError {
-        let fault = "records that were once here are gone; restore the home from a copy";
-        self.error_at(cursor, HomeError::Damaged(fault.into()))
+        let message = "records that were once here are gone; restore the home from a copy";
+        self.error_at(cursor, HomeError::Damaged(message.into()))
     }
 }
 
@@ -145,6 +204,7 @@ pub struct Batches {
     shard: Arc<Shard>,
     next: Bookmark,
     end: Cursor,
+    gaps: Vec<Gap>,
     /// Grows, so that a short range does not list far past its end.
     page_entries: usize,
     headers: VecDeque<BatchHeader>,
@@ -153,9 +213,30 @@ pub struct Batches {
 }
 
 impl Batches {
+    /// Leaves out `gaps` too, beside the shard's own losses.
+    pub fn skipping(mut self, gaps: &[Gap]) -> Self {
+        self.gaps.extend_from_slice(gaps);
+        self
+    }
+
+    /// The place of the next batch, or of the one that could not be read.
+    pub(crate) fn place(&self) -> Bookmark {
+        self.next
+    }
+
+    /// Moves past any gap. False at the end of the range.
+    fn has_more(&mut self) -> bool {
+        while let Some(gap) = self.gaps.iter().find(|gap| gap.contains(self.next.cursor)) {
+            self.next = gap.end;
+            self.headers.clear();
+            self.buffer.clear();
+        }
+        self.next.cursor < self.end
+    }
+
     fn read_next(&mut self) -> Result<(BatchHeader, StoredBatch), HomeError> {
         while self.headers.is_empty() {
-            let page = self.shard.page_of(self.next, self.page_entries)?;
+            let page = self.shard.page_of(self.next, self.page_entries, &self.gaps)?;
             self.page_entries = PAGE_ENTRIES.min(2 * self.page_entries);
             let reached = page.reached.ok_or_else(|| self.shard.ends_early(self.next.cursor))?;
             self.headers
@@ -186,7 +267,6 @@ impl Iterator for Batches {
     type Item = Result<(BatchHeader, StoredBatch), HomeError>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        (self.next.cursor < self.end)
-            .then(|| self.read_next().inspect_err(|_| self.end = Cursor(0)))
+        self.has_more().then(|| self.read_next().inspect_err(|_| self.end = Cursor(0)))
     }
 }

@@ -7,13 +7,14 @@ use logferry_record::Timestamp;
 use logferry_sequence::Body;
 
 use super::{Bookmark, ProducerSequence, Shard, ShardEntry, ShardState, ShardTail};
+use crate::epochs::CLOCK_SKEW_MAX;
 use crate::home::lock;
 use crate::{HomeError, Ledger, Payload};
 
 /// How an append ended.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Receipt {
-    /// It is durable, by this call or an earlier one with its stamp.
+    /// It is durable, by this call or an earlier one with its producer sequence.
     Stored,
     /// The shard is sealed, and never took it.
     Sealed,
@@ -28,7 +29,7 @@ pub(super) struct Queue {
 
 struct Request {
     payload: Payload,
-    stamp: Option<ProducerSequence>,
+    sequence: Option<ProducerSequence>,
     receive_time: Option<Timestamp>,
     answer: Arc<OnceLock<Result<Receipt, HomeError>>>,
 }
@@ -42,7 +43,7 @@ impl Request {
     fn answer_from(&self, state: &ShardState) -> Option<Result<Receipt, HomeError>> {
         let last = state.tail.time;
         match self.receive_time {
-            _ if self.stamp.as_ref().is_some_and(|stamp| state.has_taken(stamp)) => {
+            _ if self.sequence.as_ref().is_some_and(|sequence| state.has_taken(sequence)) => {
                 Some(Ok(Receipt::Stored))
             }
             _ if state.tail.sealed => Some(Ok(Receipt::Sealed)),
@@ -59,12 +60,12 @@ impl Shard {
     pub(crate) fn append(
         &self,
         payload: Payload,
-        stamp: Option<ProducerSequence>,
+        sequence: Option<ProducerSequence>,
         receive_time: Option<Timestamp>,
     ) -> Result<Receipt, HomeError> {
         let answer = Arc::new(OnceLock::new());
         let mut queue = lock(&self.queue);
-        queue.requests.push(Request { payload, stamp, receive_time, answer: answer.clone() });
+        queue.requests.push(Request { payload, sequence, receive_time, answer: answer.clone() });
         // Waiting on the ledger instead would keep an answered caller behind the next fsync too.
         let waits = |queue: &mut Queue| queue.has_writer && answer.get().is_none();
         let mut queue =
@@ -100,7 +101,7 @@ impl Shard {
             ledger.refresh()?;
         }
         loop {
-            // A stale state is safe here: stamps, seals and times only ever move one way.
+            // A stale state is safe here: sequences, seals and times only ever move one way.
             requests.retain(|request| {
                 request.answer_from(ledger.state()).inspect(|a| request.finish(a.clone()));
                 request.answer.get().is_none()
@@ -109,14 +110,17 @@ impl Shard {
             let mut keys = HashSet::new();
             let joins = |request: &&Request| {
                 request.receive_time == first.receive_time
-                    && request.stamp.as_ref().is_none_or(|stamp| keys.insert(stamp.key.clone()))
+                    && request
+                        .sequence
+                        .as_ref()
+                        .is_none_or(|sequence| keys.insert(sequence.key.clone()))
             };
             let group: Vec<&Request> = requests.iter().take_while(joins).collect();
 
             let time = first.receive_time.unwrap_or_else(|| self.clock.now());
             let entry = ShardEntry {
                 batches: group.iter().flat_map(|request| request.payload.heads()).collect(),
-                stamps: group.iter().filter_map(|request| request.stamp.clone()).collect(),
+                sequences: group.iter().filter_map(|request| request.sequence.clone()).collect(),
                 ..self.next_entry(ledger, time)?
             };
             let data: Vec<&dyn Body> = group.iter().map(|r| &r.payload as &dyn Body).collect();
@@ -134,13 +138,18 @@ impl Shard {
         time: Timestamp,
     ) -> Result<ShardEntry, HomeError> {
         let ShardTail { end, time: last, .. } = ledger.state().tail;
-        let mut time = time.max(last);
+        let (now, mut time) = (self.clock.now(), time.max(last));
         if ledger.next() == 0 {
             for parent in &self.parents {
-                time = time.max(parent.seal()?.time);
+                let sealed_at = parent.seal()?.time;
+                if self.inherits_time {
+                    time = time.max(sealed_at);
+                }
             }
         }
-        Ok(ShardEntry { begin: end, time, batches: Vec::new(), stamps: Vec::new(), seals: false })
+        let clock = (time > now + CLOCK_SKEW_MAX).then_some(now);
+        let (batches, sequences) = Default::default();
+        Ok(ShardEntry { begin: end, time, clock, batches, sequences, seals: false })
     }
 
     /// Appends empty entries for as long as one `is_needed`.
@@ -156,7 +165,7 @@ impl Shard {
             while is_needed(&ledger) {
                 let seals = seals || ledger.state().tail.sealed;
                 let entry = ShardEntry { seals, ..self.next_entry(&ledger, time)? };
-                // With a snapshot, all that came before can be removed and its stamps still hold.
+                // With a snapshot, all that came before can be removed and its producer sequences still hold.
                 ledger.append_with(entry, &[], true)?;
             }
             Ok(ledger.state().tail)

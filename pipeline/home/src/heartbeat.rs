@@ -1,4 +1,4 @@
-//! Notes by which running processes show themselves to `status`. Nothing is decided by them: they
+//! Heartbeats: the notes that running processes renew in the home. Nothing is decided by them: they
 //! only tell a person who is running, and what is wrong that could not be journaled.
 
 use std::time::{Duration, SystemTime};
@@ -41,7 +41,8 @@ pub struct Heartbeat {
     /// The jobs that it runs.
     pub jobs: Vec<Id>,
     /// What is wrong with them.
-    pub troubles: Vec<ActiveError>,
+    #[serde(rename = "troubles")]
+    pub errors: Vec<ActiveError>,
 }
 
 fn host_name() -> String {
@@ -55,29 +56,32 @@ impl Heartbeat {
     /// This process, with no jobs yet.
     pub fn of_this_process() -> Self {
         let (id, host, pid) = (Id::random(), host_name(), std::process::id());
-        Self { id, host, pid, time: Timestamp::default(), jobs: Vec::new(), troubles: Vec::new() }
+        Self { id, host, pid, time: Timestamp::default(), jobs: Vec::new(), errors: Vec::new() }
     }
 
     fn is_alive(&self, now: Timestamp) -> bool {
         let is_gone =
             || nix::sys::signal::kill(Pid::from_raw(self.pid as i32), None) == Err(Errno::ESRCH);
-        now.since(self.time) < TRUSTED_FOR && !(self.host == host_name() && is_gone())
+        // A note from a clock that was far ahead would otherwise be trusted until that time.
+        let is_recent = now.since(self.time) < TRUSTED_FOR && self.time.since(now) < KEPT_FOR;
+        is_recent && !(self.host == host_name() && is_gone())
     }
 }
 
 impl Home {
     /// Writes or renews a process's note.
-    pub fn announce(&self, presence: &Heartbeat) -> Result<(), HomeError> {
-        let note = serde_json::to_vec(&Heartbeat { time: self.now(), ..presence.clone() });
+    pub fn announce(&self, heartbeat: &Heartbeat) -> Result<(), HomeError> {
+        let note = serde_json::to_vec(&Heartbeat { time: self.now(), ..heartbeat.clone() });
         let note = note.expect("plain data serialises");
-        Ok(self.store().put_note(&format!("{FOLDER}/{}", presence.id), note.into())?)
+        Ok(self.store().put_note(&format!("{FOLDER}/{}", heartbeat.id), note.into())?)
     }
 
     /// Removes a process's note, and those that killed processes left long ago.
     pub fn withdraw(&self, process: Id) -> Result<(), HomeError> {
         self.store().remove(&format!("{FOLDER}/{process}"))?;
         let notes = self.store().list(FOLDER)?;
-        let mut old = notes.iter().filter(|(_, written)| *written + KEPT_FOR < SystemTime::now());
+        let now = SystemTime::from(self.now().datetime());
+        let mut old = notes.iter().filter(|(_, written)| *written + KEPT_FOR < now);
         Ok(old.try_for_each(|(name, _)| self.store().remove(name))?)
     }
 
@@ -88,7 +92,7 @@ impl Home {
             // A note may be torn by a power cut; its process is gone then.
             let note =
                 self.store().note(&name)?.and_then(|note| serde_json::from_slice(&note).ok());
-            running.extend(note.filter(|presence: &Heartbeat| presence.is_alive(self.now())));
+            running.extend(note.filter(|heartbeat: &Heartbeat| heartbeat.is_alive(self.now())));
         }
         Ok(running)
     }

@@ -10,7 +10,6 @@ use logferry_engine::{Engine, JobSummary, Jobs, Launch};
 use logferry_home::{Id, Name};
 use logferry_record::Record;
 use logferry_server::{Right, SeenJob};
-use logferry_spec::Spec;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -47,7 +46,7 @@ struct Arguments {
 pub(crate) fn show(call: &Call) -> Answer {
     let (Arguments { name }, home) = (call.arguments()?, call.home());
     let SeenJob { job, spec } = call.jobs().get(&name)?;
-    let place = if let Spec::Etl(etl) = &spec { etl.dead_letter() } else { None };
+    let place = spec.dead_letter();
     let Some(place) = place else { return Ok(json!({ "logstore": null })) };
     if !call.principal.may(Right::Read, place) {
         return Ok(json!({ "logstore": place, "letters": null }));

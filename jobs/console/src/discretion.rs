@@ -1,7 +1,6 @@
 //! Keeps the operator's paths and bucket addresses out of what other keys are told of a job.
 
 use logferry_server::{Right, Scope, SeenJob};
-use logferry_spec::Spec;
 use serde_json::Value;
 
 use crate::gate::Call;
@@ -12,8 +11,7 @@ pub(crate) fn discreet(call: &Call, SeenJob { job, spec }: &SeenJob, mut shown: 
         return shown;
     }
     let file = job.file.as_deref().and_then(|file| Some((file, file.rsplit('/').next()?)));
-    let bucket =
-        if let Spec::Ship(ship) = spec { Some((&*ship.bucket.url, "(bucket)")) } else { None };
+    let bucket = spec.bucket().map(|(bucket, _)| (&*bucket.url, "(bucket)"));
     let hide = |text, (place, name): &(&str, &str)| String::as_str(&text).replace(place, name);
     edit_texts(&mut shown, &|text| {
         file.iter().chain(&bucket).fold(call.jobs().discreet(text), hide)

@@ -1,10 +1,9 @@
 //! What forms offer, and what they submit. A form is a job file's table, and goes through the same
 //! reader. Each edit is submitted for a preview, which makes every check and stores nothing.
 
-use logferry_home::{Logstore, Name, SHARDS_DEFAULT};
+use logferry_home::Name;
 use logferry_server::{Intent, Right, SeenJob};
-use logferry_spec::Spec;
-use logferry_spec::{logstore_from_api, preview};
+use logferry_spec::{Spec, form_settings, logstore_from_api, preview};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -43,6 +42,7 @@ pub(crate) fn choices(call: &Call) -> Answer {
         |right| Vec::from_iter(catalog.logstores.keys().filter(|it| call.principal.may(right, it)));
     Ok(json!({
         "table": table,
+        "settings": form_settings(),
         "sources": with(Right::Admin),
         "targets": with(Right::Write),
         "buckets": Vec::from_iter(named.buckets.keys()),
@@ -58,13 +58,13 @@ pub(crate) fn submit_logstore(call: &Call) -> Answer {
     }
     let (Arguments { table, save }, home) = (call.arguments()?, call.home());
     let wanted = logstore_from_api(&table)?;
-    let (name, shards) = (&wanted.name, wanted.shards.unwrap_or(SHARDS_DEFAULT));
+    let name = &wanted.name;
     call.require(Right::Admin, name).map_err(|refusal| refusal.beside("name"))?;
     if home.refresh()?.logstores.contains_key(name) {
         return Err(Refusal::bad(format!("logstore {name} exists already")).beside("name"));
     }
     if save {
-        home.create_logstore(Logstore::new(name.clone(), shards, wanted.ttl, home.now())?)?;
+        home.create_logstore(wanted.create(home.now())?)?;
         tracing::info!(logstore = %name, key = call.principal.key_id(), "created in the console");
     }
     Ok(json!({ "name": name, "toml": wanted.to_toml(), "warnings": [] }))

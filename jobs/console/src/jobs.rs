@@ -21,11 +21,8 @@ const LOG_LINES_SHOWN: usize = 200;
 
 /// Whether it runs, and yet its oldest record has waited far longer than its settings explain.
 fn is_behind(status: &JobStatus, spec: &Spec) -> bool {
-    let planned = match spec {
-        Spec::Ship(ship) => 2 * ship.interval + ship.delay,
-        Spec::Etl(etl) => 2 * etl.interval,
-        Spec::Ingest(_) => return false,
-    };
+    let Some(timing) = spec.timing() else { return false };
+    let planned = 2 * timing.interval + timing.delay;
     matches!(status.state, State::Working | State::Waiting)
         && status.lag.seconds > planned.as_secs() + 60
 }

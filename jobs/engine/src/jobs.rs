@@ -60,7 +60,7 @@ impl Selection {
 
 fn replay_of(home: &Home, job: &Job, is_earlier: bool) -> Result<Replay, HomeError> {
     let spec = Spec::of(job)?;
-    let dead_letter = if let Spec::Etl(etl) = &spec { etl.dead_letter() } else { None };
+    let dead_letter = spec.dead_letter();
     let Some(name) = dead_letter else {
         let reason = "only an ETL job with on_failure = \"dead_letter\" has dead letters";
         return Err(HomeError::Refused(format!("job {} cannot be replayed: {reason}", job.name)));

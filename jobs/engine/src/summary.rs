@@ -48,7 +48,7 @@ pub struct JobSummary {
 impl JobSummary {
     pub(crate) fn new(job: &Job, spec: &Spec, metrics: &JobMetrics) -> Self {
         let bytes_read = metrics.bytes_read.load(Ordering::Relaxed);
-        let input = matches!(spec, Spec::Ingest(_)).then_some(metrics.ingested);
+        let input = spec.source().is_none().then_some(metrics.ingested);
         let totals = input.map_or_else(
             || metrics.totals.clone(),
             |input| Totals {

@@ -3,21 +3,19 @@
 //! The changes are decided within one update of the catalog, so processes that apply the same
 //! files at once make each job once, and the later ones find nothing to do.
 
-mod edit;
-mod neighbours;
-
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::Spec;
-use logferry_home::{
-    Catalog, Change, Home, HomeError, Job, Logstore, Name, SHARDS_DEFAULT, StartAt,
-};
-use logferry_record::{SettingError, Timestamp};
+use logferry_home::{Catalog, Change, Home, HomeError, Job, Logstore, Name, SpecVersion, StartAt};
+use logferry_record::SettingError;
 
-use self::neighbours::Neighbours;
+use crate::definitions::{Definition, Definitions};
+use crate::location::FileError;
+use crate::logstore::LogstoreDefinition;
+use crate::other_jobs::OtherJobs;
 use crate::quantities::duration_text;
-use crate::{Definition, Definitions, FileError, LogstoreDefinition};
+use crate::spec::Spec;
+use crate::{edit, warnings};
 
 /// Definitions as a home holds them, or would.
 #[derive(Clone, Debug, Default)]
@@ -33,19 +31,19 @@ pub struct Applied {
 pub enum ApplyError {
     /// A definition must be changed.
     #[error(transparent)]
-    Refused(FileError),
+    Refused(#[from] FileError),
     /// The home failed.
     #[error(transparent)]
     Home(#[from] HomeError),
 }
 
 impl ApplyError {
-    /// Whether the fault is in the definitions.
+    /// Whether the definitions are wrong, and not the home.
     pub fn is_usage(&self) -> bool {
         matches!(self, Self::Refused(_) | Self::Home(HomeError::Refused(_)))
     }
 
-    /// The key at fault and its message, for a form.
+    /// The wrong key and its message, for a form.
     pub fn setting(&self) -> Option<SettingError> {
         match self {
             Self::Refused(error) => Some(error.clone().into()),
@@ -76,32 +74,11 @@ pub fn plan(
 }
 
 /// Makes the checks of [`apply`], and stores nothing.
-pub fn rehearse(home: &Home, definitions: &Definitions) -> Result<Applied, ApplyError> {
+pub fn dry_run(home: &Home, definitions: &Definitions) -> Result<Applied, ApplyError> {
     Ok(Plan::new(home, &*home.refresh()?, definitions)?.applied)
 }
 
-impl Definition {
-    fn refuse(&self, error: SettingError) -> ApplyError {
-        ApplyError::Refused(match &self.place {
-            Some(place) => place.refuse(error),
-            None => error.into(),
-        })
-    }
-
-    fn file(&self) -> Option<String> {
-        self.place.as_ref().map(|place| place.file().display().to_string())
-    }
-}
-
-/// A job's `start_at` and `end_at`.
-fn span(spec: &Spec) -> (StartAt, Option<Timestamp>) {
-    match spec {
-        Spec::Ingest(_) => (StartAt::Begin, None),
-        Spec::Etl(etl) => (etl.start_at, None),
-        Spec::Ship(ship) => (ship.start_at, ship.end_at),
-    }
-}
-
+/// The changes decided so far, and the catalog before and after them.
 struct Plan<'a> {
     home: &'a Home,
     before: &'a Catalog,
@@ -119,11 +96,16 @@ impl<'a> Plan<'a> {
         for definition in &all.jobs {
             if !names.insert(&definition.name) {
                 let message = format!("two jobs are called {}; rename one", definition.name);
-                return Err(definition.refuse(SettingError::new("name", message)));
+                return Err(definition.locate(SettingError::new("name", message)).into());
             }
             plan.define(definition)?;
+            plan.warn(
+                definition,
+                warnings::dead_letters_never_expire(&plan.after, &definition.spec),
+            );
+            plan.warn(definition, warnings::ends_before_its_data(home, before, definition));
         }
-        plan.compare_with_neighbours(&all.jobs)?;
+        plan.compare_with_other_jobs(&all.jobs)?;
         Ok(plan)
     }
 
@@ -137,12 +119,11 @@ impl<'a> Plan<'a> {
         self.applied.warnings.extend(named);
     }
 
+    /// Creates the logstore, or updates the settings that can change.
     fn declare(&mut self, wanted: &LogstoreDefinition) -> Result<(), HomeError> {
-        let LogstoreDefinition { name, shards, ttl, .. } = wanted;
+        let LogstoreDefinition { name, shards, ttl, max_size } = wanted;
         let Some(old) = self.after.logstores.get(name).cloned() else {
-            let shards = shards.unwrap_or(SHARDS_DEFAULT);
-            let new = Logstore::new(name.clone(), shards, *ttl, self.home.now())?;
-            self.change(Change::PutLogstore(new.into()));
+            self.change(Change::PutLogstore(wanted.create(self.home.now())?.into()));
             return Ok(());
         };
         let count = old.writable().count();
@@ -158,9 +139,9 @@ impl<'a> Plan<'a> {
                 "logstore {name} had a ttl of {was} and its table has none, so nothing expires now"
             ));
         }
-        if old.ttl != *ttl {
+        if (old.ttl, old.max_size) != (*ttl, *max_size) {
             self.change(Change::PutLogstore(
-                Logstore { ttl: *ttl, ..Logstore::clone(&old) }.into(),
+                Logstore { ttl: *ttl, max_size: *max_size, ..Logstore::clone(&old) }.into(),
             ));
         }
         Ok(())
@@ -169,25 +150,21 @@ impl<'a> Plan<'a> {
     /// The logstore called `name`, which is created if it is missing.
     fn logstore(&mut self, name: &Name) -> Result<Arc<Logstore>, HomeError> {
         if !self.after.logstores.contains_key(name) {
-            self.declare(&LogstoreDefinition {
-                name: name.clone(),
-                shards: None,
-                ttl: None,
-                place: None,
-            })?;
+            self.declare(&LogstoreDefinition { name: name.clone(), ..Default::default() })?;
         }
         self.after.logstore(name).cloned()
     }
 
+    /// Creates the job, or adds a version if its definition has changed.
     fn define(&mut self, definition: &Definition) -> Result<(), ApplyError> {
-        if let Spec::Ship(ship) = &definition.spec {
-            let layout = ship.compile_layout().map_err(|error| definition.refuse(error))?;
-            self.warn(definition, layout.warnings());
-        }
+        self.warn(definition, definition.spec.warnings());
         let (mut job, spec) = match self.before.jobs.get(&definition.name) {
             None => (self.create(definition)?, definition.spec.clone()),
             Some(old) => {
-                let Some((spec, warnings)) = edit::next_version(old, definition)? else {
+                let versions = (0..=old.version().0).rev().map(|it| Spec::at(old, SpecVersion(it)));
+                let versions = versions.collect::<Result<Vec<_>, _>>()?;
+                let next = edit::next_version(old, &versions, definition);
+                let Some((spec, warnings)) = next.map_err(|error| definition.locate(error))? else {
                     self.applied.jobs.push(old.clone());
                     return Ok(());
                 };
@@ -200,7 +177,7 @@ impl<'a> Plan<'a> {
             self.home.add_output(&mut job, &logstore)?;
         }
         job.file = definition.file().or(job.file);
-        self.home.set_end_time(&self.after, &mut job, span(&spec).1)?;
+        self.home.set_end_time(&self.after, &mut job, spec.time_range().1)?;
         job.specs.push(Arc::new(spec.stored()?));
         let job = Arc::new(job);
         self.applied.jobs.push(job.clone());
@@ -210,10 +187,10 @@ impl<'a> Plan<'a> {
 
     /// A job with no definition yet.
     fn create(&mut self, definition: &Definition) -> Result<Job, ApplyError> {
-        let (now, (start_at, end_at)) = (self.home.now(), span(&definition.spec));
+        let (now, (start_at, end_at)) = (self.home.now(), definition.spec.time_range());
         if let Some(end) = end_at.filter(|&end| start_at == StartAt::End && end <= now) {
             let message = format!("{end} has passed, and start_at is \"end\"; give a later time");
-            return Err(definition.refuse(SettingError::new("end_at", message)));
+            return Err(definition.locate(SettingError::new("end_at", message)).into());
         }
         let source = definition.spec.source().map(|name| self.logstore(name)).transpose()?;
         let start = match &source {
@@ -221,7 +198,7 @@ impl<'a> Plan<'a> {
             Some(old) if self.before.logstores.contains_key(&old.name) => {
                 self.home.starts(old, start_at)?
             }
-            // It is empty, and storage must not hear of it before the catalog does.
+            // A new logstore is empty, and its shards must not be touched before it is stored.
             Some(new) => self.home.starts(new, StartAt::Begin)?,
         };
         Ok(Job {
@@ -233,17 +210,17 @@ impl<'a> Plan<'a> {
     }
 
     /// Checks each new or changed job against all jobs, as they will be.
-    fn compare_with_neighbours(&mut self, definitions: &[Definition]) -> Result<(), ApplyError> {
+    fn compare_with_other_jobs(&mut self, definitions: &[Definition]) -> Result<(), ApplyError> {
         if self.changes.is_empty() {
             return Ok(());
         }
-        let neighbours = Neighbours::of(&self.after);
+        let others = OtherJobs::of(&self.after);
         let mut earlier: BTreeSet<&Name> = self.before.jobs.keys().collect();
         for definition in definitions {
             let name = &definition.name;
             if self.before.jobs.get(name) != self.after.jobs.get(name) {
-                neighbours.check(definition).map_err(|error| definition.refuse(error))?;
-                let warnings = neighbours.repeats(definition, &earlier, self.before);
+                others.check(definition).map_err(|error| definition.locate(error))?;
+                let warnings = others.duplicate_warnings(definition, &earlier, self.before);
                 self.warn(definition, warnings);
                 earlier.insert(name);
             }

@@ -1,15 +1,12 @@
-//! What job files define, checked but not yet stored.
+//! What job files define, validated but not yet stored.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
-use std::time::Duration;
-
-use crate::Spec;
-use logferry_bucket::BucketSpec;
 use logferry_home::Name;
-use logferry_invoke::Stage;
+use logferry_record::SettingError;
 
-use crate::Place;
+use crate::location::{FileError, Location};
+use crate::logstore::LogstoreDefinition;
+use crate::named::Named;
+use crate::spec::Spec;
 
 /// The tables of some job files, or of one call of the API.
 #[derive(Clone, Debug, Default)]
@@ -24,19 +21,6 @@ pub struct Definitions {
     pub warnings: Vec<String>,
 }
 
-/// A `[[logstore]]` table.
-#[derive(Clone, Debug)]
-pub struct LogstoreDefinition {
-    /// What it is called.
-    pub name: Name,
-    /// How many shards it starts with, if the table says.
-    pub shards: Option<u32>,
-    /// How long it keeps a record.
-    pub ttl: Option<Duration>,
-    /// Where it is written.
-    pub place: Option<Place>,
-}
-
 /// One job.
 #[derive(Clone, Debug)]
 pub struct Definition {
@@ -45,23 +29,19 @@ pub struct Definition {
     /// What it does.
     pub spec: Spec,
     /// Where it is written, unless it came through the API.
-    pub place: Option<Place>,
+    pub location: Option<Location>,
 }
 
-/// The buckets and functions that the operator has named. The API can use no others.
-#[derive(Clone, Debug, Default)]
-pub struct Named {
-    /// The `[[bucket]]` tables.
-    pub buckets: BTreeMap<String, BucketSpec>,
-    /// The `[[function]]` tables.
-    pub functions: BTreeMap<String, NamedFunction>,
-}
+impl Definition {
+    /// Adds the file and line to `error`.
+    pub(crate) fn locate(&self, error: SettingError) -> FileError {
+        match &self.location {
+            Some(location) => location.locate(error),
+            None => error.into(),
+        }
+    }
 
-/// A `[[function]]` table.
-#[derive(Clone, Debug)]
-pub struct NamedFunction {
-    /// What it calls, with no parameters.
-    pub stage: Stage,
-    /// The folder of its file.
-    pub directory: PathBuf,
+    pub(crate) fn file(&self) -> Option<String> {
+        self.location.as_ref().map(|location| location.file().display().to_string())
+    }
 }

@@ -1,4 +1,4 @@
-//! A job file's TOML as JSON tables, each with the places of its keys.
+//! A job file's TOML as JSON tables, each with the locations of its keys.
 //!
 //! Tables and keys keep the order in which they are written.
 
@@ -12,51 +12,53 @@ use serde_json::{Number, Value};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use crate::place::Source;
-use crate::tables::Kind;
-use crate::{FileError, Place, hints, paths};
+use crate::location::{FileError, Location, Source};
+use crate::tables::{TableKind, unknown_table};
+use crate::{hints, paths};
 
 /// One `[[table]]`.
 pub(crate) struct Entry {
-    pub kind: Kind,
+    pub kind: TableKind,
     pub table: Value,
-    pub place: Place,
+    pub location: Location,
 }
 
 pub(crate) fn read(file: &Path) -> Result<Vec<Entry>, FileError> {
     let source = Arc::new(open(file)?);
     let root = DeTable::parse(source.text()).map_err(|error| {
         let offset = error.span().map_or(0, |span| span.start);
-        let (complaint, (_, line)) = (error.message(), source.line_at(offset));
-        let message = format!("{complaint}{}", hints::syntax(complaint, line));
-        source.refuse(offset, SettingError::new("", message))
+        let (cause, (_, line)) = (error.message(), source.line_at(offset));
+        let message = format!("{cause}{}", hints::syntax(cause, line));
+        source.locate(offset, SettingError::new("", message))
     })?;
     let mut entries = Vec::new();
     for (name, offset, value) in in_order(root.get_ref()) {
-        let refuse = |message| source.refuse(offset, SettingError::new(name, message));
-        let (kind, tables) = tables_under(name, value.get_ref()).map_err(refuse)?;
+        let locate = |message| source.locate(offset, SettingError::new(name, message));
+        let (kind, tables) = tables_under(name, value.get_ref()).map_err(locate)?;
         for table in tables {
             let (source, start) = (source.clone(), table.span().start);
-            let mut place = Place { source, start, keys: HashMap::new() };
-            let table = to_json(table.get_ref(), "", &mut place.keys);
-            entries.push(Entry { kind, table: table.map_err(|error| place.refuse(error))?, place });
+            let mut location = Location { source, start, keys: HashMap::new() };
+            let table = to_json(table.get_ref(), "", &mut location.keys);
+            let table = table.map_err(|error| location.locate(error))?;
+            entries.push(Entry { kind: kind.clone(), table, location });
         }
     }
-    entries.sort_by_key(|entry| entry.place.start);
+    entries.sort_by_key(|entry| entry.location.start);
     Ok(entries)
 }
 
 fn open(file: &Path) -> Result<Source, FileError> {
     let read = || {
         let text = paths::read_text(file)?;
-        let folder = file.parent().filter(|folder| !folder.as_os_str().is_empty());
-        Ok(Source::new(file, fs::canonicalize(folder.unwrap_or(Path::new(".")))?, text))
+        let directory = file.parent().filter(|directory| !directory.as_os_str().is_empty());
+        Ok(Source::new(file, fs::canonicalize(directory.unwrap_or(Path::new(".")))?, text))
     };
     read().map_err(|error: io::Error| {
         FileError::of_file(file, format!("cannot read the job file: {error}"))
     })
 }
 
+/// Each key with its byte offset and value, in the order written.
 fn in_order<'a, 'i>(table: &'a DeTable<'i>) -> Vec<(&'a str, usize, &'a Spanned<DeValue<'i>>)> {
     let keys = table.iter().map(|(key, value)| (&**key.get_ref(), key.span().start, value));
     let mut keys: Vec<_> = keys.collect();
@@ -67,19 +69,20 @@ fn in_order<'a, 'i>(table: &'a DeTable<'i>) -> Vec<(&'a str, usize, &'a Spanned<
 fn tables_under<'a, 'i>(
     name: &str,
     value: &'a DeValue<'i>,
-) -> Result<(Kind, &'a [Spanned<DeValue<'i>>]), String> {
+) -> Result<(TableKind, &'a [Spanned<DeValue<'i>>]), String> {
     let tables = value.as_array().filter(|items| items.iter().all(|it| it.get_ref().is_table()));
-    match (Kind::named(name), tables) {
+    match (TableKind::named(name), tables) {
         (Some(kind), Some(tables)) => Ok((kind, tables)),
-        (Some(kind), None) if value.is_table() => {
-            Err(format!("write {kind}, with two brackets: a file can hold several"))
+        (Some(_), None) if value.is_table() => {
+            Err(format!("write [[{name}]], with two brackets: a file can hold several"))
         }
-        (None, _) if tables.is_some() || value.is_table() => Err(hints::unknown_table(name)),
+        (None, _) if tables.is_some() || value.is_table() => Err(unknown_table(name)),
         _ => Err("this key is in no table; put a header such as [[ship]] above it".to_owned()),
     }
 }
 
-/// Dates and times become text, which is how the API gives them too.
+/// Converts `value`, and records the offset of each key in `keys`. Dates and times become text,
+/// which is how the API gives them too.
 fn to_json(
     value: &DeValue<'_>,
     path: &str,

@@ -1,42 +1,63 @@
-//! Job files: reading them, storing their jobs in a home, and showing what those would do.
+//! Job files: reading them, storing their jobs in a home, and previewing what those would do.
 //!
 //! ```text
 //! TOML ─ document ─┐
-//!                  ├─ tables ─ Definitions ─ apply ─ preview
-//! JSON of the API ─┘     ╰───── render ─────╯
+//!                  ├─ load ─ Definitions ─ apply ─ preview
+//! JSON of the API ─┘    ╰───── render ─────╯
 //! ```
 //!
-//! A file and a caller of the API go through one reader, so they get the same defaults and the
-//! same refusals. Each refusal names a key, and for a file its line.
+//! Files and the API share one reader, so they get the same defaults and the same errors. Each
+//! error names a key, and for a file its line.
+//!
+//! To add a setting, add a field and one line to its table's list (see `settings`). To add a job
+//! kind, implement [`JobKind`] in `kinds` and list it in `spec`.
 //!
 //! This crate is a part of the `logferry` binary and offers no interface of its own.
 #![doc(hidden)]
 
 mod apply;
 mod definitions;
+mod detail;
 mod document;
+mod edit;
 mod hints;
 mod inference;
+mod job_kind;
+mod kinds;
 mod load;
+mod location;
+mod logstore;
+mod named;
+mod other_jobs;
 mod paths;
-mod place;
 mod preview;
 mod quantities;
 mod reader;
 mod render;
+mod sampling;
+mod settings;
 mod ship_plan;
 mod spec;
 mod tables;
 #[cfg(test)]
 mod tests;
+mod values;
+mod warnings;
 
-pub use apply::{Applied, ApplyError, apply, plan, rehearse};
-pub use definitions::{Definition, Definitions, LogstoreDefinition, Named, NamedFunction};
-pub use inference::{infer_columns, sample};
+pub use apply::{Applied, ApplyError, apply, dry_run, plan};
+pub use definitions::{Definition, Definitions};
+pub use detail::{Detail, EtlPreview, Example, IngestPreview, ShipPreview};
+pub use inference::infer_columns;
+pub use job_kind::{JobKind, WindowTiming};
+pub use kinds::etl::{EtlSpec, OnFailure};
+pub use kinds::ship::{Inferred, ShipSpec};
 pub use load::{from_api, load, logstore_from_api};
-pub use place::{FileError, Place};
-pub use preview::{Detail, EtlPreview, Example, IngestPreview, Preview, ShipPreview, preview};
+pub use location::FileError;
+pub use logstore::LogstoreDefinition;
+pub use named::{Named, NamedFunction};
+pub use preview::{Preview, preview};
 pub use quantities::{parse_duration, parse_moment, parse_size};
-pub use render::{to_table, to_toml};
+pub use render::{form_settings, to_table, to_toml, toml_value};
+pub use sampling::sample;
 pub use ship_plan::ship_plan;
-pub use spec::{EtlSpec, Inferred, OnFailure, ShipSpec, Spec};
+pub use spec::Spec;

@@ -7,11 +7,17 @@ use std::path::PathBuf;
 use logferry_record::SettingError;
 use serde_json::Value;
 
+use crate::definitions::{Definition, Definitions};
 use crate::document::{self, Entry};
-use crate::place::plain_key;
-use crate::reader::Read;
-use crate::tables::{self, Kind, Scope};
-use crate::{Definition, Definitions, FileError, LogstoreDefinition, Named};
+use crate::kinds::{etl, ship};
+use crate::location::{FileError, plain_key};
+use crate::logstore::LogstoreDefinition;
+use crate::named::Named;
+use crate::reader::{Item, Read};
+use crate::settings::{self, Context, Visitor};
+use crate::spec::Spec;
+use crate::tables::{TableKind, unknown_key};
+use crate::{hints, values};
 
 /// Reads and checks `files`. They share their named buckets and functions.
 pub fn load(files: &[PathBuf]) -> Result<Definitions, FileError> {
@@ -23,15 +29,15 @@ pub fn load(files: &[PathBuf]) -> Result<Definitions, FileError> {
             None => {
                 loader.definitions.warnings.push(format!("{}: it has no table", file.display()))
             }
-            Some(first) if seen.insert(first.place.file()) => entries.extend(read),
+            Some(first) if seen.insert(first.location.file()) => entries.extend(read),
             // Overlapping patterns name a file twice.
             Some(_) => {}
         }
     }
     // A job may come before the tables that it names.
-    entries.sort_by_key(|entry| !matches!(entry.kind, Kind::Bucket | Kind::Function));
+    entries.sort_by_key(|entry| !matches!(entry.kind, TableKind::Bucket | TableKind::Function));
     for entry in &entries {
-        loader.add(entry).map_err(|error| entry.place.refuse(error))?;
+        loader.add(entry).map_err(|error| entry.location.locate(error))?;
     }
     Ok(loader.definitions)
 }
@@ -44,42 +50,41 @@ struct Loader {
 }
 
 impl Loader {
-    fn add(&mut self, Entry { kind, table, place }: &Entry) -> Read<()> {
+    fn add(&mut self, Entry { kind, table, location }: &Entry) -> Read<()> {
         let Definitions { logstores, jobs, named, warnings } = &mut self.definitions;
-        let directory = &*place.source.directory;
+        let (directory, item) = (&*location.source.directory, Item::root(table, unknown_key));
+        let context = Context::new(Some(directory), named);
         let (noun, name) = match kind {
-            Kind::Bucket => {
-                let (name, bucket) = tables::bucket::named(table, directory)?;
+            TableKind::Bucket => {
+                let (name, bucket) = ship::bucket::read_named(&item, directory, &context)?;
                 named.buckets.insert(name.clone(), bucket);
                 ("bucket", name)
             }
-            Kind::Function => {
-                let (name, function) = tables::function::named(table, directory)?;
+            TableKind::Function => {
+                let (name, function) = etl::function::read_named(&item, directory)?;
                 named.functions.insert(name.clone(), function);
                 ("function", name)
             }
-            Kind::Logstore => {
-                let new =
-                    LogstoreDefinition { place: Some(place.clone()), ..tables::logstore(table)? };
-                let settings = |it: &LogstoreDefinition| (it.name.clone(), it.shards, it.ttl);
+            TableKind::Logstore => {
+                let new = settings::read(&item, &context, LogstoreDefinition::settings)?;
                 // Files that also run alone each declare the logstore that they share.
-                if logstores.iter().any(|old| settings(old) == settings(&new)) {
+                if logstores.contains(&new) {
                     return Ok(());
                 }
                 ("logstore", logstores.push_mut(new).name.to_string())
             }
-            Kind::Ingest | Kind::Etl | Kind::Ship => {
-                let mut scope = Scope { directory: Some(directory), named, warnings: Vec::new() };
-                let (name, spec) = scope.job(*kind, table)?;
-                warnings.extend(scope.warnings.iter().map(|SettingError { key, message }| {
-                    format!("{}: {}: {message}", place.of(key), plain_key(key))
-                }));
-                let job = Definition { name, spec, place: Some(place.clone()) };
+            TableKind::Job(blank) => {
+                let job = read_job(blank.clone(), &item, &context)?;
+                let located = |SettingError { key, message }| {
+                    format!("{}: {}: {message}", location.of(&key), plain_key(&key))
+                };
+                warnings.extend(context.warnings.take().into_iter().map(located));
+                let job = Definition { location: Some(location.clone()), ..job };
                 ("job", jobs.push_mut(job).name.to_string())
             }
         };
         match self.taken.entry((noun, name)) {
-            Vacant(free) => drop(free.insert(place.of("name"))),
+            Vacant(free) => drop(free.insert(location.of("name"))),
             Occupied(taken) => {
                 let (name, first) = (&taken.key().1, taken.get());
                 let message = format!("{first} defines a {noun} {name} too; rename or remove one");
@@ -90,22 +95,31 @@ impl Loader {
     }
 }
 
-/// Reads a `"ship"` or `"etl"` table that came through the API. It can use the buckets and
-/// functions of `named`, and can name no other file, variable, program or address.
+fn read_job(mut spec: Spec, item: &Item<'_>, context: &Context<'_>) -> Read<Definition> {
+    let table = item.table(&TableKind::Job(spec.clone()).keys())?;
+    let name = (values::name().read)(&table.required("name", "\"my-job\"")?)?;
+    spec.settings(&mut Visitor::Read(&table, context))?;
+    spec.validate(&table, context)?;
+    Ok(Definition { name, spec, location: None })
+}
+
+/// Reads a job's table that came through the API. It can use the buckets and functions of `named`,
+/// and can name no other file, variable, program or address.
 pub fn from_api(kind: &str, table: &Value, named: &Named) -> Result<Definitions, SettingError> {
-    let kind = Kind::named(kind).filter(|kind| matches!(kind, Kind::Ship | Kind::Etl));
-    let kind = kind.ok_or_else(|| SettingError::new("kind", "give \"ship\" or \"etl\""))?;
+    let allowed = || Spec::blanks().into_iter().rev().filter(|blank| !blank.is_file_only());
+    let blank = allowed().find(|blank| blank.kind() == kind).ok_or_else(|| {
+        let kinds = Vec::from_iter(allowed().map(|blank| format!("{:?}", blank.kind())));
+        SettingError::new("kind", format!("give {}", hints::either(&kinds)))
+    })?;
     let plain = |error: SettingError| SettingError::new(plain_key(&error.key), error.message);
-    let mut scope = Scope { directory: None, named, warnings: Vec::new() };
-    let (name, spec) = scope.job(kind, table).map_err(plain)?;
-    Ok(Definitions {
-        jobs: vec![Definition { name, spec, place: None }],
-        warnings: scope.warnings.into_iter().map(|warning| plain(warning).to_string()).collect(),
-        ..Definitions::default()
-    })
+    let context = Context::new(None, named);
+    let job = read_job(blank, &Item::root(table, unknown_key), &context).map_err(plain)?;
+    let warnings = context.warnings.take().into_iter().map(|it| plain(it).to_string()).collect();
+    Ok(Definitions { jobs: vec![job], warnings, ..Definitions::default() })
 }
 
 /// Reads a `[[logstore]]` table that came from a form.
 pub fn logstore_from_api(table: &Value) -> Result<LogstoreDefinition, SettingError> {
-    tables::logstore(table)
+    let (item, named) = (Item::root(table, unknown_key), Named::default());
+    settings::read(&item, &Context::new(None, &named), LogstoreDefinition::settings)
 }

@@ -8,17 +8,17 @@ const FILE_BYTES_MAX: u64 = 4 << 20;
 
 /// `path` from `directory`, with no `.`, `..` or final slash. It need not exist.
 pub(crate) fn absolute(directory: &Path, path: &str) -> PathBuf {
-    let mut whole = PathBuf::new();
+    let mut result = PathBuf::new();
     for component in directory.join(path).components() {
         match component {
-            Component::ParentDir => drop(whole.pop()),
-            other => whole.push(other),
+            Component::ParentDir => drop(result.pop()),
+            other => result.push(other),
         }
     }
-    whole
+    result
 }
 
-/// Refuses what a shell would expand, and what would here be a folder of that very name.
+/// Refuses `~` and variables, which a shell would expand but which would be taken literally here.
 pub(crate) fn check(path: &str) -> Result<(), &'static str> {
     if path == "~" || path.starts_with("~/") {
         Err("`~` is not expanded in a job file; write the whole path")

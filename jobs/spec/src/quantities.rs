@@ -6,7 +6,7 @@ use bytesize::ByteSize;
 use chrono::{Datelike, NaiveDate, NaiveTime};
 use logferry_record::{Timestamp, parse_time};
 
-/// Far inside what the clock's arithmetic can hold.
+/// Small enough that adding it to a timestamp cannot overflow.
 const DURATION_MAX: Duration = Duration::from_secs(100 * 366 * 86_400);
 
 fn bare_number(text: &str) -> Option<f64> {
@@ -50,7 +50,7 @@ pub fn parse_size(text: &str) -> Result<u64, String> {
     size.map_err(|_| format!("{text:?} is not a size; write it as \"64KiB\" or \"256MiB\""))
 }
 
-/// Reads RFC 3339, a date or Unix seconds. What names no zone is in UTC.
+/// Reads RFC 3339, a date or Unix seconds. A time without a zone is in UTC.
 pub fn parse_moment(text: &str) -> Result<Timestamp, String> {
     let text = text.trim();
     let date = |layout| NaiveDate::parse_from_str(text, layout).ok().filter(|it| it.year() >= 1900);

@@ -2,22 +2,13 @@
 
 use logferry_home::{Home, Job, SpecVersion, TaskError};
 use logferry_objects::ShipPlan;
-use logferry_partition::Layout;
-use logferry_record::SettingError;
 
-use crate::ShipSpec;
-
-impl ShipSpec {
-    /// What its objects are called.
-    pub fn compile_layout(&self) -> Result<Layout, SettingError> {
-        Layout::new(&self.layout, &self.encoding.suffix())
-    }
-}
+use crate::kinds::ship::ShipSpec;
 
 /// The plan for the windows of `job` that were cut under `version`.
 pub fn ship_plan(home: &Home, job: &Job, version: SpecVersion) -> Result<ShipPlan, TaskError> {
     let (mut spec, current) = (ShipSpec::at(job, version)?, ShipSpec::at(job, job.version())?);
-    // How a bucket is reached is no part of what was planned, and an edit may have fixed it.
+    // Use the current endpoint and credentials, since an edit may have corrected them.
     if spec.bucket.url == current.bucket.url {
         spec.bucket = current.bucket;
     }

@@ -1,129 +1,92 @@
-//! The tables of a job file: their keys, defaults and ranges, a module for each.
+//! The kinds of table in a job file, and the messages for unknown tables and keys.
 
-pub(crate) mod bucket;
-mod encoding;
-mod etl;
-pub(crate) mod function;
-mod ingest;
-mod sharing;
-mod ship;
+use crate::hints::{names_secret, nearest};
+use crate::kinds::{etl, ship};
+use crate::logstore::LogstoreDefinition;
+use crate::named::Named;
+use crate::settings::{self, Setting};
+use crate::spec::Spec;
 
-use std::fmt;
-use std::path::Path;
-use std::time::Duration;
-
-use crate::Spec;
-use logferry_home::{Name, SHARDS_MAX};
-use logferry_record::SettingError;
-use serde_json::Value;
-
-pub(crate) use self::encoding::NESTED_KEYS;
-use crate::reader::{Read, Table};
-use crate::{LogstoreDefinition, Named};
-
-const MILLISECOND: Duration = Duration::from_millis(1);
-const DAY: Duration = Duration::from_secs(86_400);
-const CENTURY: Duration = Duration::from_secs(36_500 * 86_400);
-
-/// A table's name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Kind {
+#[derive(Clone)]
+pub(crate) enum TableKind {
     Logstore,
-    Ingest,
-    Etl,
-    Ship,
+    /// Holds an empty definition of the job's kind.
+    Job(Spec),
     Bucket,
     Function,
 }
 
-impl Kind {
-    pub const ALL: [Self; 6] =
-        [Self::Logstore, Self::Ingest, Self::Etl, Self::Ship, Self::Bucket, Self::Function];
-
-    pub fn named(word: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|kind| kind.word() == word)
+impl TableKind {
+    pub fn all() -> impl Iterator<Item = Self> {
+        let jobs = Spec::blanks().map(Self::Job);
+        [Self::Logstore].into_iter().chain(jobs).chain([Self::Bucket, Self::Function])
     }
 
-    pub fn word(self) -> &'static str {
+    pub fn named(name: &str) -> Option<Self> {
+        Self::all().find(|kind| kind.name() == name)
+    }
+
+    pub fn name(&self) -> &'static str {
         match self {
             Self::Logstore => "logstore",
-            Self::Ingest => "ingest",
-            Self::Etl => "etl",
-            Self::Ship => "ship",
+            Self::Job(blank) => blank.kind(),
             Self::Bucket => "bucket",
             Self::Function => "function",
         }
     }
 
-    pub fn keys(self) -> &'static [&'static str] {
+    /// Its settings, with their defaults.
+    pub fn settings(&self) -> Vec<Setting> {
+        let (named, bare) = (Named::default(), |key| Setting { key, ..Setting::default() });
         match self {
-            Self::Logstore => &["name", "shards", "ttl"],
-            Self::Ingest => ingest::KEYS,
-            Self::Etl => etl::KEYS,
-            Self::Ship => ship::KEYS,
-            Self::Bucket => bucket::KEYS,
-            Self::Function => function::KEYS,
+            Self::Logstore => {
+                settings::list(&LogstoreDefinition::default(), &named, LogstoreDefinition::settings)
+            }
+            Self::Job(blank) => {
+                let name = Setting { is_fixed: true, ..bare("name") };
+                [name].into_iter().chain(blank.list_settings(&named)).collect()
+            }
+            Self::Bucket => ship::bucket::named_keys().into_iter().map(bare).collect(),
+            Self::Function => etl::function::NAMED_KEYS.iter().copied().map(bare).collect(),
         }
     }
-}
 
-impl fmt::Display for Kind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "[[{}]]", self.word())
+    pub fn keys(&self) -> Vec<&'static str> {
+        self.settings().iter().map(|setting| setting.key).collect()
+    }
+
+    /// The name of the first kind of table that takes `key`.
+    fn with_key(key: &str) -> Option<&'static str> {
+        Self::all().find(|kind| kind.keys().contains(&key)).map(|kind| kind.name())
     }
 }
 
-/// What a job's table is read against.
-pub(crate) struct Scope<'a> {
-    /// The file's folder. A caller of the API has none, and may name nothing of this machine.
-    pub directory: Option<&'a Path>,
-    pub named: &'a Named,
-    pub warnings: Vec<SettingError>,
+/// The message for `key` in a table that takes only `known`.
+pub(crate) fn unknown_key(key: &str, known: &[&str]) -> String {
+    let nearest = format!("the nearest is `{}`", nearest(key, known).unwrap_or_default());
+    let nested = TableKind::all().flat_map(|kind| kind.settings()).find(|table| {
+        known.contains(&table.key) && table.inner.iter().any(|setting| setting.key == key)
+    });
+    let further = match (nested.map(|table| table.key), TableKind::with_key(key)) {
+        _ if known.contains(&"credentials") && names_secret(key) => {
+            ", and a bucket's keys come from the environment, never from a job file".to_owned()
+        }
+        _ if known.contains(&"template") => {
+            format!(", or write a setting as parameter = {{ {key} = … }}")
+        }
+        (Some(table), _) => format!(", or write it as {table} = {{ {key} = … }}"),
+        (None, Some(kind)) => format!(", and `{key}` belongs in a table such as [[{kind}]]"),
+        (None, None) => String::new(),
+    };
+    format!("unknown key; {nearest}{further}")
 }
 
-impl Scope<'_> {
-    fn warn(&mut self, key: impl Into<String>, message: impl Into<String>) {
-        self.warnings.push(SettingError::new(key, message));
+/// The message for a table that job files do not have.
+pub(crate) fn unknown_table(name: &str) -> String {
+    if let Some(kind) = TableKind::with_key(name) {
+        return format!("unknown table; within [[{kind}]], write [{kind}.{name}]");
     }
-
-    pub fn job(&mut self, kind: Kind, table: &Value) -> Read<(Name, Spec)> {
-        let table = Table::root(table, kind.keys())?;
-        let name = table.required("name", "\"my-job\"")?.name()?;
-        let logstore = table.required("logstore", "\"access\"")?.name()?;
-        let spec = match (kind, self.directory) {
-            (Kind::Ship, _) => Spec::Ship(ship::read(&table, logstore, self)?.into()),
-            (Kind::Etl, _) => Spec::Etl(etl::read(&table, logstore, self)?.into()),
-            (Kind::Ingest, Some(directory)) => {
-                Spec::Ingest(ingest::read(&table, logstore, directory)?.into())
-            }
-            _ => return Err(SettingError::new("kind", format!("{kind} is only for job files"))),
-        };
-        Ok((name, spec))
-    }
-}
-
-pub(crate) fn logstore(table: &Value) -> Read<LogstoreDefinition> {
-    let table = Table::root(table, Kind::Logstore.keys())?;
-    Ok(LogstoreDefinition {
-        name: table.required("name", "\"access\"")?.name()?,
-        shards: table.get("shards", |it| it.whole(1..=SHARDS_MAX.into()))?,
-        ttl: table.get("ttl", |it| it.duration(MILLISECOND..=CENTURY))?,
-        place: None,
-    })
-}
-
-/// The name of a `[[bucket]]` or `[[function]]`, which cannot be taken for a path or a URL.
-fn label(table: &Table<'_>) -> Read<String> {
-    let item = table.required("name", "\"main\"")?;
-    let label = item.any_text()?;
-    Name::new(&label, &label).map_err(|message| item.refuse(message))?;
-    Ok(label)
-}
-
-/// The end of a sentence that offers the named tables of one kind.
-fn offer<'a>(kind: Kind, names: impl Iterator<Item = &'a String>) -> String {
-    match names.map(String::as_str).collect::<Vec<_>>().as_slice() {
-        [] => format!("no job file has a {kind} table, so add one"),
-        names => format!("give {}", crate::hints::either(names)),
-    }
+    let names: Vec<_> = TableKind::all().map(|kind| kind.name()).collect();
+    let nearest = nearest(name, &names).unwrap_or_default();
+    format!("unknown table; the nearest is [[{nearest}]], of {}", names.join(", "))
 }

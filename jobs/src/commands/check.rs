@@ -6,7 +6,6 @@ use std::path::PathBuf;
 use clap::Args;
 use comfy_table::{Table, presets};
 use logferry_bucket::{Bucket, BucketSpec};
-use logferry_spec::Spec;
 use logferry_spec::{Definitions, Detail, EtlPreview, IngestPreview, Preview, ShipPreview};
 use serde::Serialize;
 
@@ -45,7 +44,7 @@ struct BucketTest {
 pub fn run(global: &Global, arguments: Arguments) -> Outcome {
     let definitions = logferry_spec::load(&arguments.files)?;
     let home = global.open_home()?;
-    let applied = logferry_spec::rehearse(&home, &definitions)?;
+    let applied = logferry_spec::dry_run(&home, &definitions)?;
     let warnings = [definitions.warnings.clone(), applied.warnings].concat();
     warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
 
@@ -61,19 +60,17 @@ pub fn run(global: &Global, arguments: Arguments) -> Outcome {
     if report.ok { printed } else { Err(Failure::silent(1)) }
 }
 
-/// Tests each place that a job ships to, and each named bucket that no job uses, all at once.
+/// Tests each bucket and prefix that a job ships to, and each named bucket that no job uses, all at once.
 fn test_buckets(definitions: &Definitions) -> Vec<BucketTest> {
-    let mut places: Vec<(&BucketSpec, &str)> = Vec::new();
-    for job in &definitions.jobs {
-        if let Spec::Ship(ship) = &job.spec
-            && !places.contains(&(&ship.bucket, &ship.layout.prefix))
-        {
-            places.push((&ship.bucket, &ship.layout.prefix));
+    let mut destinations: Vec<(&BucketSpec, &str)> = Vec::new();
+    for destination in definitions.jobs.iter().filter_map(|job| job.spec.bucket()) {
+        if !destinations.contains(&destination) {
+            destinations.push(destination);
         }
     }
     for bucket in definitions.named.buckets.values() {
-        if !places.iter().any(|(used, _)| *used == bucket) {
-            places.push((bucket, ""));
+        if !destinations.iter().any(|(used, _)| *used == bucket) {
+            destinations.push((bucket, ""));
         }
     }
     let runtime = logferry_runtime::runtime();
@@ -82,7 +79,7 @@ fn test_buckets(definitions: &Definitions) -> Vec<BucketTest> {
         let probe = runtime.spawn(async move { bucket?.probe(&own_prefix).await });
         (spec.url.clone(), prefix.to_owned(), probe)
     };
-    let probes: Vec<_> = places.into_iter().map(start).collect();
+    let probes: Vec<_> = destinations.into_iter().map(start).collect();
     let tests = probes.into_iter().map(|(url, prefix, probe)| {
         let error = match runtime.block_on(probe) {
             Ok(outcome) => outcome.err().map(|error| error.to_string()),

@@ -4,7 +4,6 @@ use clap::Subcommand;
 use logferry_home::{Home, HomeError, Job, Name};
 use logferry_record::ShardId;
 use logferry_spec::Spec;
-use logferry_status::status::ends_of;
 use serde::Serialize;
 use serde_json::json;
 
@@ -92,7 +91,7 @@ fn skip(global: &Global, home: &Home, name: &Name, shard: Option<ShardId>) -> Ou
 
 fn listed(job: &Job) -> Result<Listed<'_>, HomeError> {
     let spec = Spec::of(job)?;
-    let ((from, to), file) = (ends_of(&spec), job.file.as_deref());
+    let ((from, to), file) = (spec.ends(), job.file.as_deref());
     Ok(Listed {
         job: &job.name,
         id: job.id.to_string(),

@@ -9,7 +9,6 @@ use logferry_cluster::Topology;
 use logferry_engine::{Engine, Jobs, Launch};
 use logferry_home::{Home, Job};
 use logferry_record::HashKey;
-use logferry_spec::Spec;
 use logferry_spec::{Definitions, parse_duration};
 
 use crate::cli::Global;
@@ -114,10 +113,8 @@ fn say_what_runs(definitions: &Definitions, jobs: &[Arc<Job>], processes: usize,
         if job.stopped && !drain {
             tracing::warn!(job = %job.name, "it is stopped; `logferry job start {}` resumes it", job.name);
         }
-        if let Spec::Ingest(ingest) = &definition.spec
-            && ingest.process >= processes
-        {
-            let (stated, used) = (ingest.process, ingest.process % processes);
+        if let Some(stated) = definition.spec.process().filter(|&stated| stated >= processes) {
+            let used = stated % processes;
             tracing::warn!(job = %job.name, "there is no process {stated}, so it runs on process {used}");
         }
     }

@@ -12,7 +12,7 @@ use crate::source::{self, PATH_TAG, Source, files, objects};
 const SAMPLE_MEMORY_BYTES: usize = 1 << 20;
 
 /// An `[[ingest]]` table. It is stored in the catalog, so its serde form is permanent.
-#[derive(Serialize, Deserialize, Clone, PartialEq, Debug)]
+#[derive(Serialize, Deserialize, Clone, PartialEq, Debug, Default)]
 pub struct IngestSpec {
     /// Where the records go.
     pub logstore: Name,

@@ -10,7 +10,7 @@ const DEFAULT_PROJECT: &str = "default";
 const PART_BYTES_MAX: usize = 128;
 
 /// `project/name`. A bare name is in the project `default`, and is shown bare.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct Name {
     project: String,

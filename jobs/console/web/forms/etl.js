@@ -3,13 +3,13 @@
 import { h } from "../dom.js";
 import { jobUrl } from "../parts.js";
 import { count, counted } from "../words.js";
-import { choice, code, flag, json, lines, literal, text, whole, word } from "./fields.js";
+import { choice, choiceOf, code, flag, json, lines, literal, text, whole, word } from "./fields.js";
 import { formPage, jobFields, needsLogstore, startField } from "./form.js";
 
 const PARSERS = ["access", "json", "regex", "grok", "delimited", "key_value", "syslog"];
 
 function parseFields(valueOf) {
-  const format = choice("parameter.format", "Format", PARSERS);
+  const format = choice("parameter.format", "Format", { options: PARSERS });
   const is = (...formats) => formats.includes(valueOf(format));
   return [
     format,
@@ -21,24 +21,24 @@ function parseFields(valueOf) {
     is("delimited") && lines("parameter.columns", "Columns", { isWide: true }),
     is("delimited", "key_value") &&
       text("parameter.delimiter", "Delimiter", { placeholder: is("delimited") ? "," : "a space" }),
-    is("delimited") && literal("parameter.quote", "Quote", '"'),
+    is("delimited") && literal("parameter.quote", "Quote", { initial: '"' }),
     is("key_value") && text("parameter.separator", "Separator", { placeholder: "=" }),
     text("parameter.time_field", "Field with the time"),
     text("parameter.time_format", "Time format", { placeholder: "the common ones" }),
     word("parameter.time_zone", "Time zone", { placeholder: "UTC" }),
-    choice("parameter.on_error", "A record that does not parse", [
-      ["fail", "Fails"],
-      ["keep", "Passes unchanged"],
-      ["drop", "Is dropped"],
-    ]),
+    choiceOf("parameter.on_error", "A record that does not parse", {
+      fail: "Fails",
+      keep: "Passes unchanged",
+      drop: "Is dropped",
+    }),
     flag("parameter.keep_field", "Keep the parsed field"),
   ];
 }
 
 const maskFields = () => [
-  flag("parameter.email", "Hide e-mail addresses", true),
-  flag("parameter.card", "Hide card numbers", true),
-  flag("parameter.ip", "Cut IP addresses to their network", true),
+  flag("parameter.email", "Hide e-mail addresses", { initial: true }),
+  flag("parameter.card", "Hide card numbers", { initial: true }),
+  flag("parameter.ip", "Cut IP addresses to their network", { initial: true }),
   lines("parameter.fields", "Search only these fields"),
   lines("parameter.except", "Do not search these"),
   lines("parameter.patterns", "Also hide these patterns"),
@@ -76,7 +76,7 @@ const WAYS = {
   vrl: ["A VRL program", () => [program, parameters]],
   named: [
     "A function of the operator's",
-    (_, names) => [choice("function", "Its name", names), parameters],
+    (_, names) => [choice("function", "Its name", { options: names }), parameters],
   ],
   list: [
     "Several steps",
@@ -99,8 +99,8 @@ function sections(form) {
   const offered = Object.entries(WAYS).filter(
     ([way]) => way !== "named" || choices.functions.length,
   );
-  const options = offered.map(([way, [label]]) => [way, label]);
-  const way = choice("way", "Function", options, {
+  const labels = Object.fromEntries(offered.map(([way, [label]]) => [way, label]));
+  const way = choiceOf("way", "Function", labels, {
     isWide: true,
     answersFor: ["function", "parameter"],
   });
@@ -111,39 +111,34 @@ function sections(form) {
 
   const logstore = (key, label, more) =>
     word(key, label, { suggestions: choices.targets, ...more });
-  const onFailure = choice("on_failure", "A record that keeps failing", [
-    ["hold", "Holds its shard"],
-    ["dead_letter", "Is set aside as a dead letter"],
-  ]);
+  const onFailure = choice("on_failure", "A record that keeps failing", {
+    labels: { hold: "Holds its shard", dead_letter: "Is set aside as a dead letter" },
+  });
   const [name, source] = jobFields(form, "etl");
   const target = logstore("target", "Target logstore", {
-    isFixed: true,
     hint: "It is created if it is missing",
     placeholder: "none: the output is dropped",
     show: (stored) => stored ?? (form.editing ? "" : `${valueOf(source)}-out`),
   });
   const failures = [
     onFailure,
-    whole("max_retries", "Retries", { placeholder: "3" }),
+    whole("max_retries", "Retries"),
     ...(valueOf(onFailure) === "hold"
       ? []
       : [
           logstore("dead_letter", "Logstore for dead letters", { hint: "They are not masked" }),
-          whole("max_dead_letters", "Most dead letters in a task", { placeholder: "100" }),
+          whole("max_dead_letters", "Most dead letters in a task"),
         ]),
   ];
   const more = [
     startField,
-    word("size", "Most data in a call", { placeholder: "64MiB" }),
-    word("timeout", "Timeout of a call", { placeholder: "120s" }),
+    word("size", "Most data in a call"),
+    word("timeout", "Timeout of a call"),
     whole("concurrency", "Calls at once in a shard", { placeholder: "by function" }),
     text("key_field", "Field that picks the target's shard"),
     logstore("log_logstore", "Logstore for a record of each task"),
   ];
-  const interval = word("interval", "Interval", {
-    placeholder: "60s",
-    hint: "The longest that a record waits",
-  });
+  const interval = word("interval", "Interval", { hint: "The longest that a record waits" });
   return [
     { title: "Source and target", fields: [name, source, target, interval] },
     { title: "Processing", fields: [way, ...own.filter(Boolean).map(ownOf)] },

@@ -1,5 +1,8 @@
 // The kinds of field. Each turns a setting into what its input holds (`show`) and back (`read`).
-// They judge nothing that the server can judge: text that is no number is sent as text.
+// Validation is left to the server: text that is not a number is sent as text.
+//
+// The server describes each setting, and the form adds that to its field: `initial` (the default),
+// `options` and `isFixed`. A template's parameters are not described, so their fields give these.
 
 import { h } from "../dom.js";
 
@@ -17,30 +20,33 @@ const box = (tag, more) => (attributes, value, set) =>
     oninput: ({ target }) => set(target.value),
   });
 
-const menu = (options) => (attributes, value, set) =>
+const menu = (options, labels) => (attributes, value, set) =>
   h(
     "select",
     { ...attributes, value, onchange: ({ target }) => set(target.value) },
-    options.map((option) => {
-      const [choice, label] = Array.isArray(option) ? option : [option, option];
-      return h("option", { value: choice }, label);
-    }),
+    options.map((value) =>
+      h("option", { value }, Object.hasOwn(labels, value) ? labels[value] : value),
+    ),
   );
 
 /**
  * `key` is the setting's path in the table. `more` may have a `hint`, a `placeholder`, `suggestions`,
- * `isWide`, and `isFixed` for what cannot be edited.
+ * and `isWide`. `show`, `read` and `input` each get the whole field as their last argument.
  */
 const kind = (own) => (key, label, more) => ({ key, label, show: asText, ...own, ...more });
 
 export const text = kind({ input: box("input"), read: orNothing });
 
-/** A name or a quantity, in which a space at either end is a slip. */
+/** A name or a quantity, in which spaces at either end are dropped. */
 export const word = kind({ input: box("input"), read: (it) => orNothing(it.trim()) });
 
 /** Text for which being empty means something, so its default is filled in. */
-export const literal = (key, label, initial, more) =>
-  text(key, label, { show: (value) => value ?? initial, read: (it) => it, ...more });
+export const literal = kind({
+  input: box("input"),
+  show: (value, { initial }) => value ?? initial,
+  read: (it) => it,
+  placeholder: undefined,
+});
 
 export const whole = kind({
   input: box("input", { inputmode: "numeric" }),
@@ -66,29 +72,31 @@ export const json = kind({
   isWide: true,
 });
 
-/** An option is a value, or `[value, label]`. The first is the default. */
-export function choice(key, label, options, more) {
-  const values = options.map((option) => listOf(option)[0]);
-  const show = (value) => value ?? values[0] ?? "";
-  const input = (attributes, value, set) =>
-    menu(values.includes(value) ? options : [...options, value])(attributes, value, set);
-  return { key, label, input, show, read: orNothing, ...more };
-}
-
-export const flag = (key, label, initial = false, more = {}) => ({
-  key,
-  label,
-  isFlag: true,
-  show: (value) => value ?? initial,
-  read: (it) => (it === initial ? undefined : it),
-  input: (attributes, checked, set) =>
-    h("input", { ...attributes, type: "checkbox", checked, onchange: () => set(!checked) }),
-  ...more,
+/** One of `options`, each shown by its entry in `labels` if it has one. */
+export const choice = kind({
+  input(attributes, value, set, { options, labels = {}, offers = () => true }) {
+    const offered = new Set([...options.filter(offers), value]);
+    return menu([...offered], labels)(attributes, value, set);
+  },
+  show: (value, { initial, options }) => value ?? initial ?? options[0] ?? "",
+  read: orNothing,
+  placeholder: undefined,
 });
 
-const TYPES = ["string", "boolean", "int32", "int64", "float", "double", "timestamp"];
+/** A choice that the server does not describe. `labels` has the options as its keys. */
+export const choiceOf = (key, label, labels, more) =>
+  choice(key, label, { options: Object.keys(labels), labels, ...more });
 
-function columnRows({ id, ...attributes }, rows, set) {
+export const flag = kind({
+  isFlag: true,
+  show: (value, { initial }) => value ?? Boolean(initial),
+  read: (it, { initial }) => (it === Boolean(initial) ? undefined : it),
+  input: (attributes, checked, set) =>
+    h("input", { ...attributes, type: "checkbox", checked, onchange: () => set(!checked) }),
+  placeholder: undefined,
+});
+
+function columnRows({ id, ...attributes }, rows, set, { options: types }) {
   const focus = (selector) => document.getElementById(id).querySelector(selector).focus();
   const row = (column, index) => {
     const label = (what) => ({ "aria-label": `${what} of column ${index + 1}` });
@@ -100,7 +108,7 @@ function columnRows({ id, ...attributes }, rows, set) {
     return h(
       "div.column",
       box("input")(label("Name"), column.name, change("name")),
-      menu(TYPES)(label("Type"), column.type, change("type")),
+      menu(types, {})(label("Type"), column.type, change("type")),
       h(
         "button",
         { type: "button", "aria-label": `Remove column ${index + 1}`, onclick: remove },
@@ -123,6 +131,7 @@ function columnRows({ id, ...attributes }, rows, set) {
 export const columns = kind({
   input: columnRows,
   show: (value) => listOf(value).map((it) => (it.name ? it : { name: it, type: "string" })),
+  placeholder: undefined,
   read: (rows) => (rows.some((row) => row.name) ? rows.filter((row) => row.name) : undefined),
   isWide: true,
 });

@@ -18,19 +18,13 @@ function put(table, key, value) {
 
 /** The fields that every job begins with. Without a name, it gets the one that is suggested. */
 export function jobFields({ valueOf, choices }, ending) {
-  const logstore = choice("logstore", "Logstore", choices.sources, { isFixed: true });
+  const logstore = choice("logstore", "Logstore", { options: choices.sources });
   const placeholder = `${valueOf(logstore)}-${ending}`;
-  const name = word("name", "Name", {
-    isFixed: true,
-    placeholder,
-    read: (it) => it.trim() || placeholder,
-  });
+  const name = word("name", "Name", { placeholder, read: (it) => it.trim() || placeholder });
   return [name, logstore];
 }
 
 export const startField = word("start_at", "Start at", {
-  isFixed: true,
-  placeholder: "begin",
   suggestions: ["begin", "end"],
   hint: "`begin`, `end`, or a receive time",
 });
@@ -57,7 +51,13 @@ export function formPage(
   const state = { turn: 0, showsToml: false };
 
   const stored = (field) => (field.isFresh ? undefined : at(state.initial, field.key));
-  const valueOf = (field) => edits.get(field.id ?? field.key) ?? field.show(stored(field));
+  /** The field with the server's description of its setting. */
+  function described(field) {
+    const setting = state.choices.settings[kind][field.key];
+    return { placeholder: setting?.initial?.toString(), ...setting, ...field };
+  }
+  const valueOf = (field) =>
+    edits.get(field.id ?? field.key) ?? field.show(stored(field), described(field));
   const present = () => sections({ valueOf, choices: state.choices, editing });
   const fields = () =>
     present()
@@ -78,7 +78,7 @@ export function formPage(
       try {
         // An input cannot hold every value, so one that was left alone goes back as it came.
         const isKept = !edits.has(field.id ?? field.key) && stored(field) !== undefined;
-        put(table, field.key, isKept ? stored(field) : field.read(valueOf(field)));
+        put(table, field.key, isKept ? stored(field) : field.read(valueOf(field), described(field)));
       } catch (error) {
         throw new Refusal(`this is not JSON: ${error.message}`, 400, field.key);
       }
@@ -86,8 +86,8 @@ export function formPage(
     return pack?.(table) ?? table;
   }
 
-  /** The field with the key at fault, or else one within that key or around it. */
-  function fieldAtFault() {
+  /** The field with the key that the error names, or else one within that key or around it. */
+  function invalidField() {
     const key = state.refusal?.key;
     const claims = [
       (field) => field.key === key,
@@ -112,15 +112,15 @@ export function formPage(
       if (save || turn === state.turn) Object.assign(state, { refusal, isSaving: false });
     }
     redraw();
-    const fault = fieldAtFault();
-    const input = fault && document.getElementById(fault.key);
+    const invalid = invalidField();
+    const input = invalid && document.getElementById(invalid.key);
     input?.closest("details")?.setAttribute("open", "");
     if (save) input?.focus();
   }
 
-  function fieldView(field, fault) {
+  function fieldView(field, invalid) {
     const { key, label, hint, placeholder, suggestions } = field;
-    const error = fault?.key === key && state.refusal.message;
+    const error = invalid?.key === key && state.refusal.message;
     const attributes = {
       id: key,
       placeholder,
@@ -130,7 +130,8 @@ export function formPage(
       "aria-invalid": Boolean(error),
       "aria-describedby": `${key}-note`,
     };
-    const input = field.input(attributes, valueOf(field), (value) => set(field.id ?? key, value));
+    const change = (value) => set(field.id ?? key, value);
+    const input = field.input(attributes, valueOf(field), change, field);
     const caption = h("label", { for: key }, label);
     return h(
       "div.field",
@@ -152,7 +153,7 @@ export function formPage(
     );
   }
 
-  function aside(fault) {
+  function aside(invalid) {
     const { answer, refusal, showsToml } = state;
     const choose = (showsToml) => {
       state.showsToml = showsToml;
@@ -179,7 +180,7 @@ export function formPage(
           : !problem && preview(answer.preview, set),
       ),
     ];
-    const hint = fault ? `Fix “${fault.label}” to see this.` : "Fill in the form to see this.";
+    const hint = invalid ? `Fix “${invalid.label}” to see this.` : "Fill in the form to see this.";
     return h(
       "aside",
       parts.card(
@@ -213,11 +214,11 @@ export function formPage(
     const reason = obstacle?.(state.choices);
     if (reason) return [heading, h("div.card.padded", reason)];
 
-    const fault = fieldAtFault();
+    const invalid = invalidField();
     const section = ({ title, fields, isFolded }) => {
       const grid = h(
         "div.fields",
-        fields.filter(Boolean).map((field) => fieldView(field, fault)),
+        fields.filter(Boolean).map((field) => fieldView(described(field), invalid)),
       );
       return isFolded
         ? h("details.card", { key: title }, h("summary", title), grid)
@@ -233,7 +234,7 @@ export function formPage(
       { onsubmit, novalidate: true },
       present().map(section),
       refusal &&
-        !fault &&
+        !invalid &&
         parts.notice(
           "bad",
           h("p", refusal.key && `${refusal.key}: `, parts.prose(refusal.message)),
@@ -244,7 +245,7 @@ export function formPage(
         h("a.button", { href: editing ? urlOf(editing) : "#/" }, "Cancel"),
       ),
     );
-    return [heading, h("div.form-and-preview", form, aside(fault))];
+    return [heading, h("div.form-and-preview", form, aside(invalid))];
   }
 
   return { title, isStill: true, load, view };

@@ -5,29 +5,23 @@ import { jobUrl, prose, snippet } from "../parts.js";
 import { choice, columns, flag, literal, text, whole, word } from "./fields.js";
 import { formPage, jobFields, needsLogstore, startField } from "./form.js";
 
-const FORMATS = [
-  ["json", "JSON Lines"],
-  ["csv", "CSV"],
-  ["parquet", "Parquet"],
-  ["orc", "ORC"],
-];
-const CODECS = ["none", "zstd", "gzip", "snappy"];
-const TIMES = [
-  ["first_receive", "When the object's first record came"],
-  ["receive", "When each record came"],
-  ["event", "Each record's own time"],
-];
+const FORMATS = { json: "JSON Lines", csv: "CSV", parquet: "Parquet", orc: "ORC" };
+const TIMES = {
+  first_receive: "When the object's first record came",
+  receive: "When each record came",
+  event: "Each record's own time",
+};
 
 const OF_FORMAT = {
   json: [
-    flag("json.metadata", "Write time, topic and source", true),
+    flag("json.metadata", "Write time, topic and source"),
     flag("json.tags", "Write tags"),
     flag("json.nanos", "Write nanoseconds"),
   ],
   csv: [
-    literal("csv.delimiter", "Delimiter", ",", { hint: "`tab` for a tab" }),
-    literal("csv.quote", "Quote", '"'),
-    literal("csv.null", "Text for null", ""),
+    literal("csv.delimiter", "Delimiter", { hint: "`tab` for a tab" }),
+    literal("csv.quote", "Quote"),
+    literal("csv.null", "Text for null"),
     flag("csv.header", "Write a header line"),
     flag("csv.spreadsheet", "Guard against spreadsheet formulas"),
   ],
@@ -37,10 +31,10 @@ const OF_FORMAT = {
 
 function sections(form) {
   const { valueOf, choices } = form;
-  const format = choice("format", "Format", FORMATS);
+  const format = choice("format", "Format", { labels: FORMATS });
   const isText = ["json", "csv"].includes(valueOf(format));
-  const codecs = isText ? [...CODECS, "snappy-raw", "snappy-framed"] : CODECS;
-  const compression = choice("compression", "Compression", codecs);
+  const offers = (codec) => isText || !codec.startsWith("snappy-");
+  const compression = choice("compression", "Compression", { offers });
   const markers = flag("markers", "Write _SUCCESS in each complete period");
   const columnList = columns("columns", "Columns", {
     hint:
@@ -48,48 +42,44 @@ function sections(form) {
         ? "With none, records are written whole"
         : "With none, they are inferred",
   });
-  const place = [
+  const destination = [
     ...jobFields(form, "archive"),
-    choice("bucket", "Bucket", choices.buckets, {
+    choice("bucket", "Bucket", {
+      options: choices.buckets,
       hint: "The operator names buckets and their keys",
     }),
     text("prefix", "Directory", { placeholder: "the bucket's top" }),
-    literal("partition", "Partition format", "%Y/%m/%d/%H/%M", {
+    literal("partition", "Partition format", {
       hint: "strftime, and `{field}`",
       suggestions: ["%Y/%m/%d/%H/%M", "dt=%Y-%m-%d/part", "dt=%Y-%m-%d/hour=%H/part"],
     }),
-    choice("partition_time", "Partition by", TIMES),
+    choice("partition_time", "Partition by", { labels: TIMES }),
     word("time_zone", "Time zone", {
-      placeholder: "UTC",
       hint: "`+0800` or `Asia/Shanghai`",
       suggestions: Intl.supportedValuesOf("timeZone"),
     }),
     text("suffix", "Object suffix", { placeholder: "by format and compression" }),
   ];
   const timing = [
-    word("size", "Shipping size", { placeholder: "256MiB", hint: "Of raw data in one shard" }),
-    word("interval", "Shipping time", {
-      placeholder: "300s",
-      hint: "Whichever of the two comes first",
-    }),
+    word("size", "Shipping size", { hint: "Of raw data in one shard" }),
+    word("interval", "Shipping time", { hint: "Whichever of the two comes first" }),
     startField,
     word("end_at", "End at", { placeholder: "never", hint: "Such as `2026-03-01T08:00:00Z`" }),
   ];
   const more = [
     word("storage_class", "Storage class", { placeholder: "the bucket's own" }),
-    word("delay", "Delay", { placeholder: "0", hint: "How old a record must be to be shipped" }),
+    word("delay", "Delay", { hint: "How old a record must be to be shipped" }),
     text("rest", "Column for all other fields", { placeholder: "_rest, if columns are inferred" }),
-    choice("on_mismatch", "A value of the wrong type", [
-      ["null", "Becomes null"],
-      ["fail", "Holds the job"],
-    ]),
+    choice("on_mismatch", "A value of the wrong type", {
+      labels: { null: "Becomes null", fail: "Holds the job" },
+    }),
     ["zstd", "gzip"].includes(valueOf(compression)) &&
       whole("level", "Compression level", { placeholder: "by codec" }),
     markers,
-    valueOf(markers) && word("grace", "Wait for late events", { placeholder: "10m" }),
+    valueOf(markers) && word("grace", "Wait for late events"),
   ];
   return [
-    { title: "Source and destination", fields: place },
+    { title: "Source and destination", fields: destination },
     { title: "Files", fields: [format, compression, ...OF_FORMAT[valueOf(format)], columnList] },
     { title: "When to ship", fields: timing },
     { title: "More settings", fields: more, isFolded: true },

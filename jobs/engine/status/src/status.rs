@@ -7,7 +7,7 @@ use logferry_home::journal::Totals;
 use logferry_home::{Backlog, Heartbeat, Home, HomeError, Job, Logstore, Name, ShardInfo};
 use logferry_parse::Counts;
 use logferry_record::{Cursor, ShardId, Timestamp};
-use logferry_spec::Spec;
+use logferry_spec::{Spec, WindowTiming};
 use serde::Serialize;
 
 /// What a job or a shard is doing, the least healthy first.
@@ -111,18 +111,6 @@ pub struct JobStatus {
     pub shards: Vec<ShardStatus>,
 }
 
-/// What a job reads and what it writes, in words.
-pub fn ends_of(spec: &Spec) -> (String, Option<String>) {
-    match spec {
-        Spec::Ingest(ingest) => (ingest.paths.join(", "), Some(ingest.logstore.to_string())),
-        Spec::Etl(etl) => (etl.logstore.to_string(), etl.target.as_ref().map(Name::to_string)),
-        Spec::Ship(ship) => {
-            let place = format!("{}/{}", ship.bucket.url, ship.layout.prefix);
-            (ship.logstore.to_string(), Some(place.trim_end_matches('/').to_owned()))
-        }
-    }
-}
-
 /// Every job, by name.
 pub fn of_all(home: &Home) -> Result<Vec<JobStatus>, HomeError> {
     let running = home.running()?;
@@ -179,7 +167,7 @@ impl<'a> Survey<'a> {
     }
 
     fn job(&self) -> Result<JobStatus, HomeError> {
-        let ((from, to), last_error) = (ends_of(&self.spec), self.trouble(None));
+        let ((from, to), last_error) = (self.spec.ends(), self.trouble(None));
         let watching = || (State::Idle, "watching for new lines".to_owned());
         let (state, reason) = self.halted(last_error.as_ref()).unwrap_or_else(watching);
         let mut status = JobStatus {
@@ -260,9 +248,9 @@ impl<'a> Survey<'a> {
         let journaled = failing.filter_map(|open| open.last_failure.as_ref()).next();
         let last_error = self.trouble(Some(info.id)).or_else(|| Some(journaled?.error.clone()));
         let has_ended = self.job.end_time.is_some_and(|end| end <= self.now);
-        let is_etl = matches!(self.spec, Spec::Etl(_));
+        let is_ordered = self.spec.waits_for_parent_shards();
         let parent =
-            info.parents.iter().find(|id| is_etl && earlier[id.0 as usize].lag.records > 0);
+            info.parents.iter().find(|id| is_ordered && earlier[id.0 as usize].lag.records > 0);
 
         let (state, reason) =
             match (self.halted(last_error.as_ref()), oldest, progress.open.front(), parent) {
@@ -298,11 +286,7 @@ impl<'a> Survey<'a> {
     }
 
     fn wait_of(&self, oldest: Timestamp) -> String {
-        let (interval, delay) = match &self.spec {
-            Spec::Ship(ship) => (ship.interval, ship.delay),
-            Spec::Etl(etl) => (etl.interval, Duration::ZERO),
-            Spec::Ingest(_) => Default::default(),
-        };
+        let WindowTiming { interval, delay } = self.spec.timing().unwrap_or_default();
         let (what, wait) = if delay > interval { ("delay", delay) } else { ("interval", interval) };
         let left = Duration::from_secs((oldest + wait).since(self.now).as_secs() + 1);
         format!(

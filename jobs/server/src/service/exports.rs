@@ -4,7 +4,7 @@
 mod sink;
 
 use logferry_home::Name;
-use logferry_spec::{ShipSpec, Spec};
+use logferry_spec::ShipSpec;
 use logferry_status::status::{self, State};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -47,10 +47,7 @@ struct Configuration {
 }
 
 fn ship(seen: &SeenJob) -> &ShipSpec {
-    match &seen.spec {
-        Spec::Ship(ship) => ship,
-        _ => unreachable!("only shipping jobs are looked up"),
-    }
+    seen.spec.downcast().expect("only shipping jobs are looked up")
 }
 
 impl Request {

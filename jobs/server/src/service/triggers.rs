@@ -1,7 +1,7 @@
 //! ETL jobs, as `/etljobs` knows them. `functionName` is one of the operator's `[[function]]`s.
 
 use logferry_home::{Name, StartAt};
-use logferry_spec::Spec;
+use logferry_spec::EtlSpec;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -119,9 +119,8 @@ pub(super) fn list(call: &Call) -> Answer {
 
 pub(super) fn show(call: &Call) -> Answer {
     let seen = call.job(KIND)?;
-    let (job, Spec::Etl(spec)) = (&seen.job, &seen.spec) else {
-        unreachable!("only ETL jobs are looked up")
-    };
+    let job = &seen.job;
+    let spec: &EtlSpec = seen.spec.downcast().expect("only ETL jobs are looked up");
     let (table, notes) = (call.api.jobs(&call.principal).table(&seen), call.notes(job)?);
     let (is_latest, log) = (spec.start_at == StartAt::End, spec.log_logstore.as_ref());
     let function = json!({

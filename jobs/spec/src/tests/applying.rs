@@ -3,11 +3,11 @@ use std::time::Duration;
 
 use crate::Inferred;
 use logferry_encode::{ColumnSpec, ColumnType};
-use logferry_home::Name;
-use logferry_record::ShardId;
+use logferry_home::{Name, TargetShard};
+use logferry_record::{BatchBuilder, Origin, ShardId, Value};
 
 use super::*;
-use crate::{apply, parse_moment, rehearse};
+use crate::{apply, dry_run, parse_moment};
 
 fn name(text: &str) -> Name {
     text.parse().unwrap()
@@ -17,13 +17,13 @@ impl Folder {
     #[track_caller]
     fn assert_refuses(&self, text: &str, key: &str, reason: &str) {
         let before = self.home().catalog();
-        let rehearsed = rehearse(&self.home(), &self.load(text).unwrap()).expect_err(text);
+        let dry = dry_run(&self.home(), &self.load(text).unwrap()).expect_err(text);
         let error = self.apply(text).expect_err(text);
         assert!(error.is_usage());
         assert_eq!(error.setting().unwrap().key, key, "{error}");
         assert_has(&error, reason);
         assert_has(&error, "job.toml:");
-        assert_eq!(rehearsed.to_string(), error.to_string());
+        assert_eq!(dry.to_string(), error.to_string());
         let after = self.home().catalog();
         assert_eq!((&after.jobs, &after.logstores), (&before.jobs, &before.logstores));
     }
@@ -38,11 +38,11 @@ impl Folder {
 fn new_jobs_get_their_logstores_and_a_second_run_changes_nothing() {
     let folder = Folder::new();
     let text = format!(
-        "{SHIP}start_at = 2026-03-01\nend_at = 2026-04-01\n{INGEST}{ETL}function.command = ['cat']\n\
+        "{SHIP}start_at = 2026-03-01\nend_at = 2126-04-01\n{INGEST}{ETL}function.command = ['cat']\n\
          parameter.long = 0.30000000000000004441\nparameter.tiny = 2.2250738585072011e-308\n\
          log_logstore = 'log'\n[[logstore]]\nname = 'web'\nshards = 3\nttl = '30d'"
     );
-    assert_eq!(rehearse(&folder.home(), &folder.load(&text).unwrap()).unwrap().jobs.len(), 3);
+    assert_eq!(dry_run(&folder.home(), &folder.load(&text).unwrap()).unwrap().jobs.len(), 3);
     assert!(!folder.root.join("home").exists());
 
     let first = folder.apply(&text).unwrap();
@@ -53,7 +53,7 @@ fn new_jobs_get_their_logstores_and_a_second_run_changes_nothing() {
     let [archive, files, clean] = &first.jobs[..] else { panic!("{first:?}") };
     assert_eq!((archive.source, archive.start.len()), (Some(web.id), 3));
     assert_eq!(archive.start_time, parse_moment("2026-03-01").ok());
-    assert_eq!(archive.end_time, parse_moment("2026-04-01").ok());
+    assert_eq!(archive.end_time, parse_moment("2126-04-01").ok());
     assert_eq!(archive.file.as_deref(), folder.root.join("job.toml").to_str());
     assert_eq!((files.source, &files.outputs), (None, &vec![raw.id]));
     assert_eq!((clean.source, &clean.outputs), (Some(raw.id), &vec![web.id, log.id]));
@@ -218,4 +218,50 @@ fn a_logstore_takes_a_new_ttl_but_not_new_shards() {
     assert_eq!(folder.warnings(&table("shards = 1\nttl = '1h'")), "");
     assert_has(folder.warnings(&table("")), "nothing expires now");
     assert_eq!(web().ttl, None);
+}
+
+#[test]
+fn max_size_needs_a_ttl_and_follows_the_file() {
+    let folder = Folder::new();
+    let table = "[[logstore]]\nname = 'web'\nttl = '1d'\n";
+    let stored = |text: &str| {
+        folder.apply(text).unwrap();
+        folder.home().catalog().logstore(&name("web")).unwrap().max_size
+    };
+    assert_eq!(stored(&format!("{table}max_size = '50GiB'")), Some(50 << 30));
+    assert_eq!(stored(&format!("{table}max_size = '2MiB'")), Some(2 << 20));
+    assert_eq!(stored(table), None);
+    let error = folder.load("[[logstore]]\nname = 'web'\nmax_size = '1GiB'").unwrap_err();
+    assert_eq!((error.line, &*error.key), (Some(3), "max_size"));
+    assert_has(error, "add a ttl");
+}
+
+#[test]
+fn a_dead_letter_logstore_without_a_ttl_gets_a_warning_on_every_run() {
+    let folder = Folder::new();
+    let job = format!("{ETL}{REPLICATE}on_failure = 'dead_letter'\ndead_letter = 'bad'\n");
+    for _ in 0..2 {
+        assert_has(folder.warnings(&job), "logstore bad has no ttl");
+    }
+    assert_eq!(folder.warnings(&format!("{job}[[logstore]]\nname = 'bad'\nttl = '7d'")), "");
+    assert_eq!(folder.warnings(&job), "");
+}
+
+#[test]
+fn an_end_before_all_data_gets_a_warning() {
+    let folder = Folder::new();
+    let job =
+        |name, end| SHIP.replace("archive", name) + &format!("prefix = '{name}'\nend_at = '{end}'");
+    let warning = "has no record received before end_at";
+    assert_has(folder.warnings(&job("empty", "2001-01-01")), warning);
+
+    let home = folder.home();
+    let mut builder = BatchBuilder::default();
+    builder.push(None, &Origin::default(), [] as [(&str, Value<'_>); 0]);
+    let web = home.catalog().logstore(&name("web")).unwrap().clone();
+    let (target, batches) =
+        (TargetShard::at(&web, &web.shards[1], None), Vec::from_iter(builder.finish()));
+    home.append(&target, batches.into(), None, parse_moment("2002-01-01").ok()).unwrap();
+    assert_has(folder.warnings(&job("early", "2002-01-01")), warning);
+    assert_eq!(folder.warnings(&job("late", "2002-01-02")), "");
 }

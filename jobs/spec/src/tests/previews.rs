@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::{preview, rehearse};
+use crate::{dry_run, preview};
 
 const LINES: &str = r#"{"time":"2026-03-01T10:00:00Z","n":1,"zip":"00420","user":"ann"}
 {"time":"2026-03-01T10:00:00Z","n":2,"zip":"10115","user":"bob"}
@@ -11,7 +11,7 @@ const LINES: &str = r#"{"time":"2026-03-01T10:00:00Z","n":1,"zip":"00420","user"
 
 fn previews(folder: &Folder, text: &str) -> Value {
     let home = folder.home();
-    json!(preview(&home, &rehearse(&home, &folder.load(text).unwrap()).unwrap().jobs, true))
+    json!(preview(&home, &dry_run(&home, &folder.load(text).unwrap()).unwrap().jobs, true))
 }
 
 #[test]

@@ -74,7 +74,7 @@ fn a_file_gives_the_same_jobs_by_any_path() {
     let specs =
         |files: &[PathBuf]| Vec::from_iter(load(files).unwrap().jobs.into_iter().map(|it| it.spec));
     let direct = specs(std::slice::from_ref(&file));
-    assert_eq!(Vec::from_iter(direct.iter().map(Spec::kind)), ["ingest", "etl", "ship"]);
+    assert_eq!(Vec::from_iter(direct.iter().map(|spec| spec.kind())), ["ingest", "etl", "ship"]);
     assert_eq!(ship(direct[2].clone()).bucket.url, folder.root.join("jobs/out").to_str().unwrap());
     assert_eq!(specs(&[folder.root.join("link/../link/job.toml")]), direct);
     assert_eq!(specs(&[file, folder.root.join("link/job.toml")]), direct);

@@ -13,7 +13,7 @@ fn assert_refused(start: &str, cases: &[(&str, &str, &str)]) {
 }
 
 #[test]
-fn a_refusal_names_the_file_line_key_and_mend_and_shows_the_line() {
+fn a_refusal_names_the_file_line_key_and_fix_and_shows_the_line() {
     let folder = Folder::new();
     let error = folder.load(&format!("{SHIP}  compresion = 'zstd'\r\n")).unwrap_err();
     let expected = "job.toml:5: compresion: unknown key; the nearest is `compression`\n    5 | compresion = 'zstd'";

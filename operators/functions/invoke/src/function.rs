@@ -27,7 +27,7 @@ use crate::{Call, Finished, Run, SpillBuffer};
 const PARAMETER_BYTES_MAX: usize = 64 << 10;
 
 /// A job's functions, in the form that the home stores: variables are not yet expanded.
-#[derive(Serialize, Deserialize, Clone, PartialEq, Debug)]
+#[derive(Serialize, Deserialize, Clone, PartialEq, Debug, Default)]
 pub struct FunctionSpec {
     /// Run in order.
     pub stages: Vec<Stage>,

@@ -1,4 +1,4 @@
-//! Where in a file a setting is written, and refusals that point there.
+//! Where in a file a setting is written, and errors that point there.
 //!
 //! A key's path has dots between its parts, and `#N` for an item of a list: `columns.#2.type`.
 
@@ -18,7 +18,7 @@ const LINE_CHARS_MAX: usize = 200;
 pub(crate) struct Source {
     /// As the user named it.
     pub file: PathBuf,
-    /// The folder at which its relative paths start, with no symbolic link in it.
+    /// The directory at which its relative paths start, with no symbolic link in it.
     pub directory: PathBuf,
     text: String,
     line_starts: Vec<usize>,
@@ -41,7 +41,7 @@ impl Source {
         (number, self.text[self.line_starts[number - 1]..].lines().next().unwrap_or_default())
     }
 
-    pub fn refuse(&self, offset: usize, error: SettingError) -> FileError {
+    pub fn locate(&self, offset: usize, error: SettingError) -> FileError {
         let (number, line) = self.line_at(offset);
         let is_shown = !line.trim().is_empty() && !may_hold_secret(line);
         let shown = line.trim().chars().take(LINE_CHARS_MAX);
@@ -57,7 +57,7 @@ impl Source {
 
 /// One table of a file, and the lines of its keys.
 #[derive(Clone, Debug)]
-pub struct Place {
+pub struct Location {
     pub(crate) source: Arc<Source>,
     /// Where the table starts, in bytes.
     pub(crate) start: usize,
@@ -65,7 +65,7 @@ pub struct Place {
     pub(crate) keys: HashMap<String, usize>,
 }
 
-impl Place {
+impl Location {
     /// The file, as an absolute path.
     pub fn file(&self) -> PathBuf {
         self.source.directory.join(self.source.file.file_name().unwrap_or_default())
@@ -82,12 +82,12 @@ impl Place {
         format!("{}:{}", self.source.file.display(), self.source.line_at(self.offset(key)).0)
     }
 
-    pub(crate) fn refuse(&self, error: SettingError) -> FileError {
-        self.source.refuse(self.offset(&error.key), error)
+    pub(crate) fn locate(&self, error: SettingError) -> FileError {
+        self.source.locate(self.offset(&error.key), error)
     }
 }
 
-/// A path as people know the key, without the places in lists.
+/// A key's path without its list indexes, as messages show it.
 pub(crate) fn plain_key(path: &str) -> String {
     path.split('.').filter(|part| !part.starts_with('#')).collect::<Vec<_>>().join(".")
 }
@@ -99,7 +99,7 @@ pub struct FileError {
     pub file: Option<PathBuf>,
     /// The line, from one.
     pub line: Option<usize>,
-    /// The key at fault. It is empty if the fault is in no key.
+    /// The key that is wrong. It is empty if the error concerns no key.
     pub key: String,
     /// What is wrong, and the fix.
     pub message: String,

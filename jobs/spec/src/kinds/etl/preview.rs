@@ -4,43 +4,17 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::rc::Rc;
 
-use crate::EtlSpec;
 use logferry_invoke::Stage;
 use logferry_record::{Batch, StoredBatch};
 use logferry_transform::Program;
-use serde::Serialize;
 
-use super::{RECORDS_SHOWN, lines, select};
+use super::definition::EtlSpec;
+use crate::detail::{EtlPreview, Example};
+use crate::sampling::{RECORDS_SHOWN, lines, select};
 
 const LOG_LINES_SHOWN: usize = 5;
 
-/// What an ETL job makes of a sample. It is empty if a function runs outside the process.
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct EtlPreview {
-    /// How many records went in.
-    pub sampled: u64,
-    /// How many came out.
-    pub returned: u64,
-    /// On how many the function failed.
-    pub failed: u64,
-    /// The first few, and then the first that fails.
-    pub examples: Vec<Example>,
-    /// The first lines that the function logged.
-    pub log: Vec<String>,
-}
-
-/// One record through the function. Records are lines of JSON.
-#[derive(Clone, Debug, Serialize)]
-pub struct Example {
-    /// What went in.
-    pub before: String,
-    /// What came out, which may be nothing.
-    pub after: Vec<String>,
-    /// Why the function failed on it.
-    pub failure: Option<String>,
-}
-
-/// Also gives what would reach the target.
+/// Also returns the batches that would reach the target.
 pub(super) fn preview(
     spec: &EtlSpec,
     sample: &[Rc<Batch>],
@@ -89,7 +63,7 @@ fn example(program: &Program, batch: &Batch, row: usize) -> Option<Example> {
     })
 }
 
-/// Looks where a shell in `directory` would.
+/// Checks that a shell in `directory` would find `program`.
 fn find_program(program: &str, directory: &Path) -> Result<(), String> {
     let can_run = |file: &Path| {
         let metadata = directory.join(file).metadata();

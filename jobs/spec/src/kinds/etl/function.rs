@@ -6,36 +6,30 @@ use logferry_invoke::{Function, FunctionSpec, Stage};
 use logferry_transform::{Parameter, Step, parameter_names};
 use serde_json::{Value, json};
 
-use super::{Kind, Scope, label, offer, sharing};
+use super::parameters::{self, parameter_of};
+use crate::named::{Named, NamedFunction, read_name, suggest_names};
 use crate::reader::{Item, Read, Table};
-use crate::{Named, NamedFunction, hints, paths};
+use crate::settings::Context;
+use crate::{hints, paths};
 
-pub(super) const KEYS: &[&str] = &["name", "command", "url", "python"];
+/// The keys of `[[function]]`.
+pub(crate) const NAMED_KEYS: &[&str] = &["name", "command", "url", "python"];
 /// The keys that say what a function is. It has one of them.
-const SORTS: &[&str] = &["template", "vrl", "vrl_file", "command", "url", "python", "name"];
+const TYPE_KEYS: &[&str] = &["template", "vrl", "vrl_file", "command", "url", "python", "name"];
 /// Those that a caller of the API may use.
-const SAFE_SORTS: &[&str] = &["template", "vrl", "name"];
-/// Stored for functions that use no folder, so that where their file lies is no part of them.
+const API_TYPE_KEYS: &[&str] = &["template", "vrl", "name"];
+/// Stored for functions that use no directory, so that moving their job file is not an edit.
 const NO_DIRECTORY: &str = "/";
 
 /// One function of a job's list, and where it is written.
-pub(super) struct Listed<'a> {
-    pub stage: Stage,
+struct ListedFunction<'a> {
+    stage: Stage,
     /// The value that says what it is.
-    pub item: Item<'a>,
+    item: Item<'a>,
     /// Its own `parameter` table.
-    pub own: Option<Item<'a>>,
-    /// The folder of its `[[function]]` table.
+    own: Option<Item<'a>>,
+    /// The directory of its `[[function]]` table.
     directory: Option<PathBuf>,
-}
-
-pub(super) fn parameter_of(stage: &mut Stage) -> &mut Parameter {
-    match stage {
-        Stage::InProcess(Step::Vrl { parameter, .. } | Step::Template { parameter, .. })
-        | Stage::Command { parameter, .. }
-        | Stage::Url { parameter, .. }
-        | Stage::Python { parameter, .. } => parameter,
-    }
 }
 
 fn uses_directory(stage: &Stage) -> bool {
@@ -45,38 +39,41 @@ fn uses_directory(stage: &Stage) -> bool {
     }
 }
 
-pub(crate) fn named(table: &Value, directory: &Path) -> Read<(String, NamedFunction)> {
-    let table = Table::root(table, KEYS)?;
-    let name = label(&table)?;
-    let (sort, item) = sort_of(&table, &KEYS[1..]).map_err(|message| table.refuse("", message))?;
-    let stage = stage(sort, &item, directory)?;
-    let listed = Listed { stage, item, own: None, directory: None };
+pub(crate) fn read_named(item: &Item<'_>, directory: &Path) -> Read<(String, NamedFunction)> {
+    let table = item.table(NAMED_KEYS)?;
+    let name = read_name(&table)?;
+    let (type_key, item) =
+        function_type(&table, &NAMED_KEYS[1..]).map_err(|message| table.error("", message))?;
+    let stage = stage(type_key, &item, directory)?;
+    let listed = ListedFunction { stage, item, own: None, directory: None };
     listed.compile(directory)?;
     Ok((name, NamedFunction { stage: listed.stage, directory: directory.to_owned() }))
 }
 
-pub(super) fn of_job(table: &Table<'_>, scope: &mut Scope<'_>) -> Read<FunctionSpec> {
+pub(super) fn read(table: &Table<'_>, context: &Context<'_>) -> Read<FunctionSpec> {
     let item = table.required("function", "{ template = \"replicate\" }")?;
-    let list = item.list().into_iter().map(|item| Listed::read(item, scope));
+    let list = item.list().into_iter().map(|item| ListedFunction::read(item, context));
     let mut list = list.collect::<Read<Vec<_>>>()?;
     if list.is_empty() {
-        return Err(item.refuse("the list is empty; give at least one function"));
+        return Err(item.error("the list is empty; give at least one function"));
     }
     let handler = list.iter().find(|listed| matches!(listed.stage, Stage::Python { .. }));
     if let Some(handler) = handler.filter(|_| list.len() > 1) {
         let reason = "a Python handler reads and writes for itself, so it cannot be in a list";
-        return Err(handler.item.refuse(format!("{reason}; give it a job of its own")));
+        return Err(handler.item.error(format!("{reason}; give it a job of its own")));
     }
-    sharing::share(table.item("parameter"), &mut list, scope)?;
+    let mut stages = Vec::from_iter(list.iter_mut().map(|it| (&mut it.stage, it.own.as_ref())));
+    parameters::distribute(table.item("parameter"), &mut stages, context)?;
 
+    // A job stores one working directory, so all functions that need one must agree.
     let mut directory = None;
     for listed in list.iter().filter(|listed| uses_directory(&listed.stage)) {
-        let own = listed.directory.as_deref().or(scope.directory).ok_or_else(|| {
-            listed.item.refuse("it reads a file of the server, which only a job file can set up")
+        let own = listed.directory.as_deref().or(context.directory).ok_or_else(|| {
+            listed.item.error("it reads a file of the server, which only a job file can set up")
         })?;
         if *directory.get_or_insert(own) != own {
             let fix = "define them in files that lie in one folder";
-            return Err(listed.item.refuse(format!("a job's functions run in one folder; {fix}")));
+            return Err(listed.item.error(format!("a job's functions run in one folder; {fix}")));
         }
     }
     let directory = directory.unwrap_or(Path::new(NO_DIRECTORY)).to_owned();
@@ -84,24 +81,25 @@ pub(super) fn of_job(table: &Table<'_>, scope: &mut Scope<'_>) -> Read<FunctionS
     Ok(FunctionSpec { stages: list.into_iter().map(|listed| listed.stage).collect(), directory })
 }
 
-/// The one of `sorts` that `table` has.
-fn sort_of<'a>(
+/// The one of `type_keys` that `table` has.
+fn function_type<'a>(
     table: &Table<'a>,
-    sorts: &[&'static str],
+    type_keys: &[&'static str],
 ) -> Result<(&'static str, Item<'a>), String> {
-    let mut present = sorts.iter().filter_map(|&sort| Some((sort, table.item(sort)?)));
+    let mut present =
+        type_keys.iter().filter_map(|&type_key| Some((type_key, table.item(type_key)?)));
     match (present.next(), present.next()) {
         (Some(only), None) => Ok(only),
         (Some((first, _)), Some((second, _))) => Err(format!(
             "it has both `{first}` and `{second}`; to run both, give a job a list of functions"
         )),
-        (None, _) => Err(format!("say what it calls, with {}", hints::either(sorts))),
+        (None, _) => Err(format!("say what it calls, with {}", hints::either(type_keys))),
     }
 }
 
-fn stage(sort: &str, item: &Item<'_>, directory: &Path) -> Read<Stage> {
+fn stage(type_key: &str, item: &Item<'_>, directory: &Path) -> Read<Stage> {
     let parameter = Parameter::new();
-    Ok(match sort {
+    Ok(match type_key {
         "command" => Stage::Command { command: item.command()?, parameter },
         "url" => Stage::Url { url: url(item)?, parameter },
         "python" => Stage::Python { handler: item.text()?, parameter },
@@ -109,12 +107,12 @@ fn stage(sort: &str, item: &Item<'_>, directory: &Path) -> Read<Stage> {
         "vrl_file" => {
             let file = paths::absolute(directory, &item.text()?);
             let source = paths::read_text(&file)
-                .map_err(|error| item.refuse(format!("cannot read {}: {error}", file.display())))?;
+                .map_err(|error| item.error(format!("cannot read {}: {error}", file.display())))?;
             Stage::InProcess(Step::Vrl { source, parameter })
         }
         _ => {
             let name = item.text()?.to_lowercase().replace('-', "_");
-            parameter_names(&name).map_err(|error| item.refuse(error.message))?;
+            parameter_names(&name).map_err(|error| item.error(error.message))?;
             Stage::InProcess(Step::Template { name, parameter })
         }
     })
@@ -124,27 +122,28 @@ fn url(item: &Item<'_>) -> Read<String> {
     let url = item.text()?;
     if url.split('/').nth(2).is_some_and(|host| host.contains('@')) {
         let fix = "pass the secret in `parameter`, as \"${NAME}\"";
-        return Err(item.refuse(format!("a password here would be stored in the home; {fix}")));
+        return Err(item.error(format!("a password here would be stored in the home; {fix}")));
     }
     Ok(url)
 }
 
-impl<'a> Listed<'a> {
-    fn read(item: Item<'a>, scope: &Scope<'_>) -> Read<Self> {
+impl<'a> ListedFunction<'a> {
+    fn read(item: Item<'a>, context: &Context<'_>) -> Read<Self> {
         if item.value.is_string() {
-            return Self::by_name(item, None, scope.named);
+            return Self::by_name(item, None, context.named);
         }
-        let table = item.table(&[SORTS, &["parameter"]].concat())?;
-        let (sort, item) = sort_of(&table, SORTS).map_err(|message| item.refuse(message))?;
+        let table = item.table(&[TYPE_KEYS, &["parameter"]].concat())?;
+        let (type_key, item) =
+            function_type(&table, TYPE_KEYS).map_err(|message| item.error(message))?;
         let own = table.item("parameter");
-        if sort == "name" {
-            return Self::by_name(item, own, scope.named);
+        if type_key == "name" {
+            return Self::by_name(item, own, context.named);
         }
-        if scope.directory.is_none() && !SAFE_SORTS.contains(&sort) {
+        if context.directory.is_none() && !API_TYPE_KEYS.contains(&type_key) {
             let fix = "use a template, VRL, or the name of a [[function]]";
-            return Err(item.refuse(format!("only a job file can give this; {fix}")));
+            return Err(item.error(format!("only a job file can give this; {fix}")));
         }
-        let stage = stage(sort, &item, scope.directory.unwrap_or(Path::new(NO_DIRECTORY)))?;
+        let stage = stage(type_key, &item, context.directory.unwrap_or(Path::new(NO_DIRECTORY)))?;
         Ok(Self { stage, item, own, directory: None })
     }
 
@@ -153,20 +152,21 @@ impl<'a> Listed<'a> {
         let Some(NamedFunction { stage, directory }) = named.functions.get(&name).cloned() else {
             let fix = match parameter_names(&name) {
                 Ok(_) => format!("for the template, write {{ template = \"{name}\" }}"),
-                Err(_) => offer(Kind::Function, named.functions.keys()),
+                Err(_) => suggest_names("function", &named.functions),
             };
-            return Err(item.refuse(format!("no [[function]] has this name; {fix}")));
+            return Err(item.error(format!("no [[function]] has this name; {fix}")));
         };
         Ok(Self { stage, item, own, directory: Some(directory) })
     }
 
-    /// Compiles it alone, so that a refusal can point at its own line.
+    /// Compiles it alone, so that an error can point at its own line.
     fn compile(&self, directory: &Path) -> Read<()> {
         let spec = FunctionSpec { stages: vec![self.stage.clone()], directory: directory.into() };
         Function::new(&spec).map(drop).map_err(|mut error| {
             let Some(within) = error.key.strip_prefix("parameter") else {
-                return self.item.refuse(error.message);
+                return self.item.error(error.message);
             };
+            // Point at the function's own `parameter` table if the key came from there.
             let key = within.trim_start_matches('.').split('.').next().unwrap_or_default();
             if let Some(own) = self.own.as_ref().filter(|own| own.value.get(key).is_some()) {
                 error.key = format!("{}{within}", own.path);
@@ -177,7 +177,7 @@ impl<'a> Listed<'a> {
 }
 
 /// The keys `function` and `parameter` that give `spec`.
-pub(crate) fn render(spec: &FunctionSpec, named: &Named) -> Value {
+pub(super) fn render(spec: &FunctionSpec, named: &Named) -> Value {
     let parts = spec.stages.iter().cloned().map(|mut stage| {
         let parameter = Some(std::mem::take(parameter_of(&mut stage))).filter(|it| !it.is_empty());
         let is_same = |function: &NamedFunction| {

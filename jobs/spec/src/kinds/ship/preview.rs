@@ -3,35 +3,18 @@
 use std::error::Error;
 use std::rc::Rc;
 
-use crate::ShipSpec;
-use logferry_encode::{ColumnSpec, Encoder, Encoding, Inference, OnMismatch};
+use logferry_encode::{Encoder, Encoding, Inference, OnMismatch};
 use logferry_home::Id;
 use logferry_partition::Layout;
 use logferry_record::{Batch, BatchBuilder, Origin, Timestamp, Value};
-use serde::Serialize;
 
-use super::{RECORDS_SHOWN, select};
+use super::definition::ShipSpec;
+use crate::detail::ShipPreview;
+use crate::sampling::{RECORDS_SHOWN, select};
 
 const KEYS_SHOWN: usize = 3;
 const FIELDS_NAMED_MAX: usize = 10;
 const MEMORY_BYTES: usize = 64 << 20;
-
-/// What a shipping job would write.
-#[derive(Clone, Debug, Serialize)]
-pub struct ShipPreview {
-    /// The bucket's URL.
-    pub bucket: String,
-    /// The keys of the first objects, if the sample arrived now.
-    pub keys: Vec<String>,
-    /// The columns in file order. JSON of whole records has none.
-    pub columns: Vec<ColumnSpec>,
-    /// Whether they are inferred rather than given.
-    pub inferred: bool,
-    /// The names above `rows`.
-    pub header: Vec<String>,
-    /// The first rows' values as text, or null.
-    pub rows: Vec<Vec<Option<String>>>,
-}
 
 pub(super) fn preview(
     job: Id,
@@ -66,7 +49,7 @@ pub(super) fn preview(
     })
 }
 
-/// Tells of the sample's values that would not reach a column.
+/// Adds notes on the sample's values that would not reach a column.
 fn note_losses(
     encoding: &Encoding,
     batch: &Batch,
@@ -82,18 +65,19 @@ fn note_losses(
         notes.push(format!("no column takes {named}{more}; rest = \"_rest\" would keep them"));
     }
     encoder.push(batch)?;
-    let fate = match (encoding.on_mismatch, &encoding.rest) {
+    let outcome = match (encoding.on_mismatch, &encoding.rest) {
         (OnMismatch::Fail, _) => "would hold the job".to_owned(),
         (OnMismatch::Null, Some(rest)) => format!("would go to {rest}"),
         (OnMismatch::Null, None) => "would be null".to_owned(),
     };
     let records = batch.record_count();
     notes.extend(encoder.finish()?.1.misfits.iter().map(|(column, count)| {
-        format!("{count} of {records} sample values do not fit the type of {column}, and {fate}")
+        format!("{count} of {records} sample values do not fit the type of {column}, and {outcome}")
     }));
     Ok(())
 }
 
+/// The partitions of the first objects that `sample` would make.
 fn partitions(
     layout: &Layout,
     sample: Option<&Batch>,

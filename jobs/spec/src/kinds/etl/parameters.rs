@@ -1,4 +1,4 @@
-//! Shares a job's `parameter` out among its functions.
+//! Distributes a job's `parameter` table among its functions.
 //!
 //! A mistyped key must not pass, since it may be the one that masks a field. And a template's
 //! keys, such as a hash key, do not leave the process.
@@ -7,10 +7,18 @@ use logferry_invoke::Stage;
 use logferry_transform::{Parameter, Step, parameter_names};
 use serde_json::Value;
 
-use super::Scope;
-use super::function::{Listed, parameter_of};
 use crate::hints::{names_secret, nearest};
 use crate::reader::{Item, Read};
+use crate::settings::Context;
+
+pub(super) fn parameter_of(stage: &mut Stage) -> &mut Parameter {
+    match stage {
+        Stage::InProcess(Step::Vrl { parameter, .. } | Step::Template { parameter, .. })
+        | Stage::Command { parameter, .. }
+        | Stage::Url { parameter, .. }
+        | Stage::Python { parameter, .. } => parameter,
+    }
+}
 
 fn template_keys(stage: &Stage) -> Option<&'static [&'static str]> {
     match stage {
@@ -20,13 +28,14 @@ fn template_keys(stage: &Stage) -> Option<&'static [&'static str]> {
 }
 
 /// Fills in each function's parameters from `shared`, and then from its own table.
-pub(super) fn share(
+pub(super) fn distribute(
     shared: Option<Item<'_>>,
-    list: &mut [Listed<'_>],
-    scope: &mut Scope<'_>,
+    list: &mut [(&mut Stage, Option<&Item<'_>>)],
+    context: &Context<'_>,
 ) -> Read<()> {
-    let templates: Vec<_> = list.iter().filter_map(|it| template_keys(&it.stage)).collect();
+    let templates: Vec<_> = list.iter().filter_map(|(stage, _)| template_keys(stage)).collect();
     let known = templates.concat();
+    // A template takes its own keys, VRL takes all if it reads any, and the others take the rest.
     let takes = |stage: &Stage, key: &str| match (stage, template_keys(stage)) {
         (_, Some(keys)) => keys.contains(&key),
         (Stage::InProcess(Step::Vrl { source, .. }), _) => {
@@ -34,47 +43,47 @@ pub(super) fn share(
         }
         _ => !known.contains(&key),
     };
-    for (key, item) in members(shared.as_ref(), scope)? {
+    for (key, item) in members(shared.as_ref(), context)? {
         let near = nearest(key, &known).filter(|&near| near != key);
-        if !list.iter().any(|listed| takes(&listed.stage, key)) {
+        if !list.iter().any(|(stage, _)| takes(stage, key)) {
             let fix =
                 near.map_or("remove it".to_owned(), |near| format!("the nearest is `{near}`"));
-            return Err(item.refuse(format!("no function of this job takes it; {fix}")));
+            return Err(item.error(format!("no function of this job takes it; {fix}")));
         }
         if let Some(near) = near.filter(|near| strsim::damerau_levenshtein(near, key) == 1) {
-            scope.warn(&item.path, format!("no template takes this; was `{near}` meant?"));
+            context.warn(&item.path, format!("no template takes this; was `{near}` meant?"));
         }
-        for listed in list.iter_mut().filter(|listed| takes(&listed.stage, key)) {
-            parameter_of(&mut listed.stage).insert(key.to_owned(), item.value.clone());
+        for (stage, _) in list.iter_mut().filter(|(stage, _)| takes(stage, key)) {
+            parameter_of(stage).insert(key.to_owned(), item.value.clone());
         }
     }
-    for listed in list {
-        for (key, item) in members(listed.own.as_ref(), scope)? {
-            parameter_of(&mut listed.stage).insert(key.to_owned(), item.value.clone());
+    for (stage, own) in list {
+        for (key, item) in members(*own, context)? {
+            parameter_of(stage).insert(key.to_owned(), item.value.clone());
         }
     }
     Ok(())
 }
 
 /// The keys of a `parameter` table that this caller may give.
-fn members<'a>(table: Option<&Item<'a>>, scope: &mut Scope<'_>) -> Read<Vec<(&'a str, Item<'a>)>> {
+fn members<'a>(table: Option<&Item<'a>>, context: &Context<'_>) -> Read<Vec<(&'a str, Item<'a>)>> {
     let members = table.map(Item::members).transpose()?.unwrap_or_default();
     for (key, item) in &members {
         let parameter = Parameter::from_iter([(String::new(), item.value.clone())]);
         let names_variable = Step::Vrl { source: String::new(), parameter }.uses_host();
-        if scope.directory.is_none() && names_variable {
-            return Err(item.refuse("only a job file can name a variable; `$${` is the text `${`"));
+        if context.directory.is_none() && names_variable {
+            return Err(item.error("only a job file can name a variable; `$${` is the text `${`"));
         }
-        if scope.directory.is_none() && has_null(item.value) {
-            return Err(item.refuse("a job file has no null; leave the value out"));
+        if context.directory.is_none() && has_null(item.value) {
+            return Err(item.error("a job file has no null; leave the value out"));
         }
-        if scope.directory.is_some()
+        if context.directory.is_some()
             && names_secret(key)
             && item.value.is_string()
             && !names_variable
         {
             let fix = "if it is a secret, write \"${NAME}\" and set that variable";
-            scope.warn(&item.path, format!("this is stored in the home as written; {fix}"));
+            context.warn(&item.path, format!("this is stored in the home as written; {fix}"));
         }
     }
     Ok(members)

@@ -1,0 +1,72 @@
+//! The part of a preview that depends on the job's kind. These are the fields of `check --json`.
+
+use logferry_encode::ColumnSpec;
+use serde::Serialize;
+
+/// What a job does with a sample.
+#[derive(Clone, Debug, Serialize)]
+#[serde(untagged)]
+pub enum Detail {
+    /// Of `[[ingest]]`.
+    Ingest(IngestPreview),
+    /// Of `[[etl]]`.
+    Etl(EtlPreview),
+    /// Of `[[ship]]`.
+    Ship(ShipPreview),
+}
+
+/// What an ingest job finds.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct IngestPreview {
+    /// How many files match.
+    pub files: u64,
+    /// Their size before decompression.
+    pub bytes: u64,
+    /// The file that the records are from.
+    pub first_file: Option<String>,
+    /// Its first records, each a line of JSON.
+    pub records: Vec<String>,
+}
+
+/// What an ETL job makes of a sample. It is empty if a function runs outside the process.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct EtlPreview {
+    /// How many records went in.
+    pub sampled: u64,
+    /// How many came out.
+    pub returned: u64,
+    /// On how many the function failed.
+    pub failed: u64,
+    /// The first few, and then the first that fails.
+    pub examples: Vec<Example>,
+    /// The first lines that the function logged.
+    pub log: Vec<String>,
+}
+
+/// One record through the function. Records are lines of JSON.
+#[derive(Clone, Debug, Serialize)]
+pub struct Example {
+    /// What went in.
+    pub before: String,
+    /// What came out, which may be nothing.
+    pub after: Vec<String>,
+    /// Why the function failed on it.
+    pub failure: Option<String>,
+}
+
+/// What a shipping job would write.
+#[derive(Clone, Debug, Serialize)]
+pub struct ShipPreview {
+    /// The bucket's URL.
+    pub bucket: String,
+    /// The keys of the first objects, if the sample arrived now.
+    pub keys: Vec<String>,
+    /// The columns in file order. JSON of whole records has none.
+    pub columns: Vec<ColumnSpec>,
+    /// Whether they are inferred rather than given.
+    pub inferred: bool,
+    /// The names above `rows`.
+    pub header: Vec<String>,
+    /// The first rows' values as text, or null.
+    pub rows: Vec<Vec<Option<String>>>,
+}

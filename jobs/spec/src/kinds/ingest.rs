@@ -1,0 +1,111 @@
+//! `[[ingest]]`: files into a logstore.
+
+use logferry_home::{Id, Name};
+use logferry_sources::IngestSpec;
+
+use crate::detail::{Detail, IngestPreview};
+use crate::job_kind::JobKind;
+use crate::paths;
+use crate::reader::{Item, Read, Table};
+use crate::sampling::{RECORDS_SHOWN, Samples, lines};
+use crate::settings::{Context, Visitor};
+use crate::values::{ValueType, any_text, integer, name, read_with, text};
+
+impl JobKind for IngestSpec {
+    fn kind(&self) -> &'static str {
+        "ingest"
+    }
+
+    fn is_file_only(&self) -> bool {
+        true
+    }
+
+    fn settings(&mut self, visitor: &mut Visitor<'_>) -> Read<()> {
+        if let Some(directory) = visitor.context().and_then(|context| context.directory) {
+            self.directory = directory.to_owned();
+        }
+        visitor.required("logstore", &mut self.logstore, name(), "\"access\"")?.fixed();
+        visitor.required("paths", &mut self.paths, patterns(), "[\"logs/*.log\"]")?;
+        let options = &mut self.options;
+        visitor.optional("format", &mut options.format, read_with(|it| it.any_text()?.parse()))?;
+        visitor.optional("time_field", &mut options.time_field, text())?;
+        visitor.optional("time_format", &mut options.time_format, text())?;
+        visitor.optional("time_zone", &mut options.time_zone, text())?;
+        visitor.optional("key_field", &mut options.key_field, text())?;
+        visitor.optional("pattern", &mut options.pattern, text())?;
+        visitor.optional("multiline", &mut options.multiline, text())?;
+        visitor.optional("delimiter", &mut options.delimiter, text())?;
+        visitor.optional("encoding", &mut options.encoding, text())?;
+        visitor.optional("topic", &mut options.topic, any_text())?;
+        visitor.field("tags", &mut options.tags, tags())?.omit_if(options.tags.is_empty());
+        let process = integer(0..=u16::MAX.into());
+        visitor.or("process", &mut self.process, process, 0)?.omit_if(self.process == 0);
+        Ok(())
+    }
+
+    fn validate(&self, _: &Table<'_>, _: &Context<'_>) -> Read<()> {
+        IngestSpec::validate(self)
+    }
+
+    fn outputs_by_key(&self) -> Vec<(&'static str, &Name)> {
+        vec![("logstore", &self.logstore)]
+    }
+
+    fn ends(&self) -> (String, Option<String>) {
+        (self.paths.join(", "), Some(self.logstore.to_string()))
+    }
+
+    fn process(&self) -> Option<usize> {
+        Some(self.process)
+    }
+
+    fn duplicated_work(&self, other: &dyn JobKind) -> Option<String> {
+        let other = other.downcast::<Self>().filter(|other| other.logstore == self.logstore)?;
+        let theirs = other.paths.iter().map(|path| paths::absolute(&other.directory, path));
+        let theirs: Vec<_> = theirs.collect();
+        let is_shared = |path: &&String| theirs.contains(&paths::absolute(&self.directory, path));
+        Some(format!("reads {} into {}", self.paths.iter().find(is_shared)?, self.logstore))
+    }
+
+    fn preview(
+        &self,
+        _: Id,
+        samples: &mut Samples<'_>,
+        notes: &mut Vec<String>,
+    ) -> Result<Detail, String> {
+        let mut spec = self.clone();
+        let is_skipped = |path: &mut String| samples.offline && path.contains("://");
+        notes
+            .extend(spec.paths.extract_if(.., is_skipped).map(|url| format!("{url} was not read")));
+        if spec.paths.is_empty() {
+            return Ok(Detail::Ingest(IngestPreview::default()));
+        }
+        let sample = spec.sample()?;
+        if sample.files == 0 {
+            let (paths, directory) = (spec.paths.join(" or "), spec.directory.display());
+            notes.push(format!("no file matches {paths} yet; relative paths start at {directory}"));
+        }
+        notes.extend(sample.notices);
+        let added = samples.add(&spec.logstore, Vec::from_iter(sample.batch))?;
+        let records = added.iter().flat_map(|batch| lines(batch)).take(RECORDS_SHOWN).collect();
+        let (files, bytes, first_file) = (sample.files, sample.bytes, sample.first_file);
+        Ok(Detail::Ingest(IngestPreview { files, bytes, first_file, records }))
+    }
+}
+
+fn patterns() -> ValueType<Vec<String>> {
+    let pattern = |item: &Item<'_>| {
+        let pattern = item.text()?;
+        paths::check(&pattern).map_err(|message| item.error(message))?;
+        Ok(pattern)
+    };
+    read_with(move |item| item.list().iter().map(pattern).collect())
+}
+
+fn tags() -> ValueType<Vec<(String, String)>> {
+    let tag = |(name, value): (&str, Item<'_>)| Ok((name.into(), value.scalar("text in quotes")?));
+    ValueType::new(
+        move |item| item.members()?.into_iter().map(tag).collect(),
+        |tags: &Vec<(String, String)>| tags.iter().cloned().collect(),
+    )
+}

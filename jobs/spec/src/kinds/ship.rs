@@ -1,0 +1,109 @@
+//! `[[ship]]`: a logstore into a bucket.
+
+pub(crate) mod bucket;
+mod definition;
+mod edit;
+mod encoding;
+mod preview;
+mod settings;
+
+use logferry_bucket::BucketSpec;
+use logferry_home::{Id, Name, StartAt};
+use logferry_record::{SettingError, Timestamp};
+
+pub use self::definition::{Inferred, ShipSpec};
+use crate::detail::Detail;
+use crate::job_kind::{JobKind, WindowTiming};
+use crate::reader::{Read, Table};
+use crate::sampling::Samples;
+use crate::settings::{Context, Visitor};
+
+impl JobKind for ShipSpec {
+    fn kind(&self) -> &'static str {
+        "ship"
+    }
+
+    fn settings(&mut self, visitor: &mut Visitor<'_>) -> Read<()> {
+        settings::settings(self, visitor)
+    }
+
+    fn validate(&self, table: &Table<'_>, context: &Context<'_>) -> Read<()> {
+        settings::validate(self, table, context)
+    }
+
+    fn source(&self) -> Option<&Name> {
+        Some(&self.logstore)
+    }
+
+    fn bucket(&self) -> Option<(&BucketSpec, &str)> {
+        Some((&self.bucket, &self.layout.prefix))
+    }
+
+    fn ends(&self) -> (String, Option<String>) {
+        (self.logstore.to_string(), Some(self.destination()))
+    }
+
+    fn time_range(&self) -> (StartAt, Option<Timestamp>) {
+        (self.start_at, self.end_at)
+    }
+
+    fn timing(&self) -> Option<WindowTiming> {
+        Some(WindowTiming { interval: self.interval, delay: self.delay })
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        self.compile_layout().map(|layout| layout.warnings()).unwrap_or_default()
+    }
+
+    fn inherit(&mut self, earlier: &[&dyn JobKind]) -> Vec<String> {
+        let (earlier, to) = (downcast_all(earlier), self.destination());
+        let from = earlier.first().map(|old| old.destination()).filter(|from| *from != to);
+        let moved = from.map(|from| format!("new objects go to {to}; those so far stay in {from}"));
+        edit::keep_columns(self, &earlier).into_iter().chain(moved).collect()
+    }
+
+    fn check_edit(&self, earlier: &[&dyn JobKind]) -> Read<()> {
+        edit::check(self, &downcast_all(earlier))
+    }
+
+    fn check_conflict(&self, name: &Name, other: &dyn JobKind) -> Read<()> {
+        let Some(other) = other.downcast::<Self>() else { return Ok(()) };
+        if !((self.markers || other.markers) && share_destination(self, other)) {
+            return Ok(());
+        }
+        Err(SettingError::new(
+            if self.markers { "markers" } else { "prefix" },
+            format!(
+                "job {name} also ships to {}, and a marker speaks for one job only; give each \
+                 its own prefix, or run `logferry job delete {name}`",
+                self.destination()
+            ),
+        ))
+    }
+
+    fn duplicated_work(&self, other: &dyn JobKind) -> Option<String> {
+        let other = other.downcast::<Self>()?;
+        let is_same = self.logstore == other.logstore && share_destination(self, other);
+        is_same.then(|| format!("ships {} to {}", self.logstore, self.destination()))
+    }
+
+    fn preview(
+        &self,
+        job: Id,
+        samples: &mut Samples<'_>,
+        notes: &mut Vec<String>,
+    ) -> Result<Detail, String> {
+        let sample = samples.of(&self.logstore, notes)?;
+        preview::preview(job, self, &sample, samples.home.now(), notes).map(Detail::Ship)
+    }
+}
+
+fn downcast_all<'a>(versions: &[&'a dyn JobKind]) -> Vec<&'a ShipSpec> {
+    versions.iter().filter_map(|version| version.downcast()).collect()
+}
+
+fn share_destination(a: &ShipSpec, b: &ShipSpec) -> bool {
+    // A job without an endpoint may get the other's from the environment.
+    let endpoints = a.bucket.endpoint.as_ref().zip(b.bucket.endpoint.as_ref());
+    a.destination() == b.destination() && endpoints.is_none_or(|(a, b)| a == b)
+}

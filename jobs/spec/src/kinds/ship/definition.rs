@@ -1,0 +1,107 @@
+//! The stored definition of a shipping job.
+
+use std::time::Duration;
+
+use logferry_bucket::BucketSpec;
+use logferry_encode::{ColumnSpec, Encoding, Inference};
+use logferry_home::{Name, StartAt};
+use logferry_partition::{Layout, LayoutSpec};
+use logferry_record::{SettingError, Timestamp};
+use serde::{Deserialize, Serialize};
+
+/// A shipping job.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ShipSpec {
+    /// What it reads.
+    pub logstore: Name,
+    /// Where it starts reading.
+    pub start_at: StartAt,
+    /// It ships only records received before this.
+    pub end_at: Option<Timestamp>,
+    /// The most raw bytes in a window, unless one batch is larger.
+    pub size: u64,
+    /// How long a window stays open after its first batch was received.
+    pub interval: Duration,
+    /// How old a batch must be before it is shipped.
+    pub delay: Duration,
+    /// Where objects go.
+    pub bucket: BucketSpec,
+    /// How their keys are made.
+    pub layout: LayoutSpec,
+    /// What is in them, as the user gave it.
+    pub encoding: Encoding,
+    /// The columns that were inferred because the user gave none.
+    pub inferred: Option<Inferred>,
+    /// Whether complete periods get a marker.
+    pub markers: bool,
+    /// How long a marker waits for late events.
+    pub grace: Duration,
+}
+
+/// Columns taken from a sample, once.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Inferred {
+    /// The columns.
+    pub columns: Vec<ColumnSpec>,
+    /// The column for everything else.
+    pub rest: Option<String>,
+}
+
+impl ShipSpec {
+    /// The layout of its object keys.
+    pub fn compile_layout(&self) -> Result<Layout, SettingError> {
+        Layout::new(&self.layout, &self.encoding.suffix())
+    }
+
+    /// The bucket and prefix as one path, however the two divide it.
+    pub(super) fn destination(&self) -> String {
+        let (bucket, prefix) = (self.bucket.url.trim_end_matches('/'), &self.layout.prefix);
+        format!("{bucket}/{prefix}").trim_end_matches('/').to_owned()
+    }
+
+    /// The names of its `name=value` directories. Hive-style readers refuse columns with these.
+    pub(super) fn partition_names(&self) -> Vec<String> {
+        let keys = self.compile_layout().map(|layout| layout.directory_keys()).unwrap_or_default();
+        keys.into_iter().filter_map(|key| key.name).collect()
+    }
+
+    /// Fills in the columns from what `inference` has seen.
+    pub fn infer(&mut self, inference: Inference) {
+        let encoding = inference.finish(&self.encoding, &self.partition_names());
+        self.inferred = Some(Inferred { columns: encoding.columns, rest: encoding.rest });
+    }
+
+    /// The encoding with any inferred columns filled in.
+    pub fn full_encoding(&self) -> Encoding {
+        let mut encoding = self.encoding.clone();
+        if let Some(inferred) = self.inferred.as_ref().filter(|_| encoding.needs_inference()) {
+            encoding.columns = inferred.columns.clone();
+            encoding.rest = encoding.rest.or_else(|| inferred.rest.clone());
+        }
+        encoding
+    }
+
+    /// Whether nothing can be cut until columns have been inferred.
+    pub fn awaits_inference(&self) -> bool {
+        self.encoding.needs_inference() && self.inferred.is_none()
+    }
+
+    /// Whether a window gets the same keys in the same bucket under both.
+    pub fn has_same_keys(&self, other: &Self) -> bool {
+        (&self.bucket.url, &self.layout, self.encoding.suffix())
+            == (&other.bucket.url, &other.layout, other.encoding.suffix())
+    }
+}
+
+impl std::fmt::Display for Inferred {
+    /// As the lines of a job file.
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        writeln!(f, "columns = [")?;
+        for column in &self.columns {
+            let (name, kind) = (serde_json::json!(column.name), serde_json::json!(column.kind));
+            writeln!(f, "  {{ name = {name}, type = {kind} }},")?;
+        }
+        write!(f, "]")?;
+        self.rest.iter().try_for_each(|rest| write!(f, "\nrest = {}", serde_json::json!(rest)))
+    }
+}

@@ -1,0 +1,73 @@
+//! The settings of `[[ship]]`, and the checks between them.
+
+use std::time::Duration;
+
+use logferry_home::StartAt;
+use logferry_partition::PartitionTime::{Event, FirstReceive, Receive};
+use logferry_record::{Timestamp, Zone, parse_time_in};
+
+use super::definition::ShipSpec;
+use super::{bucket, encoding};
+use crate::quantities::size_text;
+use crate::reader::{Read, Table};
+use crate::settings::{Context, Visitor};
+use crate::values::{
+    CENTURY, DAY, SECOND, any_text, choice, duration, flag, name, size, start_at, text, time,
+};
+
+pub(super) fn settings(spec: &mut ShipSpec, visitor: &mut Visitor<'_>) -> Read<()> {
+    let (layout, wait) = (&mut spec.layout, || duration(Duration::ZERO..=CENTURY));
+    visitor.required("logstore", &mut spec.logstore, name(), "\"access\"")?.fixed();
+    visitor.group(&bucket::job_keys(), &mut spec.bucket, bucket::read, bucket::render)?;
+    visitor.optional("storage_class", &mut spec.bucket.storage_class, text())?;
+    visitor.field("prefix", &mut layout.prefix, any_text())?;
+    visitor.field("partition", &mut layout.partition, any_text())?;
+    let times = choice(&[FirstReceive, Receive, Event]);
+    visitor.field("partition_time", &mut layout.partition_time, times)?;
+    visitor.field("time_zone", &mut layout.time_zone, text())?;
+    visitor.optional("suffix", &mut layout.suffix, any_text())?;
+    visitor.or("size", &mut spec.size, size(1 << 10..=1 << 30), "256MiB")?;
+    visitor.or("interval", &mut spec.interval, duration(SECOND..=DAY), "300s")?;
+    visitor.or("delay", &mut spec.delay, wait(), "0")?.omit_if(spec.delay.is_zero());
+    visitor.or("start_at", &mut spec.start_at, start_at(), "begin")?.fixed();
+    visitor.optional("end_at", &mut spec.end_at, time())?;
+    encoding::settings(&mut spec.encoding, visitor)?;
+    visitor.or("markers", &mut spec.markers, flag(), false)?;
+    visitor.or("grace", &mut spec.grace, wait(), "10m")?;
+    Ok(())
+}
+
+pub(super) fn validate(spec: &ShipSpec, table: &Table<'_>, context: &Context<'_>) -> Read<()> {
+    spec.bucket.validate()?;
+    encoding::validate(&spec.encoding, context)?;
+    let layout = spec.compile_layout()?;
+    if spec.markers {
+        layout.check_markers()?;
+    }
+    if let Some(most) = spec.encoding.raw_bytes_max().filter(|&most| spec.size > most) {
+        let (codec, most) = (spec.encoding.compression, size_text(most));
+        return Err(table.error("size", format!("{codec} takes at most {most}; lower it")));
+    }
+    let start = if let StartAt::Time(time) = spec.start_at { Some(time) } else { None };
+    if let Some((start, end)) = start.zip(spec.end_at).filter(|(start, end)| end <= start) {
+        let message = format!("{end} is not after start_at, {start}; give a later time");
+        return Err(table.error("end_at", message));
+    }
+    let zone = spec.layout.time_zone.parse()?;
+    for (key, time) in [("start_at", start), ("end_at", spec.end_at)] {
+        let text = table.item(key).and_then(|item| item.value.as_str());
+        if let Some((_, time)) = text.zip(time).filter(|&(text, time)| differs_in(zone, text, time))
+        {
+            context
+                .warn(key, format!("this is {time}, in UTC whatever time_zone is; add an offset"));
+        }
+    }
+    Ok(())
+}
+
+/// Whether `text`, which was read as `time`, would mean another time in `zone`.
+fn differs_in(zone: Zone, text: &str, time: Timestamp) -> bool {
+    let is_date = !text.contains(':') && text.contains('-');
+    let text = if is_date { format!("{text}T00:00:00") } else { text.to_owned() };
+    parse_time_in(text.as_bytes(), Some(zone)).is_some_and(|local| local != time)
+}

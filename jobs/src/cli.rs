@@ -1,14 +1,10 @@
-//! The command line: the flags that all commands share, and the list of commands.
+//! The list of commands.
 
-use clap::{Args, Parser, Subcommand};
-use logferry_home::Home;
+use clap::{Parser, Subcommand};
 
-use crate::commands::{
-    check, cluster, ddl, history, job, key, logstore, read, replay, run, serve, stats, status,
-    verify, write,
-};
-use crate::failure::{Failure, Outcome};
-use crate::logging::LogFormat;
+use crate::commands::*;
+use crate::error::CommandResult;
+use crate::global::Global;
 
 /// A self-hosted log pipeline that delivers exactly once to object storage.
 #[derive(Parser)]
@@ -18,29 +14,6 @@ pub struct Cli {
     pub command: Command,
     #[command(flatten)]
     pub global: Global,
-}
-
-#[derive(Args, Clone)]
-#[command(next_help_heading = "Options of every command")]
-pub struct Global {
-    /// Where logstores, jobs and progress live: a directory, or s3://BUCKET/PREFIX
-    #[arg(long, global = true, env = "LOGFERRY_HOME", default_value = ".logferry")]
-    pub home: String,
-    /// Print the result as JSON
-    #[arg(long, global = true)]
-    pub json: bool,
-    /// How to write messages on standard error
-    #[arg(long, global = true, env = "LOGFERRY_LOG_FORMAT", default_value = "text")]
-    pub log_format: LogFormat,
-}
-
-impl Global {
-    pub fn open_home(&self) -> Result<Home, Failure> {
-        if self.home.is_empty() {
-            return Err(Failure::usage("--home is empty; give a directory or an s3:// URL"));
-        }
-        Ok(Home::open(&self.home)?)
-    }
 }
 
 #[derive(Subcommand)]
@@ -83,7 +56,7 @@ pub enum Command {
 }
 
 impl Command {
-    pub fn run(self, global: &Global) -> Outcome {
+    pub fn run(self, global: &Global) -> CommandResult {
         match self {
             Self::Logstore(action) => logstore::run(global, action),
             Self::Write(arguments) => write::run(global, *arguments),

@@ -3,7 +3,6 @@
 use std::fmt::{self, Write as _};
 use std::io::{self, IsTerminal, Write};
 
-use clap::ValueEnum;
 use tracing::field::{Field, Visit};
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::filter::Targets;
@@ -13,16 +12,9 @@ use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::registry::LookupSpan;
 use tracing_subscriber::util::SubscriberInitExt;
 
+use crate::global::LogFormat;
 use crate::output::printable;
 use crate::progress::BARS;
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum LogFormat {
-    /// A line for each message
-    Text,
-    /// A JSON object for each message, with its time
-    Json,
-}
 
 pub fn start(format: LogFormat) {
     let ours =

@@ -3,7 +3,10 @@
 
 mod cli;
 mod commands;
-mod failure;
+mod console_backend;
+mod error;
+mod global;
+mod job_files;
 mod logging;
 mod output;
 mod progress;
@@ -19,6 +22,6 @@ fn main() -> ExitCode {
     logging::start(cli.global.log_format);
     match cli.command.run(&cli.global) {
         Ok(()) => ExitCode::SUCCESS,
-        Err(failure) => ExitCode::from(failure.report()),
+        Err(error) => ExitCode::from(error.report()),
     }
 }

@@ -9,15 +9,15 @@ use comfy_table::{Table, presets};
 use logferry_record::Timestamp;
 use serde::Serialize;
 
-use crate::cli::Global;
-use crate::failure::Outcome;
+use crate::error::CommandResult;
+use crate::global::Global;
 
 /// Prints `result` as JSON under `--json`, and otherwise the text that `for_people` makes.
 pub fn print<T: Serialize>(
     global: &Global,
     result: &T,
     for_people: impl FnOnce(&T) -> String,
-) -> Outcome {
+) -> CommandResult {
     let mut out = io::stdout().lock();
     if global.json {
         serde_json::to_writer_pretty(&mut out, result).map_err(io::Error::from)?;

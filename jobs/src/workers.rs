@@ -12,8 +12,8 @@ use logferry_engine::Engine;
 use logferry_spec::{parse_duration, parse_size};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::cli::Global;
-use crate::failure::{Failure, Outcome};
+use crate::error::{CommandError, CommandResult};
+use crate::global::Global;
 use crate::output::{counted, print};
 use crate::{progress, summary};
 
@@ -39,7 +39,7 @@ fn parse_memory(text: &str) -> Result<usize, String> {
 }
 
 #[derive(Args)]
-pub struct Patience {
+pub struct GiveUp {
     /// How long a drain bears with a failing bucket or home before it exits with 1
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = parse_duration)]
     pub give_up_after: Duration,
@@ -77,11 +77,12 @@ pub fn exit_on_panic() {
 }
 
 /// Calls `stop`, on a thread of its own, at the first SIGTERM or SIGINT from now on.
-pub fn on_stop_signal(stop: impl FnOnce() + Send + 'static) -> Outcome {
+pub fn on_stop_signal(stop: impl FnOnce() + Send + 'static) -> CommandResult {
     let runtime = logferry_runtime::runtime();
     let _entered = runtime.enter();
     let listen = |kind| {
-        signal(kind).map_err(|error| Failure::running(format!("cannot catch signals: {error}")))
+        signal(kind)
+            .map_err(|error| CommandError::running(format!("cannot catch signals: {error}")))
     };
     let (mut terminate, mut interrupt) =
         (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
@@ -96,7 +97,7 @@ pub fn on_stop_signal(stop: impl FnOnce() + Send + 'static) -> Outcome {
 }
 
 /// Runs `engine` until its jobs end, and leaves. If a peer is lost, the process exits.
-pub fn run_engine(engine: &Arc<Engine>) -> Outcome {
+pub fn run_engine(engine: &Arc<Engine>) -> CommandResult {
     let lost = engine.clone();
     let result = engine.run(move |line| {
         tracing::error!("{line}");
@@ -108,19 +109,19 @@ pub fn run_engine(engine: &Arc<Engine>) -> Outcome {
 }
 
 /// Runs `engine` in the foreground. Nothing is in memory alone, so a signal ends it at once.
-/// Only a process that `speaks` shows progress and the summary.
-pub fn drive(global: &Global, engine: Engine, is_drain: bool, speaks: bool) -> Outcome {
+/// Only a process that `is_reporter` shows progress and the summary.
+pub fn drive(global: &Global, engine: Engine, is_drain: bool, is_reporter: bool) -> CommandResult {
     let engine = Arc::new(engine);
     // Whichever of the signal and the engine comes first has the last word.
     let ending = Arc::new(Mutex::new(()));
     let close = {
         let (engine, global) = (engine.clone(), global.clone());
-        move |was_stopped: bool| -> Outcome {
+        move |was_stopped: bool| -> CommandResult {
             std::mem::forget(ending.lock());
             progress::BARS.clear().ok();
             progress::BARS.set_draw_target(indicatif::ProgressDrawTarget::hidden());
             let summary = engine.summary();
-            if speaks {
+            if is_reporter {
                 print(&global, &summary, summary::of_run)?;
             }
             let errors = summary
@@ -129,7 +130,7 @@ pub fn drive(global: &Global, engine: Engine, is_drain: bool, speaks: bool) -> O
                 .flat_map(|job| job.errors.iter().map(|error| (&job.job, error)));
             let failed = errors
                 .inspect(|(job, error)| {
-                    if speaks {
+                    if is_reporter {
                         tracing::error!(%job, "{error}")
                     }
                 })
@@ -138,9 +139,13 @@ pub fn drive(global: &Global, engine: Engine, is_drain: bool, speaks: bool) -> O
             let again = "nothing is lost, and running the same command again goes on from here";
             match (failed, was_stopped && is_drain) {
                 (false, false) => Ok(()),
-                _ if !speaks => Err(Failure::silent(1)),
-                (true, _) => Err(Failure::running(format!("not everything got through; {again}"))),
-                (false, true) => Err(Failure::running(format!("stopped before the end; {again}"))),
+                _ if !is_reporter => Err(CommandError::silent(1)),
+                (true, _) => {
+                    Err(CommandError::running(format!("not everything got through; {again}")))
+                }
+                (false, true) => {
+                    Err(CommandError::running(format!("stopped before the end; {again}")))
+                }
             }
         }
     };
@@ -148,9 +153,9 @@ pub fn drive(global: &Global, engine: Engine, is_drain: bool, speaks: bool) -> O
     on_stop_signal(move || {
         logferry_cluster::say_goodbye();
         stopped.leave();
-        std::process::exit(close_stopped(true).map_or_else(Failure::report, |()| 0).into());
+        std::process::exit(close_stopped(true).map_or_else(CommandError::report, |()| 0).into());
     })?;
-    if speaks && std::io::stderr().is_terminal() {
+    if is_reporter && std::io::stderr().is_terminal() {
         show_progress(engine.clone());
     }
     run_engine(&engine)?;

@@ -2,23 +2,24 @@
 //! reader. Each edit is submitted for a preview, which makes every check and stores nothing.
 
 use logferry_home::Name;
-use logferry_server::{Intent, Right, SeenJob};
+use logferry_server::{Intent, Right, VisibleJob};
 use logferry_spec::{Spec, form_settings, logstore_from_api, preview};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::discretion::discreet;
-use crate::gate::Call;
-use crate::refusal::{Answer, Refusal};
+use crate::call::Call;
+use crate::error::{ConsoleError, ConsoleResult};
+use crate::redact::redact;
 
-fn require_admin_anywhere(call: &Call) -> Answer<()> {
-    let refusal =
-        || Refusal::forbidden("this key has no admin right, so it can create and edit nothing");
-    call.principal.is_admin_anywhere().then_some(()).ok_or_else(refusal)
+fn require_admin_anywhere(call: &Call) -> ConsoleResult<()> {
+    let error = || {
+        ConsoleError::forbidden("this key has no admin right, so it can create and edit nothing")
+    };
+    call.principal.is_admin_anywhere().then_some(()).ok_or_else(error)
 }
 
 /// The table of a job that a form can edit without losing anything.
-fn editable(call: &Call, name: &Name) -> Answer {
+fn editable(call: &Call, name: &Name) -> ConsoleResult {
     let seen = call.jobs().get(name)?;
     let reason = match (&seen.job.file, call.jobs().toml(&seen)) {
         // The file would put its own definition back at the next start.
@@ -26,10 +27,10 @@ fn editable(call: &Call, name: &Name) -> Answer {
         (None, None) => "this key may not see all of its settings",
         (None, Some(_)) => return Ok(call.jobs().table(&seen)),
     };
-    Err(Refusal::forbidden(format!("job {name} cannot be edited here: {reason}")))
+    Err(ConsoleError::forbidden(format!("job {name} cannot be edited here: {reason}")))
 }
 
-pub(crate) fn choices(call: &Call) -> Answer {
+pub(crate) fn choices(call: &Call) -> ConsoleResult {
     #[derive(Deserialize)]
     struct Arguments {
         editing: Option<Name>,
@@ -50,7 +51,7 @@ pub(crate) fn choices(call: &Call) -> Answer {
     }))
 }
 
-pub(crate) fn submit_logstore(call: &Call) -> Answer {
+pub(crate) fn submit_logstore(call: &Call) -> ConsoleResult {
     #[derive(Deserialize)]
     struct Arguments {
         table: Value,
@@ -59,9 +60,9 @@ pub(crate) fn submit_logstore(call: &Call) -> Answer {
     let (Arguments { table, save }, home) = (call.arguments()?, call.home());
     let wanted = logstore_from_api(&table)?;
     let name = &wanted.name;
-    call.require(Right::Admin, name).map_err(|refusal| refusal.beside("name"))?;
+    call.require(Right::Admin, name).map_err(|error| error.for_field("name"))?;
     if home.refresh()?.logstores.contains_key(name) {
-        return Err(Refusal::bad(format!("logstore {name} exists already")).beside("name"));
+        return Err(ConsoleError::bad(format!("logstore {name} exists already")).for_field("name"));
     }
     if save {
         home.create_logstore(wanted.create(home.now())?)?;
@@ -70,7 +71,7 @@ pub(crate) fn submit_logstore(call: &Call) -> Answer {
     Ok(json!({ "name": name, "toml": wanted.to_toml(), "warnings": [] }))
 }
 
-pub(crate) fn submit_job(call: &Call) -> Answer {
+pub(crate) fn submit_job(call: &Call) -> ConsoleResult {
     #[derive(Deserialize)]
     struct Arguments {
         kind: String,
@@ -86,16 +87,16 @@ pub(crate) fn submit_job(call: &Call) -> Answer {
         editable(call, &name)?;
         table.insert("name".to_owned(), json!(name));
     }
-    let desk = call.jobs();
+    let jobs = call.jobs();
     if save {
-        return Ok(json!({ "name": desk.save(&kind, &table, intent)?.jobs[0].name }));
+        return Ok(json!({ "name": jobs.save(&kind, &table, intent)?.jobs[0].name }));
     }
-    let applied = desk.rehearse(&kind, &table, intent)?;
+    let applied = jobs.dry_run(&kind, &table, intent)?;
     let job = applied.jobs[0].clone();
-    let seen = SeenJob { spec: Spec::of(&job)?, job };
+    let seen = VisibleJob { spec: Spec::of(&job)?, job };
     let mut shown = json!(preview(call.home(), &applied.jobs, true).pop());
     for key in ["bucket", "problem"] {
-        shown[key] = discreet(call, &seen, shown[key].take());
+        shown[key] = redact(call, &seen, shown[key].take());
     }
-    Ok(json!({ "toml": desk.toml(&seen), "preview": shown, "warnings": applied.warnings }))
+    Ok(json!({ "toml": jobs.toml(&seen), "preview": shown, "warnings": applied.warnings }))
 }

@@ -3,17 +3,16 @@
 use std::time::Duration;
 
 use logferry_home::Name;
-use logferry_server::SeenJob;
+use logferry_server::VisibleJob;
 use logferry_spec::Spec;
-use logferry_stats::Question;
 use logferry_status::history::{self, Query};
 use logferry_status::status::{self, JobStatus, State};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::discretion::discreet;
-use crate::gate::Call;
-use crate::refusal::Answer;
+use crate::call::Call;
+use crate::error::ConsoleResult;
+use crate::redact::redact;
 
 const OVERVIEW_MINUTES: u32 = 30;
 const TASKS_SHOWN: usize = 50;
@@ -28,20 +27,19 @@ fn is_behind(status: &JobStatus, spec: &Spec) -> bool {
 }
 
 /// The status with its statistics. A job whose journal cannot be read is failing, and says so.
-fn summary(call: &Call, seen: &SeenJob, status: &JobStatus, minutes: u32) -> Value {
-    let SeenJob { job, spec } = seen;
+fn summary(call: &Call, seen: &VisibleJob, status: &JobStatus, minutes: u32) -> Value {
+    let VisibleJob { job, spec } = seen;
     let lag = Duration::from_secs(status.lag.seconds);
-    let question = job.source.map(|_| Question { job: job.clone(), shard: None, minutes, lag });
     let mut summary = json!(status);
-    match question.map(|question| call.console.statistics.report(question)).transpose() {
+    match job.source.map(|_| call.console.backend.statistics(job, minutes, lag)).transpose() {
         Ok(report) => summary["stats"] = json!(report),
         Err(error) => summary["stats_error"] = error.to_string().into(),
     }
     summary["is_behind"] = is_behind(status, spec).into();
-    discreet(call, seen, summary)
+    redact(call, seen, summary)
 }
 
-pub(crate) fn list(call: &Call) -> Answer {
+pub(crate) fn list(call: &Call) -> ConsoleResult {
     let (seen, running) = (call.jobs().list()?, call.home().running()?);
     let summaries = seen.iter().map(|seen| {
         let status = status::among(call.home(), &seen.job, &running)?;
@@ -50,7 +48,7 @@ pub(crate) fn list(call: &Call) -> Answer {
     summaries.collect()
 }
 
-pub(crate) fn show(call: &Call) -> Answer {
+pub(crate) fn show(call: &Call) -> ConsoleResult {
     #[derive(Deserialize)]
     struct Arguments {
         name: Name,
@@ -66,7 +64,7 @@ pub(crate) fn show(call: &Call) -> Answer {
     Ok(shown)
 }
 
-fn history_query(call: &Call, limit: usize) -> Answer<(SeenJob, Query)> {
+fn history_query(call: &Call, limit: usize) -> ConsoleResult<(VisibleJob, Query)> {
     #[derive(Deserialize)]
     struct Arguments {
         name: Name,
@@ -77,17 +75,17 @@ fn history_query(call: &Call, limit: usize) -> Answer<(SeenJob, Query)> {
     Ok((call.jobs().get(&name)?, Query { failed, limit, ..Query::default() }))
 }
 
-pub(crate) fn tasks(call: &Call) -> Answer {
+pub(crate) fn tasks(call: &Call) -> ConsoleResult {
     let (seen, query) = history_query(call, TASKS_SHOWN)?;
-    Ok(discreet(call, &seen, json!(history::tasks(call.home(), &seen.job, &query)?)))
+    Ok(redact(call, &seen, json!(history::tasks(call.home(), &seen.job, &query)?)))
 }
 
-pub(crate) fn logs(call: &Call) -> Answer {
+pub(crate) fn logs(call: &Call) -> ConsoleResult {
     let (seen, query) = history_query(call, LOG_LINES_SHOWN)?;
-    Ok(discreet(call, &seen, json!(history::logs(call.home(), &seen.job, &query)?)))
+    Ok(redact(call, &seen, json!(history::logs(call.home(), &seen.job, &query)?)))
 }
 
-pub(crate) fn change(call: &Call) -> Answer {
+pub(crate) fn change(call: &Call) -> ConsoleResult {
     #[derive(Deserialize)]
     #[serde(rename_all = "snake_case")]
     enum Action {

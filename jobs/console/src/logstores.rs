@@ -11,9 +11,9 @@ use logferry_status::logstores::describe;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::gate::Call;
+use crate::call::Call;
+use crate::error::{ConsoleError, ConsoleResult};
 use crate::records::{self, Ends};
-use crate::refusal::{Answer, Refusal};
 
 /// What a shard has received in the last minute.
 #[derive(Serialize)]
@@ -33,12 +33,12 @@ fn last_minute(
     Ok(LastMinute { records: end.records - begin.records, bytes: end.raw_bytes - begin.raw_bytes })
 }
 
-fn find(call: &Call, name: &Name) -> Answer<Arc<Logstore>> {
+fn find(call: &Call, name: &Name) -> ConsoleResult<Arc<Logstore>> {
     if !call.principal.sees(name) {
         call.require(Right::Read, name)?;
     }
     let found = call.home().refresh()?.logstores.get(name).cloned();
-    found.ok_or_else(|| Refusal::missing(format!("there is no logstore {name}")))
+    found.ok_or_else(|| ConsoleError::missing(format!("there is no logstore {name}")))
 }
 
 fn summary(call: &Call, logstore: &Logstore) -> Result<Value, HomeError> {
@@ -56,7 +56,7 @@ fn summary(call: &Call, logstore: &Logstore) -> Result<Value, HomeError> {
 }
 
 /// One that cannot be read says why, and does not hide the others.
-pub(crate) fn list(call: &Call) -> Answer {
+pub(crate) fn list(call: &Call) -> ConsoleResult {
     let catalog = call.home().refresh()?;
     let seen = catalog.logstores.values().filter(|it| call.principal.sees(&it.name));
     let summaries = seen.map(|logstore| {
@@ -67,7 +67,7 @@ pub(crate) fn list(call: &Call) -> Answer {
     Ok(summaries.collect())
 }
 
-pub(crate) fn show(call: &Call) -> Answer {
+pub(crate) fn show(call: &Call) -> ConsoleResult {
     #[derive(Deserialize)]
     struct Arguments {
         name: Name,
@@ -76,7 +76,7 @@ pub(crate) fn show(call: &Call) -> Answer {
     Ok(summary(call, &*find(call, &name)?)?)
 }
 
-pub(crate) fn tail(call: &Call) -> Answer {
+pub(crate) fn tail(call: &Call) -> ConsoleResult {
     #[derive(Deserialize)]
     struct Arguments {
         name: Name,
@@ -91,7 +91,7 @@ pub(crate) fn tail(call: &Call) -> Answer {
     Ok(json!({ "records": records, "place": (logstore.id, ends) }))
 }
 
-pub(crate) fn change(call: &Call) -> Answer {
+pub(crate) fn change(call: &Call) -> ConsoleResult {
     #[derive(Debug, Deserialize)]
     #[serde(rename_all = "snake_case")]
     enum Action {

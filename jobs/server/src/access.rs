@@ -13,9 +13,9 @@ use std::sync::{Arc, Mutex};
 use logferry_home::{Home, HomeError};
 
 pub use self::keys::{Credentials, Key, Keys, Secret};
-use self::keys::{Ring, Stored};
+use self::keys::{KeyRing, StoredKey};
 pub use self::rights::{Grant, Principal, Right, Scope};
-use crate::latest::{Latest, lock};
+use crate::fresh::{FreshView, lock};
 
 /// Why a caller was not let in.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -35,59 +35,64 @@ pub enum AccessError {
 pub struct Access {
     home: Home,
     /// Keys that exist in this process alone: the environment's root key, and those of functions.
-    unstored: Mutex<HashMap<String, Arc<Stored>>>,
-    stored: Option<Latest<logferry_home::Ledger<Ring>>>,
+    ephemeral: Mutex<HashMap<String, Arc<StoredKey>>>,
+    stored: Option<FreshView<logferry_home::Ledger<KeyRing>>>,
 }
 
 impl Access {
     /// The keys of `home`, and `root`, which may do everything and is not stored.
     pub fn new(home: &Home, root: Option<Credentials>) -> Self {
-        let access = Self { stored: Some(Latest::new(keys::ledger(home))), ..Self::closed(home) };
-        root.into_iter().for_each(|root| access.admit(root, vec![Grant::EVERYTHING]));
+        let access =
+            Self { stored: Some(FreshView::new(keys::ledger(home))), ..Self::closed(home) };
+        root.into_iter().for_each(|root| access.add_ephemeral(root, vec![Grant::EVERYTHING]));
         access
     }
 
     /// No keys but those that are admitted later.
     pub(crate) fn closed(home: &Home) -> Self {
-        Self { home: home.clone(), unstored: Mutex::default(), stored: None }
+        Self { home: home.clone(), ephemeral: Mutex::default(), stored: None }
     }
 
-    pub(crate) fn admit(&self, Credentials { id, secret }: Credentials, grants: Vec<Grant>) {
+    pub(crate) fn add_ephemeral(
+        &self,
+        Credentials { id, secret }: Credentials,
+        grants: Vec<Grant>,
+    ) {
         let key = Key { id: id.clone(), grants, created: self.home.now(), ..Key::default() };
-        lock(&self.unstored).insert(id, Arc::new(Stored { key, secret }));
+        lock(&self.ephemeral).insert(id, Arc::new(StoredKey { key, secret }));
     }
 
-    pub(crate) fn dismiss(&self, id: &str) {
-        lock(&self.unstored).remove(id);
+    pub(crate) fn remove_ephemeral(&self, id: &str) {
+        lock(&self.ephemeral).remove(id);
     }
 
     /// Whoever knows this key's secret.
     pub fn sign_in(&self, id: &str, secret: &str) -> Result<Principal, AccessError> {
-        self.prove(id, |known| known.is(secret))
+        self.authenticate(id, |known| known.is(secret))
     }
 
     /// The key's rights as they are now, for a caller that has signed in earlier.
     pub fn resume(&self, id: &str) -> Result<Principal, AccessError> {
-        self.prove(id, |_| true)
+        self.authenticate(id, |_| true)
     }
 
     /// The key `id`, if the caller shows that it `knows` the secret.
-    pub(crate) fn prove(
+    pub(crate) fn authenticate(
         &self,
         id: &str,
         knows: impl FnOnce(&Secret) -> bool,
     ) -> Result<Principal, AccessError> {
-        let unstored = lock(&self.unstored).get(id).cloned();
-        let found = match (unstored, &self.stored) {
+        let ephemeral = lock(&self.ephemeral).get(id).cloned();
+        let found = match (ephemeral, &self.stored) {
             (None, Some(stored)) => {
                 stored.read(|ledger| ledger.refresh().map(drop), |ledger| ledger.state().get(id))?
             }
-            (unstored, _) => unstored,
+            (ephemeral, _) => ephemeral,
         };
         let found = found.filter(|found| knows(&found.secret)).ok_or(AccessError::Wrong)?;
         if found.key.expires.is_some_and(|expires| expires <= self.home.now()) {
             return Err(AccessError::Expired);
         }
-        Ok(Principal::new(&found.key))
+        Ok(Principal::new(found.key.id.clone(), found.key.grants.clone()))
     }
 }

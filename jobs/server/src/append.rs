@@ -9,15 +9,17 @@ use logferry_home::{HomeError, Logstore, Name, ProducerSequence, Route, ShardInf
 use logferry_record::{HashKey, StoredBatch};
 use sha2::{Digest, Sha256};
 
+use crate::access::Right;
 use crate::body::Codec;
 use crate::call::Call;
 use crate::error::ApiError;
+use crate::metrics::Metrics;
 
 /// How long a shard remembers an idempotency key.
 const REMEMBERED_FOR: Duration = Duration::from_secs(3600);
 
 /// The next writable shard in turn.
-pub(crate) fn in_turn(logstore: &Logstore) -> TargetShard {
+pub(crate) fn round_robin(logstore: &Logstore) -> TargetShard {
     static TURN: AtomicUsize = AtomicUsize::new(0);
     let shards: Vec<_> = logstore.writable().collect();
     // Scattered, or requests that alternate between two logstores would each keep to one shard.
@@ -28,17 +30,17 @@ pub(crate) fn in_turn(logstore: &Logstore) -> TargetShard {
 /// What tells a request that is sent again from a new one. The content is a part of it, so a key
 /// that is used twice by mistake loses nothing.
 #[derive(Clone, Copy)]
-pub(crate) struct Identity(HashKey);
+pub(crate) struct IdempotencyKey(HashKey);
 
-impl Identity {
-    pub fn of(call: &Call, unpacked_body: &[u8]) -> Option<Self> {
+impl IdempotencyKey {
+    pub fn of(call: &Call, decompressed_body: &[u8]) -> Option<Self> {
         let settings: Vec<_> = call.query.pairs().collect();
         let head = format!("{:?}", (call.header("idempotency-key")?, settings));
-        let hash = Sha256::new().chain_update(head).chain_update(unpacked_body).finalize();
+        let hash = Sha256::new().chain_update(head).chain_update(decompressed_body).finalize();
         Some(Self(HashKey(u128::from_be_bytes(*hash.first_chunk()?))))
     }
 
-    /// The shards that a request may aim at. A shard can only vouch for what was aimed at it, so
+    /// The shards that a request may target at. A shard can only vouch for what was aimed at it, so
     /// one with an identity starts at the logstore's first shards, which pass it on.
     pub fn shards(identity: Option<Self>, logstore: &Logstore) -> Vec<&ShardInfo> {
         match identity {
@@ -48,8 +50,8 @@ impl Identity {
     }
 
     /// Where a request goes whose records have no key.
-    pub fn aim(identity: Option<Self>, logstore: &Logstore) -> TargetShard {
-        let Some(Self(key)) = identity else { return in_turn(logstore) };
+    pub fn target(identity: Option<Self>, logstore: &Logstore) -> TargetShard {
+        let Some(Self(key)) = identity else { return round_robin(logstore) };
         let first = logstore.shards.iter().find(|shard| shard.range.contains(key));
         TargetShard {
             logstore: logstore.id,
@@ -78,7 +80,7 @@ impl Call {
     /// The logstore that an agent writes to, which its first request creates.
     pub fn destination(&self, name: &str) -> Result<Arc<Logstore>, ApiError> {
         let name: Name = name.parse().map_err(ApiError::parameter)?;
-        self.require(crate::access::Right::Write, &name)?;
+        self.require(Right::Write, &name)?;
         let known = self.api.catalog().map_err(retried)?.logstores.get(&name).cloned();
         known.map_or_else(|| self.home().ensure_logstore(&name), Ok).map_err(retried)
     }
@@ -88,25 +90,26 @@ impl Call {
         &self,
         logstore: &Logstore,
         mut parts: Vec<(TargetShard, Vec<StoredBatch>)>,
-        identity: Option<Identity>,
+        identity: Option<IdempotencyKey>,
     ) -> Result<(), ApiError> {
         parts.retain(|(_, batches)| !batches.is_empty());
         let batches = || parts.iter().flat_map(|(_, batches)| batches);
-        self.hold
+        self.reservation
             .produce(self.body.len() + batches().map(|batch| batch.bytes.len()).sum::<usize>())?;
         let records = batches().map(|batch| u64::from(batch.size.records)).sum();
         let raw_bytes = batches().map(|batch| batch.size.raw_bytes).sum();
 
         let expires = Some(self.home().now() + REMEMBERED_FOR);
-        let stamp = identity.map(|Identity(key)| ProducerSequence {
+        let sequence = identity.map(|IdempotencyKey(key)| ProducerSequence {
             key: format!("http/{key}"),
             number: 0,
             expires,
         });
-        let parts: Vec<_> = parts.into_iter().map(|(aim, batches)| (aim, batches.into())).collect();
-        let results = self.home().append_all(&parts, stamp.as_ref(), None);
+        let parts: Vec<_> =
+            parts.into_iter().map(|(target, batches)| (target, batches.into())).collect();
+        let results = self.home().append_all(&parts, sequence.as_ref(), None);
         results.into_iter().collect::<Result<(), _>>().map_err(retried)?;
-        self.api.metrics.count_write(&logstore.name, records, raw_bytes);
+        self.api.state::<Metrics>().count_write(&logstore.name, records, raw_bytes);
         Ok(())
     }
 }

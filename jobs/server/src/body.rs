@@ -12,18 +12,18 @@ use futures::StreamExt;
 use tokio::time::{Instant, timeout_at};
 
 use crate::error::ApiError;
-use crate::limits::{BYTES_PER_SECOND_MIN, Hold, RECORDS_BYTES_MAX, REQUEST_BYTES_MIN};
+use crate::limits::{BYTES_PER_SECOND_MIN, RECORDS_BYTES_MAX, REQUEST_BYTES_MIN, Reservation};
 
-/// Reads a body of up to `max` bytes that never pauses for longer than `patience`.
+/// Reads a body of up to `max` bytes that never pauses for longer than `client_timeout`.
 pub(crate) async fn receive(
     body: Body,
     max: usize,
-    patience: Duration,
-    hold: &Hold,
+    client_timeout: Duration,
+    reservation: &Reservation,
 ) -> Result<Bytes, ApiError> {
     let admit = |bytes: usize| match bytes {
         _ if bytes > max => Err(over_limit("the body", max)),
-        _ => hold.receive(bytes.max(REQUEST_BYTES_MIN)),
+        _ => reservation.receive(bytes.max(REQUEST_BYTES_MIN)),
     };
     let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
     admit(declared)?;
@@ -31,7 +31,7 @@ pub(crate) async fn receive(
     let began = Instant::now();
     loop {
         let earned = Duration::from_secs(bytes.len() as u64 / BYTES_PER_SECOND_MIN);
-        let deadline = Instant::now().min(began + earned) + patience;
+        let deadline = Instant::now().min(began + earned) + client_timeout;
         match timeout_at(deadline, stream.next()).await {
             Ok(None) => return Ok(bytes.into()),
             Ok(Some(Ok(piece))) => {
@@ -73,9 +73,9 @@ pub(crate) enum Codec {
 }
 
 impl Codec {
-    pub fn unpack(self, body: &Bytes) -> Result<Bytes, ApiError> {
-        let too_large = || over_limit("the unpacked body", RECORDS_BYTES_MAX);
-        let unpacked = match self {
+    pub fn decompress(self, body: &Bytes) -> Result<Bytes, ApiError> {
+        let too_large = || over_limit("the decompressed body", RECORDS_BYTES_MAX);
+        let decompressed = match self {
             Self::None => return Ok(body.clone()),
             Self::Gzip => read_past_limit(MultiGzDecoder::new(&body[..])),
             Self::Zlib => read_past_limit(ZlibDecoder::new(&body[..])),
@@ -83,12 +83,12 @@ impl Codec {
             Self::Lz4 { raw_bytes } if raw_bytes > RECORDS_BYTES_MAX => return Err(too_large()),
             Self::Lz4 { raw_bytes } => lz4::block::decompress(body, Some(raw_bytes as i32)),
         };
-        match unpacked {
+        match decompressed {
             Ok(bytes) if bytes.len() > RECORDS_BYTES_MAX => Err(too_large()),
             Ok(bytes) => Ok(bytes.into()),
             Err(error) => Err(ApiError::bad(
                 "PostBodyUncompressError",
-                format!("the body does not unpack: {error}"),
+                format!("the body does not decompress: {error}"),
             )),
         }
     }
@@ -100,7 +100,7 @@ fn read_past_limit(reader: impl Read) -> io::Result<Vec<u8>> {
 }
 
 /// Compresses a reply with the codec that Log Service calls `name`, if it has one.
-pub(crate) fn pack(name: &str, raw: &[u8]) -> Option<io::Result<Vec<u8>>> {
+pub(crate) fn compress(name: &str, raw: &[u8]) -> Option<io::Result<Vec<u8>>> {
     match name {
         "lz4" => Some(lz4::block::compress(raw, None, false)),
         "zstd" => Some(zstd::bulk::compress(raw, 1)),
@@ -124,11 +124,14 @@ mod tests {
     fn a_body_that_is_cut_anywhere_is_never_taken_for_whole() {
         let raw: Vec<u8> = (0..400u32).flat_map(|n| (n * n).to_le_bytes()).collect();
         for (name, codec) in codecs(raw.len()) {
-            let packed = Bytes::from(pack(name, &raw).unwrap().unwrap());
-            assert_eq!(codec.unpack(&packed).unwrap(), raw);
+            let compressed = Bytes::from(compress(name, &raw).unwrap().unwrap());
+            assert_eq!(codec.decompress(&compressed).unwrap(), raw);
             // LZ4 can end early without knowing; its callers compare the length.
-            for length in (1..packed.len()).filter(|_| name != "lz4") {
-                assert!(codec.unpack(&packed.slice(..length)).is_err(), "{name} at {length}");
+            for length in (1..compressed.len()).filter(|_| name != "lz4") {
+                assert!(
+                    codec.decompress(&compressed.slice(..length)).is_err(),
+                    "{name} at {length}"
+                );
             }
         }
     }
@@ -137,8 +140,8 @@ mod tests {
     fn unpacking_stops_at_the_limit() {
         let raw = vec![0; RECORDS_BYTES_MAX + 1];
         for (name, codec) in codecs(raw.len()) {
-            let packed = pack(name, &raw).unwrap().unwrap().into();
-            assert_eq!(codec.unpack(&packed).unwrap_err().code, "PostBodyTooLarge");
+            let compressed = compress(name, &raw).unwrap().unwrap().into();
+            assert_eq!(codec.decompress(&compressed).unwrap_err().code, "PostBodyTooLarge");
         }
     }
 }

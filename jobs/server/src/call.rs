@@ -1,14 +1,13 @@
-//! The way from a request to its handler: prove the key, receive the body within the limits, then
+//! The way from a request to its handler: authenticate the key, receive the body within the limits, then
 //! run the handler on a thread that may wait for the home. No handler is reached any other way.
 
 use std::net::{IpAddr, SocketAddr};
-use std::str::FromStr;
 use std::sync::Arc;
 
 use axum::RequestPartsExt;
 use axum::extract::{ConnectInfo, RawPathParams, Request, State};
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, Method, StatusCode, Uri};
+use axum::http::{HeaderMap, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures::future::BoxFuture;
@@ -19,45 +18,12 @@ use tokio::sync::Semaphore;
 use crate::access::signature::{Digest, Signed};
 use crate::access::{AccessError, Principal, Right, Scope};
 use crate::api::Api;
-use crate::error::{Answer, ApiError};
-use crate::limits::{Hold, RECORDS_BYTES_MAX, SETTINGS_BYTES_MAX};
-use crate::{body, otlp};
+use crate::body;
+use crate::error::{ApiError, ApiResult};
+use crate::limits::{Reservation, SETTINGS_BYTES_MAX};
+use crate::request::{Query, header, media_type};
 
-/// A header's value, unless it is empty or not text.
-pub(crate) fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
-    str::from_utf8(headers.get(name)?.as_bytes()).ok().map(str::trim).filter(|it| !it.is_empty())
-}
-
-/// A request's parameters, decoded.
-pub(crate) struct Query(Vec<(String, String)>);
-
-impl Query {
-    pub fn of(uri: &Uri) -> Self {
-        Self(form_urlencoded::parse(uri.query().unwrap_or("").as_bytes()).into_owned().collect())
-    }
-
-    pub fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
-    }
-
-    /// Clients send what is unset as empty.
-    pub fn get(&self, name: &str) -> Option<&str> {
-        self.pairs().find(|&(key, value)| key == name && !value.is_empty()).map(|(_, value)| value)
-    }
-
-    pub fn required(&self, name: &str) -> Result<&str, ApiError> {
-        self.get(name)
-            .ok_or_else(|| ApiError::parameter(format!("the parameter {name} is missing")))
-    }
-
-    pub fn number<T: FromStr>(&self, name: &str) -> Result<Option<T>, ApiError> {
-        let refusal =
-            |text| ApiError::parameter(format!("{name} cannot be {text:?}; give a whole number"));
-        self.get(name).map(|text| text.parse().map_err(|_| refusal(text))).transpose()
-    }
-}
-
-/// A request whose key has been proved and whose body has arrived.
+/// A request whose key has been verified and whose body has arrived.
 pub(crate) struct Call {
     pub api: Api,
     pub principal: Principal,
@@ -65,7 +31,7 @@ pub(crate) struct Call {
     pub path: String,
     pub query: Query,
     pub body: Bytes,
-    pub hold: Arc<Hold>,
+    pub reservation: Arc<Reservation>,
     pub peer: Option<IpAddr>,
     headers: HeaderMap,
     segments: Option<RawPathParams>,
@@ -111,18 +77,25 @@ impl Call {
     }
 }
 
-fn media_type(headers: &HeaderMap) -> String {
-    let whole = header(headers, "content-type").unwrap_or_default();
-    whole.split(';').next().unwrap_or_default().trim().to_ascii_lowercase()
+/// What a protocol's routes accept, and how its clients expect errors.
+#[derive(Clone, Copy)]
+pub(crate) struct Protocol {
+    pub body_bytes_max: usize,
+    /// Makes the response for an error. It is also given the request's media type.
+    pub error_response: fn(ApiError, &str) -> Response,
 }
 
-/// What a route takes, and how its clients want to be refused.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Protocol {
-    Settings,
-    PutLogs,
-    Ingest,
-    Otlp,
+impl Protocol {
+    /// Small bodies, and Log Service's errors. That service answers a large body with 400, not 413.
+    pub const SETTINGS: Self = Self {
+        body_bytes_max: SETTINGS_BYTES_MAX,
+        error_response: |error, _| match error.status {
+            StatusCode::PAYLOAD_TOO_LARGE => {
+                ApiError { status: StatusCode::BAD_REQUEST, ..error }.into_response()
+            }
+            _ => error.into_response(),
+        },
+    };
 }
 
 /// Which key a response was made for.
@@ -130,53 +103,45 @@ pub(crate) enum Protocol {
 pub(crate) struct KeyId(pub String);
 
 /// Makes `handler` something to route to.
-pub(crate) fn keyed(
+pub(crate) fn authenticated(
     protocol: Protocol,
-    handler: fn(&Call) -> Answer,
+    handler: fn(&Call) -> ApiResult,
 ) -> impl Fn(State<Api>, Request) -> BoxFuture<'static, Response> + Clone + Send + Sync {
     move |State(api), request| {
         Box::pin(async move {
-            let is_protobuf =
-                protocol == Protocol::Otlp && media_type(request.headers()) == otlp::PROTOBUF;
-            let mut key_id = None;
-            let answer = answer(api, request, protocol, handler, &mut key_id).await;
-            let mut response = answer.unwrap_or_else(|error| match protocol {
-                Protocol::Otlp => otlp::refusal(error, is_protobuf),
-                Protocol::Settings | Protocol::PutLogs
-                    if error.status == StatusCode::PAYLOAD_TOO_LARGE =>
-                {
-                    ApiError { status: StatusCode::BAD_REQUEST, ..error }.into_response()
-                }
-                _ => error.into_response(),
-            });
+            let (media_type, mut key_id) = (media_type(request.headers()), None);
+            let result = handle(api, request, protocol, handler, &mut key_id).await;
+            let mut response =
+                result.unwrap_or_else(|error| (protocol.error_response)(error, &media_type));
             key_id.map(|id| response.extensions_mut().insert(id));
             response
         })
     }
 }
 
-async fn answer(
+async fn handle(
     api: Api,
     request: Request,
     protocol: Protocol,
-    handler: fn(&Call) -> Answer,
+    handler: fn(&Call) -> ApiResult,
     key_id: &mut Option<KeyId>,
-) -> Answer {
+) -> ApiResult {
     let (mut parts, body) = request.into_parts();
     let query = Query::of(&parts.uri);
     let (principal, digest) = authenticate(&api, &parts, &query).await?;
     *key_id = Some(KeyId(principal.key_id().to_owned()));
 
-    let max = if protocol == Protocol::Settings { SETTINGS_BYTES_MAX } else { RECORDS_BYTES_MAX };
-    let hold = Arc::new(api.budget.hold());
-    let body = body::receive(body, max, api.settings.client_timeout, &hold).await?;
+    let max = protocol.body_bytes_max;
+    let reservation = Arc::new(api.budget.reserve());
+    let body = body::receive(body, max, api.settings.client_timeout, &reservation).await?;
     let segments = parts.extract().await.ok();
     let peer =
         parts.extensions.get().map(|ConnectInfo::<SocketAddr>(peer)| peer.ip().to_canonical());
     let (Parts { method, uri, headers, .. }, threads) = (parts, api.handlers.clone());
     let path = uri.path().to_owned();
-    let call = Call { api, principal, method, path, query, body, hold, peer, headers, segments };
-    on_thread(threads, move || digest.check(&call.body).and_then(|()| handler(&call))).await
+    let call =
+        Call { api, principal, method, path, query, body, reservation, peer, headers, segments };
+    run_blocking(threads, move || digest.check(&call.body).and_then(|()| handler(&call))).await
 }
 
 async fn authenticate(
@@ -187,16 +152,16 @@ async fn authenticate(
     let Parts { method, uri, headers, .. } = parts;
     let claim = Signed { method, uri, query, headers }.claim(api.home.now())?;
     let (api, threads) = (api.clone(), api.key_lookups.clone());
-    on_thread(threads, move || {
+    run_blocking(threads, move || {
         let mut code = "Unauthorized";
-        let proved = api.access().prove(&claim.key_id, |secret| {
-            let is_proved = claim.is_proved_by(secret);
-            if !is_proved && claim.is_signed() {
+        let verified = api.access().authenticate(&claim.key_id, |secret| {
+            let is_verified = claim.is_verified_by(secret);
+            if !is_verified && claim.is_signed() {
                 code = "SignatureNotMatch";
             }
-            is_proved
+            is_verified
         });
-        match proved {
+        match verified {
             Ok(principal) => Ok((principal, claim.digest)),
             // The caller is nobody yet, so it hears nothing of the home.
             Err(AccessError::Home(error)) => {
@@ -210,7 +175,7 @@ async fn authenticate(
 }
 
 /// Runs `work` to its end, even if the client hangs up.
-async fn on_thread<T: Send + 'static>(
+async fn run_blocking<T: Send + 'static>(
     threads: Arc<Semaphore>,
     work: impl FnOnce() -> Result<T, ApiError> + Send + 'static,
 ) -> Result<T, ApiError> {

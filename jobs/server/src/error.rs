@@ -9,9 +9,7 @@ use logferry_home::HomeError;
 use logferry_record::SettingError;
 use serde_json::json;
 
-use crate::JobError;
-
-pub(crate) type Answer = Result<Response, ApiError>;
+pub(crate) type ApiResult = Result<Response, ApiError>;
 
 /// Why a request was not carried out.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -101,18 +99,5 @@ impl From<HomeError> for ApiError {
 impl From<SettingError> for ApiError {
     fn from(error: SettingError) -> Self {
         Self::parameter(error.to_string())
-    }
-}
-
-impl From<JobError> for ApiError {
-    fn from(error: JobError) -> Self {
-        let message = error.to_string();
-        match error {
-            JobError::Forbidden(_) => Self::forbidden(message),
-            JobError::Missing(_) => Self::missing("JobNotExist", message),
-            JobError::Exists(_) => Self::bad("JobAlreadyExist", message),
-            JobError::Invalid(_) => Self::parameter(message),
-            JobError::Home(error) => error.into(),
-        }
     }
 }

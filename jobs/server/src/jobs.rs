@@ -12,7 +12,9 @@ use logferry_spec::Spec;
 use logferry_spec::{Applied, ApplyError, Definition, Definitions, from_api, to_table, to_toml};
 use serde_json::Value;
 
-use crate::{Api, Principal, Right, Scope};
+use crate::access::{Principal, Right, Scope};
+use crate::api::Api;
+use crate::error::ApiError;
 
 /// The keys of a table that spell out a place on the operator's machine or network.
 const OPERATORS_KEYS: [&str; 4] = ["endpoint", "region", "credentials", "paths"];
@@ -37,6 +39,19 @@ pub enum JobError {
     Home(#[from] HomeError),
 }
 
+impl From<JobError> for ApiError {
+    fn from(error: JobError) -> Self {
+        let message = error.to_string();
+        match error {
+            JobError::Forbidden(_) => Self::forbidden(message),
+            JobError::Missing(_) => Self::missing("JobNotExist", message),
+            JobError::Exists(_) => Self::bad("JobAlreadyExist", message),
+            JobError::Invalid(_) => Self::parameter(message),
+            JobError::Home(error) => error.into(),
+        }
+    }
+}
+
 /// Whether a definition is meant for a new job or for one that exists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Intent {
@@ -46,9 +61,9 @@ pub enum Intent {
     Update,
 }
 
-/// A job that the caller may see. Show its settings only through [`JobDesk::table`].
+/// A job that the caller may see. Show its settings only through [`JobService::table`].
 #[derive(Clone, Debug)]
-pub struct SeenJob {
+pub struct VisibleJob {
     /// What the catalog holds.
     pub job: Arc<Job>,
     /// Its present definition.
@@ -57,33 +72,33 @@ pub struct SeenJob {
 
 /// One caller's way to the home's jobs.
 #[derive(Clone, Copy)]
-pub struct JobDesk<'a> {
+pub struct JobService<'a> {
     api: &'a Api,
     principal: &'a Principal,
 }
 
 impl Api {
     /// The jobs, as `principal` may see and change them.
-    pub fn jobs<'a>(&'a self, principal: &'a Principal) -> JobDesk<'a> {
-        JobDesk { api: self, principal }
+    pub fn jobs<'a>(&'a self, principal: &'a Principal) -> JobService<'a> {
+        JobService { api: self, principal }
     }
 }
 
-impl JobDesk<'_> {
+impl JobService<'_> {
     /// The jobs that the caller may see, by name.
-    pub fn list(&self) -> Result<Vec<SeenJob>, JobError> {
+    pub fn list(&self) -> Result<Vec<VisibleJob>, JobError> {
         let catalog = self.api.catalog()?;
         Ok(catalog.jobs.keys().filter_map(|name| self.find(&catalog, name).ok()).collect())
     }
 
     /// The job called `name`.
-    pub fn get(&self, name: &Name) -> Result<SeenJob, JobError> {
+    pub fn get(&self, name: &Name) -> Result<VisibleJob, JobError> {
         self.find(&*self.api.catalog()?, name)
     }
 
     /// The job's table. Only a key with every right sees the operator's paths, addresses and
     /// commands, and only one that may edit the job sees its function, which can hold a secret.
-    pub fn table(&self, SeenJob { job, spec }: &SeenJob) -> Value {
+    pub fn table(&self, VisibleJob { job, spec }: &VisibleJob) -> Value {
         let named = &self.api.settings.named;
         let mut table = to_table(&job.name, spec, named);
         if self.is_operator() {
@@ -104,7 +119,7 @@ impl JobDesk<'_> {
     }
 
     /// The job as a job file has it, if the caller may see all of that.
-    pub fn toml(&self, seen: &SeenJob) -> Option<String> {
+    pub fn toml(&self, seen: &VisibleJob) -> Option<String> {
         let (name, spec, named) = (&seen.job.name, &seen.spec, &self.api.settings.named);
         (self.table(seen) == to_table(name, spec, named)).then(|| to_toml(name, spec, named))
     }
@@ -120,7 +135,7 @@ impl JobDesk<'_> {
     }
 
     /// Makes the checks of [`Self::save`], and stores nothing.
-    pub fn rehearse(&self, kind: &str, table: &Value, intent: Intent) -> Result<Applied, JobError> {
+    pub fn dry_run(&self, kind: &str, table: &Value, intent: Intent) -> Result<Applied, JobError> {
         Ok(self.plan(&*self.api.catalog()?, &self.read(kind, table)?, intent)?.1)
     }
 
@@ -176,7 +191,7 @@ impl JobDesk<'_> {
     }
 
     /// `text` with the names of the operator's buckets in place of their addresses.
-    pub fn discreet(&self, text: &str) -> String {
+    pub fn redact(&self, text: &str) -> String {
         let buckets = self.api.settings.named.buckets.iter().filter(|_| !self.is_operator());
         buckets.fold(text.to_owned(), |text, (name, bucket)| text.replace(&bucket.url, name))
     }
@@ -205,23 +220,23 @@ impl JobDesk<'_> {
             ApplyError::Home(error) => JobError::Home(error),
             ApplyError::Refused(error) => {
                 let SettingError { key, message } = error.into();
-                SettingError::new(key, self.discreet(&message)).into()
+                SettingError::new(key, self.redact(&message)).into()
             }
         })?;
         let warnings = definitions.warnings.iter().chain(&applied.warnings);
-        let warnings = warnings.map(|warning| self.discreet(warning)).collect();
+        let warnings = warnings.map(|warning| self.redact(warning)).collect();
         Ok((changes, Applied { warnings, ..applied }))
     }
 
-    fn find(&self, catalog: &Catalog, name: &Name) -> Result<SeenJob, JobError> {
+    fn find(&self, catalog: &Catalog, name: &Name) -> Result<VisibleJob, JobError> {
         let missing = || JobError::Missing(name.clone());
         let job = catalog.jobs.get(name).ok_or_else(missing)?.clone();
         let spec = Spec::of(&job)?;
-        self.principal.may_see_job(&spec).then_some(SeenJob { job, spec }).ok_or_else(missing)
+        self.principal.may_see_job(&spec).then_some(VisibleJob { job, spec }).ok_or_else(missing)
     }
 
     fn find_managed(&self, catalog: &Catalog, name: &Name) -> Result<Arc<Job>, JobError> {
-        let SeenJob { job, spec } = self.find(catalog, name)?;
+        let VisibleJob { job, spec } = self.find(catalog, name)?;
         self.require_manager(name, &spec).map(|()| job)
     }
 

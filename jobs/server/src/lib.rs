@@ -12,17 +12,16 @@ mod append;
 mod body;
 mod call;
 mod error;
-mod handlers;
-mod ingest;
+mod fresh;
+mod handler_endpoint;
 mod jobs;
-mod latest;
 mod lenient;
 mod limits;
 mod listen;
-mod log_group;
 mod metrics;
-mod otlp;
-mod service;
+mod protocols;
+mod request;
+mod router;
 mod wire;
 
 pub use access::{
@@ -30,8 +29,8 @@ pub use access::{
 };
 pub use api::{Api, Settings};
 pub use error::ApiError;
-pub use handlers::host_handlers;
-pub use jobs::{Intent, JobDesk, JobError, SeenJob};
+pub use handler_endpoint::host_handlers;
+pub use jobs::{Intent, JobError, JobService, VisibleJob};
 pub use listen::{Listener, Server, Tls};
-pub use log_group::decode_log_group;
-pub use otlp::{decode_otlp_json, decode_otlp_protobuf};
+pub use protocols::log_service::decode_log_group;
+pub use protocols::otlp::{decode_otlp_json, decode_otlp_protobuf};

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::error::ApiError;
 
-/// A body of records, both as sent and once unpacked.
+/// A body of records, both as sent and once decompressed.
 pub(crate) const RECORDS_BYTES_MAX: usize = 32 << 20;
 /// Any other body.
 pub(crate) const SETTINGS_BYTES_MAX: usize = 1 << 20;
@@ -23,18 +23,18 @@ pub(crate) const CONNECTIONS_MAX: usize = 4096;
 pub(crate) const REQUEST_BYTES_MIN: usize = 64 << 10;
 
 /// The bytes that requests and replies hold in memory.
-pub(crate) struct Budget {
+pub(crate) struct MemoryBudget {
     held: AtomicUsize,
     max: usize,
 }
 
 /// One request's part of the budget, given back when dropped.
-pub(crate) struct Hold {
-    budget: Arc<Budget>,
+pub(crate) struct Reservation {
+    budget: Arc<MemoryBudget>,
     bytes: AtomicUsize,
 }
 
-impl Budget {
+impl MemoryBudget {
     pub fn new(max: usize) -> Arc<Self> {
         Arc::new(Self { held: AtomicUsize::new(0), max })
     }
@@ -43,12 +43,12 @@ impl Budget {
         self.held.load(Relaxed)
     }
 
-    pub fn hold(self: &Arc<Self>) -> Hold {
-        Hold { budget: self.clone(), bytes: AtomicUsize::new(0) }
+    pub fn reserve(self: &Arc<Self>) -> Reservation {
+        Reservation { budget: self.clone(), bytes: AtomicUsize::new(0) }
     }
 }
 
-impl Hold {
+impl Reservation {
     /// Grows to `bytes` of what a client sends.
     pub fn receive(&self, bytes: usize) -> Result<(), ApiError> {
         self.grow_to(bytes, self.budget.max)
@@ -67,14 +67,14 @@ impl Hold {
         let grown = |held: usize| {
             (more == 0 || held == own || held + more <= ceiling).then_some(held + more)
         };
-        let refusal = |_| ApiError::busy("too many bytes are in flight; send it again shortly");
-        self.budget.held.fetch_update(Relaxed, Relaxed, grown).map_err(refusal)?;
+        let to_error = |_| ApiError::busy("too many bytes are in flight; send it again shortly");
+        self.budget.held.fetch_update(Relaxed, Relaxed, grown).map_err(to_error)?;
         self.bytes.fetch_add(more, Relaxed);
         Ok(())
     }
 }
 
-impl Drop for Hold {
+impl Drop for Reservation {
     fn drop(&mut self) {
         self.budget.held.fetch_sub(*self.bytes.get_mut(), Relaxed);
     }
@@ -86,15 +86,15 @@ mod tests {
 
     #[test]
     fn a_full_budget_stops_new_work_and_lets_begun_work_finish() {
-        let budget = Budget::new(100);
-        let (first, second) = (budget.hold(), budget.hold());
+        let budget = MemoryBudget::new(100);
+        let (first, second) = (budget.reserve(), budget.reserve());
         first.receive(60).unwrap();
         second.receive(40).unwrap();
-        assert_eq!(budget.hold().receive(1).unwrap_err().code, "ServerBusy");
+        assert_eq!(budget.reserve().receive(1).unwrap_err().code, "ServerBusy");
         first.produce(160).unwrap();
         assert!(second.produce(41).is_err());
         drop((first, second));
         assert_eq!(budget.held(), 0);
-        budget.hold().receive(1000).unwrap();
+        budget.reserve().receive(1000).unwrap();
     }
 }

@@ -79,7 +79,7 @@ pub struct Server {
 struct Connection {
     router: Router,
     tls: Option<Tls>,
-    patience: Duration,
+    client_timeout: Duration,
     stop: watch::Receiver<bool>,
 }
 
@@ -99,10 +99,10 @@ impl Listener {
         format!("{}://{}", if self.tls.is_some() { "https" } else { "http" }, self.address)
     }
 
-    /// Answers with `router`, in the background. A client may be silent for `patience`.
-    pub fn serve(self, router: Router, patience: Duration) -> Server {
+    /// Answers with `router`, in the background. A client may be silent for `client_timeout`.
+    pub fn serve(self, router: Router, client_timeout: Duration) -> Server {
         let (stop, stopped) = watch::channel(false);
-        let connection = Connection { router, tls: self.tls, patience, stop: stopped };
+        let connection = Connection { router, tls: self.tls, client_timeout, stop: stopped };
         runtime().spawn(accept(self.socket, connection));
         Server { stop }
     }
@@ -153,11 +153,11 @@ impl Connection {
     async fn open(mut self, stream: TcpStream, peer: SocketAddr) {
         stream.set_nodelay(true).ok();
         let mut stream = TimeoutWriter::new(stream);
-        stream.set_timeout(Some(self.patience));
+        stream.set_timeout(Some(self.client_timeout));
         let stream = pin!(stream);
         let Some(Tls(acceptor)) = self.tls.take() else { return self.talk(stream, peer).await };
         let handshake = tokio::select! {
-            handshake = timeout(self.patience, acceptor.accept(stream)) => handshake,
+            handshake = timeout(self.client_timeout, acceptor.accept(stream)) => handshake,
             () = stopped(&mut self.stop) => return,
         };
         match handshake.unwrap_or_else(|late| Err(late.into())) {
@@ -167,14 +167,16 @@ impl Connection {
     }
 
     async fn talk(self, mut stream: impl AsyncRead + AsyncWrite + Unpin, peer: SocketAddr) {
-        let Self { router, patience, mut stop, .. } = self;
+        let Self { router, client_timeout, mut stop, .. } = self;
         let router = TowerToHyperService::new(router);
         let service = service_fn(|mut request| {
             request.extensions_mut().insert(ConnectInfo(peer));
             router.call(request)
         });
         let mut http = http1::Builder::new();
-        http.timer(TokioTimer::new()).header_read_timeout(patience).max_buf_size(HEAD_BYTES_MAX);
+        http.timer(TokioTimer::new())
+            .header_read_timeout(client_timeout)
+            .max_buf_size(HEAD_BYTES_MAX);
         let ended = {
             let mut requests = pin!(http.serve_connection(TokioIo::new(&mut stream), service));
             tokio::select! {

@@ -14,8 +14,8 @@ use logferry_status::status::{self, JobStatus, State};
 
 use crate::access::{Right, Scope};
 use crate::call::Call;
-use crate::error::Answer;
-use crate::latest::lock;
+use crate::error::ApiResult;
+use crate::fresh::lock;
 
 /// How long one survey of the home answers for.
 const SURVEY_LIFE: Duration = Duration::from_secs(3);
@@ -40,9 +40,9 @@ impl Metrics {
     }
 }
 
-pub(crate) fn show(call: &Call) -> Answer {
+pub(crate) fn show(call: &Call) -> ApiResult {
     call.require_in(Right::Read, &Scope::Everything)?;
-    let metrics = &call.api.metrics;
+    let metrics = call.api.state::<Metrics>();
     let mut page = Page(match &mut *lock(&metrics.survey) {
         Some((taken, text)) if taken.elapsed() < SURVEY_LIFE => text.clone(),
         stale => {

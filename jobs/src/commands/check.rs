@@ -9,8 +9,8 @@ use logferry_bucket::{Bucket, BucketSpec};
 use logferry_spec::{Definitions, Detail, EtlPreview, IngestPreview, Preview, ShipPreview};
 use serde::Serialize;
 
-use crate::cli::Global;
-use crate::failure::{Failure, Outcome};
+use crate::error::{CommandError, CommandResult};
+use crate::global::Global;
 use crate::output::{self, count, counted, printable};
 
 const RECORD_CHARS_MAX: usize = 400;
@@ -41,7 +41,7 @@ struct BucketTest {
     error: Option<String>,
 }
 
-pub fn run(global: &Global, arguments: Arguments) -> Outcome {
+pub fn run(global: &Global, arguments: Arguments) -> CommandResult {
     let definitions = logferry_spec::load(&arguments.files)?;
     let home = global.open_home()?;
     let applied = logferry_spec::dry_run(&home, &definitions)?;
@@ -57,7 +57,7 @@ pub fn run(global: &Global, arguments: Arguments) -> Outcome {
     let report = Report { ok: problems.is_empty(), jobs, buckets, warnings };
     let printed = output::print(global, &report, |report| describe(report, arguments.offline));
     problems.iter().for_each(|problem| tracing::error!("{problem}"));
-    if report.ok { printed } else { Err(Failure::silent(1)) }
+    if report.ok { printed } else { Err(CommandError::silent(1)) }
 }
 
 /// Tests each bucket and prefix that a job ships to, and each named bucket that no job uses, all at once.

@@ -5,10 +5,10 @@ use std::process::Command;
 
 use clap::{Args, ValueEnum};
 
-use crate::cli::Global;
-use crate::commands::run::store_jobs;
-use crate::failure::{Failure, Outcome};
-use crate::workers::{Patience, Resources, cores};
+use crate::error::{CommandError, CommandResult};
+use crate::global::Global;
+use crate::job_files::store_jobs;
+use crate::workers::{GiveUp, Resources, cores};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -22,19 +22,19 @@ pub struct Arguments {
     #[arg(long)]
     drain: bool,
     #[command(flatten)]
-    patience: Patience,
+    give_up: GiveUp,
     #[command(flatten)]
     resources: Resources,
 }
 
-pub fn run(global: &Global, arguments: Arguments) -> Outcome {
-    let Arguments { files, processes, drain, patience, resources } = arguments;
+pub fn run(global: &Global, arguments: Arguments) -> CommandResult {
+    let Arguments { files, processes, drain, give_up, resources } = arguments;
     // A wrong job file is then reported once, and not by each process.
     store_jobs(&global.open_home()?, &logferry_spec::load(&files)?, true)?;
     let processes = usize::from(processes);
     let workers = resources.workers.map_or((cores() / processes).max(1), usize::from);
     let program = std::env::current_exe()
-        .map_err(|error| Failure::running(format!("cannot find logferry: {error}")))?;
+        .map_err(|error| CommandError::running(format!("cannot find logferry: {error}")))?;
     let log_format = global.log_format.to_possible_value().expect("no format is hidden");
 
     let command = |process: usize, hostfile: &Path| {
@@ -46,7 +46,7 @@ pub fn run(global: &Global, arguments: Arguments) -> Outcome {
             format!("--process={process}"),
             format!("--workers={workers}"),
             format!("--memory={}B", resources.memory),
-            format!("--give-up-after={}ms", patience.give_up_after.as_millis()),
+            format!("--give-up-after={}ms", give_up.give_up_after.as_millis()),
         ]);
         command.args(drain.then_some("--drain")).args(global.json.then_some("--json"));
         command.arg("--hostfile").arg(hostfile).arg("--").args(&files);
@@ -54,6 +54,6 @@ pub fn run(global: &Global, arguments: Arguments) -> Outcome {
     };
     match logferry_cluster::supervise(processes, command, drain)? {
         0 => Ok(()),
-        code => Err(Failure::silent(if code == 2 { 2 } else { 1 })),
+        code => Err(CommandError::silent(if code == 2 { 2 } else { 1 })),
     }
 }

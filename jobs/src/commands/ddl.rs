@@ -4,8 +4,8 @@ use clap::Args;
 use logferry_home::Name;
 use logferry_table::{Engine, TableError};
 
-use crate::cli::Global;
-use crate::failure::{Failure, Outcome};
+use crate::error::{CommandError, CommandResult};
+use crate::global::Global;
 use crate::output::print;
 
 #[derive(Args)]
@@ -25,7 +25,7 @@ fn table_name(text: &str) -> Result<String, &'static str> {
     is_valid.then(|| text.to_owned()).ok_or("give a name such as access or logs.access")
 }
 
-pub fn run(global: &Global, Arguments { job, engine, table }: Arguments) -> Outcome {
+pub fn run(global: &Global, Arguments { job, engine, table }: Arguments) -> CommandResult {
     let definition = logferry_table::ddl(&global.open_home()?, &job, engine, table.as_deref())?;
     print(global, &definition, |definition| {
         definition.notes.iter().for_each(|note| tracing::warn!("{note}"));
@@ -33,7 +33,7 @@ pub fn run(global: &Global, Arguments { job, engine, table }: Arguments) -> Outc
     })
 }
 
-impl From<TableError> for Failure {
+impl From<TableError> for CommandError {
     fn from(error: TableError) -> Self {
         Self::of(matches!(error, TableError::Refused(_)), error)
     }

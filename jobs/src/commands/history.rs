@@ -7,8 +7,8 @@ use logferry_spec::parse_moment;
 use logferry_status::history::{self, Query};
 use regex::Regex;
 
-use crate::cli::Global;
-use crate::failure::Outcome;
+use crate::error::CommandResult;
+use crate::global::Global;
 use crate::output::{count, moment, print, size, table};
 
 #[derive(Args)]
@@ -54,7 +54,7 @@ impl Arguments {
     }
 }
 
-pub fn tasks(global: &Global, TasksArguments { common, failed }: TasksArguments) -> Outcome {
+pub fn tasks(global: &Global, TasksArguments { common, failed }: TasksArguments) -> CommandResult {
     let home = global.open_home()?;
     let tasks = history::tasks(&home, home.catalog().job(&common.job)?, &common.query(failed))?;
     common.mention_limit(tasks.len());
@@ -80,7 +80,7 @@ pub fn tasks(global: &Global, TasksArguments { common, failed }: TasksArguments)
     })
 }
 
-pub fn logs(global: &Global, arguments: Arguments) -> Outcome {
+pub fn logs(global: &Global, arguments: Arguments) -> CommandResult {
     let home = global.open_home()?;
     let lines = history::logs(&home, home.catalog().job(&arguments.job)?, &arguments.query(false))?;
     arguments.mention_limit(lines.len());

@@ -7,8 +7,8 @@ use logferry_spec::Spec;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::cli::Global;
-use crate::failure::Outcome;
+use crate::error::CommandResult;
+use crate::global::Global;
 use crate::output::{print, table};
 
 #[derive(Subcommand)]
@@ -44,7 +44,7 @@ struct Listed<'a> {
     file: Option<&'a str>,
 }
 
-pub fn run(global: &Global, action: Action) -> Outcome {
+pub fn run(global: &Global, action: Action) -> CommandResult {
     let home = global.open_home()?;
     let (name, done) = match &action {
         Action::List => return list(global, &home),
@@ -64,7 +64,7 @@ pub fn run(global: &Global, action: Action) -> Outcome {
     print(global, &json!({ "job": name, "action": done }), |_| format!("{done} job {name}"))
 }
 
-fn skip(global: &Global, home: &Home, name: &Name, shard: Option<ShardId>) -> Outcome {
+fn skip(global: &Global, home: &Home, name: &Name, shard: Option<ShardId>) -> CommandResult {
     let gaps = home.skip_gaps(name, shard)?;
     let shown = gaps.iter().map(|gap| {
         json!({
@@ -103,7 +103,7 @@ fn listed(job: &Job) -> Result<Listed<'_>, HomeError> {
     })
 }
 
-fn list(global: &Global, home: &Home) -> Outcome {
+fn list(global: &Global, home: &Home) -> CommandResult {
     let catalog = home.catalog();
     let jobs = catalog.jobs.values().map(|job| listed(job)).collect::<Result<Vec<_>, _>>()?;
     print(global, &jobs, |jobs| {

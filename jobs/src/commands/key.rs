@@ -8,8 +8,8 @@ use logferry_spec::parse_duration;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::cli::Global;
-use crate::failure::Outcome;
+use crate::error::CommandResult;
+use crate::global::Global;
 use crate::output::{moment, print, table};
 
 #[derive(Subcommand)]
@@ -68,7 +68,7 @@ impl From<Key> for Shown {
     }
 }
 
-pub fn run(global: &Global, action: Action) -> Outcome {
+pub fn run(global: &Global, action: Action) -> CommandResult {
     let home = global.open_home()?;
     let keys = Keys(&home);
     match action {

@@ -9,8 +9,8 @@ use logferry_spec::{parse_duration, parse_size};
 use logferry_status::logstores::{Description, describe};
 use serde_json::json;
 
-use crate::cli::Global;
-use crate::failure::Outcome;
+use crate::error::CommandResult;
+use crate::global::Global;
 use crate::output::{count, counted, moment, print, size, span, table};
 
 #[derive(Subcommand)]
@@ -57,7 +57,7 @@ fn parse_max_size(text: &str) -> Result<u64, String> {
     Some(parse_size(text)?).filter(|&bytes| bytes > 0).ok_or("give more than 0 bytes".to_owned())
 }
 
-pub fn run(global: &Global, action: Action) -> Outcome {
+pub fn run(global: &Global, action: Action) -> CommandResult {
     let home = global.open_home()?;
     let logstore = match action {
         Action::Create { name, shards, ttl, max_size } => home.create_logstore(Logstore {
@@ -93,7 +93,7 @@ pub fn run(global: &Global, action: Action) -> Outcome {
     print(global, &describe(&home, &logstore)?, in_full)
 }
 
-fn list(global: &Global, home: &Home) -> Outcome {
+fn list(global: &Global, home: &Home) -> CommandResult {
     let catalog = home.catalog();
     let all = catalog.logstores.values().map(|logstore| describe(home, logstore));
     print(global, &all.collect::<Result<Vec<_>, _>>()?, |all| {

@@ -10,8 +10,8 @@ use logferry_home::{Bookmark, Home, Logstore, Name, ShardInfo, ShardTail};
 use logferry_record::{ShardId, Timestamp};
 use logferry_spec::parse_moment;
 
-use crate::cli::Global;
-use crate::failure::{Failure, Outcome};
+use crate::error::{CommandError, CommandResult};
+use crate::global::Global;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -37,7 +37,7 @@ pub struct Arguments {
     nanos: bool,
 }
 
-pub fn run(global: &Global, arguments: Arguments) -> Outcome {
+pub fn run(global: &Global, arguments: Arguments) -> CommandResult {
     let home = global.open_home()?;
     let mut logstore = home.catalog().logstore(&arguments.name)?.clone();
     arguments.shard.map(|shard| logstore.shard(ShardId(shard))).transpose()?;
@@ -48,7 +48,7 @@ pub fn run(global: &Global, arguments: Arguments) -> Outcome {
             logstore.shards.iter().filter(|info| arguments.shard.is_none_or(|id| id == info.id.0));
         // Ends are noted youngest first: a child has records only once its parents have all theirs.
         let ends = wanted.rev().map(|info| Ok((info, home.shard(&logstore, info.id)?.tail()?)));
-        for (info, tail) in ends.collect::<Result<Vec<_>, Failure>>()?.into_iter().rev() {
+        for (info, tail) in ends.collect::<Result<Vec<_>, CommandError>>()?.into_iter().rev() {
             print_shard(
                 &home,
                 &logstore,
@@ -74,7 +74,7 @@ fn print_shard(
     tail: ShardTail,
     place: &mut Bookmark,
     arguments: &Arguments,
-) -> Outcome {
+) -> CommandResult {
     if place.cursor >= tail.end.cursor {
         return Ok(());
     }
@@ -96,7 +96,7 @@ fn print_shard(
         };
         lines.clear();
         write_json_lines(
-            &batch.decode().map_err(|error| Failure::running(named(error)))?,
+            &batch.decode().map_err(|error| CommandError::running(named(error)))?,
             &options,
             &mut lines,
         );

@@ -5,9 +5,9 @@ use logferry_engine::{Engine, Jobs, Launch};
 use logferry_home::Name;
 use logferry_status::dead_letters;
 
-use crate::cli::Global;
-use crate::failure::Outcome;
-use crate::workers::{self, Patience, Resources};
+use crate::error::CommandResult;
+use crate::global::Global;
+use crate::workers::{self, GiveUp, Resources};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -18,12 +18,15 @@ pub struct Arguments {
     #[arg(long)]
     earlier: bool,
     #[command(flatten)]
-    patience: Patience,
+    give_up: GiveUp,
     #[command(flatten)]
     resources: Resources,
 }
 
-pub fn run(global: &Global, Arguments { job, earlier, patience, resources }: Arguments) -> Outcome {
+pub fn run(
+    global: &Global,
+    Arguments { job, earlier, give_up, resources }: Arguments,
+) -> CommandResult {
     workers::exit_on_panic();
     let home = global.open_home()?;
     let job = home.catalog().job(&job)?.clone();
@@ -31,7 +34,7 @@ pub fn run(global: &Global, Arguments { job, earlier, patience, resources }: Arg
         tracing::info!(job = %job.name, "dead letters of an earlier job with this name are left alone; --earlier replays them");
     }
     let jobs = if earlier { Jobs::ReplayEarlier(job) } else { Jobs::Replay(job) };
-    let (topology, drain) = (resources.topology(), Some(patience.give_up_after));
+    let (topology, drain) = (resources.topology(), Some(give_up.give_up_after));
     let engine =
         Engine::new(Launch { home, jobs, topology, memory_bytes: resources.memory, drain })?;
     workers::drive(global, engine, true, true)

@@ -7,14 +7,15 @@ use std::time::Duration;
 use clap::Args;
 use logferry_cluster::Topology;
 use logferry_engine::{Engine, Jobs, Launch};
-use logferry_home::{Home, Job};
+use logferry_home::Job;
 use logferry_record::HashKey;
 use logferry_spec::{Definitions, parse_duration};
 
-use crate::cli::Global;
-use crate::failure::{Failure, Outcome};
+use crate::error::{CommandError, CommandResult};
+use crate::global::Global;
+use crate::job_files::store_jobs;
 use crate::output::counted;
-use crate::workers::{self, Patience, Resources};
+use crate::workers::{self, GiveUp, Resources};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -25,7 +26,7 @@ pub struct Arguments {
     #[arg(long)]
     drain: bool,
     #[command(flatten)]
-    patience: Patience,
+    give_up: GiveUp,
     #[command(flatten)]
     resources: Resources,
     /// Processes in the cluster
@@ -42,27 +43,12 @@ pub struct Arguments {
     connect_timeout: Duration,
 }
 
-/// Makes the home's jobs what `definitions` say. Only a process that `speaks` shows warnings.
-pub fn store_jobs(
-    home: &Home,
-    definitions: &Definitions,
-    speaks: bool,
-) -> Result<Vec<Arc<Job>>, Failure> {
-    let applied = logferry_spec::apply(home, definitions)?;
-    let mut warnings =
-        Vec::from_iter(definitions.warnings.iter().chain(&applied.warnings).filter(|_| speaks));
-    warnings.sort();
-    warnings.dedup();
-    warnings.into_iter().for_each(|warning| tracing::warn!("{warning}"));
-    Ok(applied.jobs)
-}
-
-pub fn run(global: &Global, arguments: Arguments) -> Outcome {
+pub fn run(global: &Global, arguments: Arguments) -> CommandResult {
     workers::exit_on_panic();
     let Arguments {
         files,
         drain,
-        patience,
+        give_up,
         resources,
         processes,
         process,
@@ -70,15 +56,15 @@ pub fn run(global: &Global, arguments: Arguments) -> Outcome {
         connect_timeout,
     } = arguments;
     let addresses = logferry_cluster::addresses(processes, hostfile.as_deref())?;
-    let (definitions, speaks) = (logferry_spec::load(&files)?, process == 0);
+    let (definitions, is_reporter) = (logferry_spec::load(&files)?, process == 0);
     let home = global.open_home()?;
-    let jobs = store_jobs(&home, &definitions, speaks)?;
-    if speaks {
+    let jobs = store_jobs(&home, &definitions, is_reporter)?;
+    if is_reporter {
         say_what_runs(&definitions, &jobs, processes, drain);
     }
 
     let specs = Vec::from_iter(definitions.jobs.iter().map(|job| (&job.name, &job.spec)));
-    let digest = HashKey::of(&serde_json::to_vec(&specs).map_err(Failure::usage)?);
+    let digest = HashKey::of(&serde_json::to_vec(&specs).map_err(CommandError::usage)?);
     let agreement = [
         ("the version of logferry", env!("CARGO_PKG_VERSION").to_owned()),
         ("the job files (by digest)", digest.to_string()),
@@ -97,15 +83,15 @@ pub fn run(global: &Global, arguments: Arguments) -> Outcome {
         ..resources.topology()
     };
     logferry_server::host_handlers(&home);
-    let (jobs, patience) = (Jobs::Listed(jobs), drain.then_some(patience.give_up_after));
+    let (jobs, give_up_after) = (Jobs::Listed(jobs), drain.then_some(give_up.give_up_after));
     let engine = Engine::new(Launch {
         home,
         jobs,
         topology,
         memory_bytes: resources.memory,
-        drain: patience,
+        drain: give_up_after,
     })?;
-    workers::drive(global, engine, drain, speaks)
+    workers::drive(global, engine, drain, is_reporter)
 }
 
 fn say_what_runs(definitions: &Definitions, jobs: &[Arc<Job>], processes: usize, drain: bool) {

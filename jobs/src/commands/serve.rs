@@ -11,9 +11,10 @@ use logferry_server::{Access, Api, Credentials, Keys, Listener, Settings, Tls};
 use logferry_spec::{parse_duration, parse_size};
 use serde_json::json;
 
-use crate::cli::Global;
-use crate::commands::run::store_jobs;
-use crate::failure::{Failure, Outcome};
+use crate::console_backend::ConsoleBackend;
+use crate::error::{CommandError, CommandResult};
+use crate::global::Global;
+use crate::job_files::store_jobs;
 use crate::output::print;
 use crate::workers::{self, Resources};
 
@@ -55,7 +56,7 @@ fn parse_timeout(text: &str) -> Result<Duration, String> {
     timeout.ok_or_else(|| "give 100ms to 24h".to_owned())
 }
 
-pub fn run(global: &Global, arguments: Arguments) -> Outcome {
+pub fn run(global: &Global, arguments: Arguments) -> CommandResult {
     workers::exit_on_panic();
     let (root, listener) = (root_key()?, listen(&arguments)?);
     let Arguments { files, no_jobs, domains, max_in_flight, client_timeout, resources, .. } =
@@ -77,7 +78,8 @@ pub fn run(global: &Global, arguments: Arguments) -> Outcome {
     let settings = Settings { named: definitions.named, domains, in_flight_bytes, client_timeout };
     let api = Api::new(&home, Access::new(&home, root), settings);
     let url = listener.url();
-    let server = listener.serve(api.router(logferry_console::router(&api)), client_timeout);
+    let console = logferry_console::router(&api, ConsoleBackend::start(&home));
+    let server = listener.serve(api.router(console), client_timeout);
 
     let running = engine.clone();
     workers::on_stop_signal(move || {
@@ -93,34 +95,38 @@ pub fn run(global: &Global, arguments: Arguments) -> Outcome {
     }
 }
 
-fn root_key() -> Result<Option<Credentials>, Failure> {
+fn root_key() -> Result<Option<Credentials>, CommandError> {
     let [id_name, secret_name] = ROOT_VARIABLES;
     match ROOT_VARIABLES.map(|name| std::env::var(name).ok().filter(|value| !value.is_empty())) {
         [None, None] => Ok(None),
-        [Some(id), _] if id.contains([':', '/', ',', ' ']) => {
-            Err(Failure::usage(format!("{id_name} cannot hold a colon, slash, comma or space")))
-        }
+        [Some(id), _] if id.contains([':', '/', ',', ' ']) => Err(CommandError::usage(format!(
+            "{id_name} cannot hold a colon, slash, comma or space"
+        ))),
         [Some(id), Some(secret)] => Ok(Some(Credentials { id, secret: secret.into() })),
-        _ => Err(Failure::usage(format!("set both {id_name} and {secret_name}, or neither"))),
+        _ => Err(CommandError::usage(format!("set both {id_name} and {secret_name}, or neither"))),
     }
 }
 
-fn listen(Arguments { listen, tls_cert, tls_key, .. }: &Arguments) -> Result<Listener, Failure> {
+fn listen(
+    Arguments { listen, tls_cert, tls_key, .. }: &Arguments,
+) -> Result<Listener, CommandError> {
     let files = tls_cert.as_ref().zip(tls_key.as_ref());
     let tls =
-        files.map(|(chain, key)| Tls::load(chain, key)).transpose().map_err(Failure::usage)?;
+        files.map(|(chain, key)| Tls::load(chain, key)).transpose().map_err(CommandError::usage)?;
     if tls.is_none() && !listen.ip().is_loopback() {
         tracing::warn!(
             "logs and bearer keys cross the network unencrypted; give --tls-cert and --tls-key"
         );
     }
     Listener::bind(*listen, tls).map_err(|error| {
-        Failure::running(format!("cannot listen on {listen}: {error}; give another with --listen"))
+        CommandError::running(format!(
+            "cannot listen on {listen}: {error}; give another with --listen"
+        ))
     })
 }
 
 /// The result goes to standard output, so a new key is never among the log's messages.
-fn announce(global: &Global, url: &str, made: Option<Credentials>) -> Outcome {
+fn announce(global: &Global, url: &str, made: Option<Credentials>) -> CommandResult {
     let key = made.as_ref().map(|key| json!({ "id": key.id, "secret": key.secret.reveal() }));
     print(global, &json!({ "url": url, "root_key": key }), |_| {
         let key = made.map(|Credentials { id, secret }| {

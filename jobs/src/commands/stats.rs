@@ -8,8 +8,8 @@ use logferry_record::ShardId;
 use logferry_stats::{MINUTES_MAX, Question, Report, Totals, Tracker};
 use logferry_status::status;
 
-use crate::cli::Global;
-use crate::failure::Outcome;
+use crate::error::CommandResult;
+use crate::global::Global;
 use crate::output::{count, moment, print, size, span, table};
 
 #[derive(Args)]
@@ -25,7 +25,7 @@ pub struct Arguments {
     minutes: u32,
 }
 
-pub fn run(global: &Global, Arguments { job, shard, minutes }: Arguments) -> Outcome {
+pub fn run(global: &Global, Arguments { job, shard, minutes }: Arguments) -> CommandResult {
     let (home, shard) = (global.open_home()?, shard.map(ShardId));
     let shards = status::of_job(&home, &job)?.shards;
     let asked = shards.iter().filter(|status| shard.is_none_or(|shard| shard == status.shard));

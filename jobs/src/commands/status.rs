@@ -4,8 +4,8 @@ use clap::Args;
 use logferry_home::Name;
 use logferry_status::status::{self, JobStatus, Lag};
 
-use crate::cli::Global;
-use crate::failure::Outcome;
+use crate::error::CommandResult;
+use crate::global::Global;
 use crate::output::{counted, moment, print, size, span, table};
 use crate::summary::{remarks_on, remarks_on_input};
 
@@ -15,7 +15,7 @@ pub struct Arguments {
     job: Option<Name>,
 }
 
-pub fn run(global: &Global, arguments: Arguments) -> Outcome {
+pub fn run(global: &Global, arguments: Arguments) -> CommandResult {
     let home = global.open_home()?;
     match arguments.job {
         Some(name) => print(global, &status::of_job(&home, &name)?, in_full),

@@ -4,8 +4,8 @@ use clap::Args;
 use logferry_home::Name;
 use logferry_table::{Audit, Finding, Kind};
 
-use crate::cli::Global;
-use crate::failure::{Failure, Outcome};
+use crate::error::{CommandError, CommandResult};
+use crate::global::Global;
 use crate::output::{count, counted, print, size};
 use crate::progress;
 
@@ -18,7 +18,7 @@ pub struct Arguments {
     repair: bool,
 }
 
-pub fn run(global: &Global, Arguments { job, repair }: Arguments) -> Outcome {
+pub fn run(global: &Global, Arguments { job, repair }: Arguments) -> CommandResult {
     let (home, bar) = (global.open_home()?, progress::bar(&job.to_string()));
     let audit = logferry_table::verify(&home, &job, repair, &|ahead, checked| {
         bar.inc_length(ahead);
@@ -28,7 +28,11 @@ pub fn run(global: &Global, Arguments { job, repair }: Arguments) -> Outcome {
     let audit = audit?;
     let printed = print(global, &audit, |audit| in_words(audit, repair));
     // A reader that stops early must not turn faults into success.
-    if audit.faults.iter().all(|fault| fault.repaired) { printed } else { Err(Failure::silent(1)) }
+    if audit.faults.iter().all(|fault| fault.repaired) {
+        printed
+    } else {
+        Err(CommandError::silent(1))
+    }
 }
 
 fn in_words(audit: &Audit, was_repairing: bool) -> String {

@@ -2,18 +2,18 @@
 
 use std::io::IsTerminal;
 use std::sync::Mutex;
-use std::time::Instant;
 
 use clap::Args;
 use logferry_home::Name;
 use logferry_parse::{Counts, Format, ReadOptions};
 use logferry_record::{SettingError, Timestamp};
+use logferry_runtime::{Clock, SystemClock};
 use logferry_sources::{News, Write, WriteError};
 use logferry_spec::parse_moment;
 use serde::Serialize;
 
-use crate::cli::Global;
-use crate::failure::{Failure, Outcome};
+use crate::error::{CommandError, CommandResult};
+use crate::global::Global;
 use crate::output::print;
 use crate::workers::Resources;
 use crate::{progress, summary};
@@ -80,7 +80,7 @@ struct Written {
     seconds: f64,
 }
 
-pub fn run(global: &Global, arguments: Arguments) -> Outcome {
+pub fn run(global: &Global, arguments: Arguments) -> CommandResult {
     let Arguments {
         name,
         files,
@@ -124,7 +124,7 @@ pub fn run(global: &Global, arguments: Arguments) -> Outcome {
         tracing::info!("reading standard input; end it with Ctrl-D");
     }
 
-    let (began, counts) = (Instant::now(), Mutex::new(Counts::default()));
+    let (began, counts) = (SystemClock.instant(), Mutex::new(Counts::default()));
     let bar = if files.is_empty() {
         indicatif::ProgressBar::hidden()
     } else {
@@ -141,14 +141,19 @@ pub fn run(global: &Global, arguments: Arguments) -> Outcome {
     bar.finish_and_clear();
     match result {
         Err(WriteError::Setting(SettingError { key, message })) => {
-            return Err(Failure::usage(format!("--{}: {message}", key.replace('_', "-"))));
+            return Err(CommandError::usage(format!("--{}: {message}", key.replace('_', "-"))));
         }
-        Err(error) if error.is_usage() => return Err(Failure::usage(error)),
+        Err(error) if error.is_usage() => return Err(CommandError::usage(error)),
         _ => {}
     }
 
     let counts = counts.into_inner().expect("adding does not panic");
-    let written = Written { logstore: name, counts, bytes, seconds: began.elapsed().as_secs_f64() };
+    let written = Written {
+        logstore: name,
+        counts,
+        bytes,
+        seconds: SystemClock.elapsed(began).as_secs_f64(),
+    };
     let printed = print(global, &written, |Written { logstore, seconds, .. }| {
         let remarks =
             summary::remarks_on_input(&counts).into_iter().map(|remark| format!("  {remark}\n"));
@@ -159,5 +164,5 @@ pub fn run(global: &Global, arguments: Arguments) -> Outcome {
             String::from_iter(remarks)
         )
     });
-    result.map_err(Failure::running).and(printed)
+    result.map_err(CommandError::running).and(printed)
 }

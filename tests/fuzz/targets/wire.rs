@@ -9,12 +9,16 @@
 mod server {
     pub mod lenient;
     pub mod limits;
-    pub mod log_group;
     pub mod wire;
-    pub mod otlp {
-        mod messages;
-        mod records;
-        pub mod request;
+    pub mod protocols {
+        pub mod log_service {
+            pub mod log_group;
+        }
+        pub mod otlp {
+            mod messages;
+            mod records;
+            pub mod request;
+        }
     }
 }
 
@@ -46,8 +50,8 @@ mod body {
 
 use logferry_record::{Kind, StoredBatch};
 use prost::Message;
-use server::log_group::{decode_log_group, for_each_log_group};
-use server::otlp::request::{decode_otlp_json, decode_otlp_protobuf};
+use server::protocols::log_service::log_group::{decode_log_group, for_each_log_group};
+use server::protocols::otlp::request::{decode_otlp_json, decode_otlp_protobuf};
 use server::{lenient, limits, wire};
 
 #[derive(Message, PartialEq)]

@@ -12,7 +12,7 @@ use logferry_record::Timestamp;
 use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
 
-use super::Grant;
+use super::rights::Grant;
 
 const ROOT_NAME: &str = "root";
 
@@ -79,30 +79,30 @@ pub struct Key {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Stored {
+pub(super) struct StoredKey {
     pub key: Key,
     pub secret: Secret,
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Ring {
-    keys: BTreeMap<String, Arc<Stored>>,
+pub(super) struct KeyRing {
+    keys: BTreeMap<String, Arc<StoredKey>>,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Event {
-    Create(Arc<Stored>),
+    Create(Arc<StoredKey>),
     Revoke(String),
 }
 
-impl Ring {
-    pub fn get(&self, id: &str) -> Option<Arc<Stored>> {
+impl KeyRing {
+    pub fn get(&self, id: &str) -> Option<Arc<StoredKey>> {
         self.keys.get(id).cloned()
     }
 }
 
-impl State for Ring {
+impl State for KeyRing {
     type Event = Event;
 
     fn apply(&mut self, _: u64, event: Event) {
@@ -113,7 +113,7 @@ impl State for Ring {
     }
 }
 
-pub(super) fn ledger(home: &Home) -> Ledger<Ring> {
+pub(super) fn ledger(home: &Home) -> Ledger<KeyRing> {
     home.ledger("keys")
 }
 
@@ -137,19 +137,19 @@ impl Keys<'_> {
     pub fn create_root(&self) -> Result<Option<Credentials>, HomeError> {
         let (new, mut ledger) =
             (self.draft(ROOT_NAME, vec![Grant::EVERYTHING], None), ledger(self.0));
-        ledger.update(|ring| {
+        ledger.update(|key_ring| {
             let has_root =
-                ring.keys.values().any(|stored| stored.key.grants.contains(&Grant::EVERYTHING));
+                key_ring.keys.values().any(|stored| stored.key.grants.contains(&Grant::EVERYTHING));
             Ok::<_, HomeError>((!has_root).then(|| Event::Create(new.clone())))
         })?;
         let made = ledger.state().get(&new.key.id);
         Ok(made.map(|made| Credentials { id: made.key.id.clone(), secret: made.secret.clone() }))
     }
 
-    fn draft(&self, name: &str, grants: Vec<Grant>, expires: Option<Timestamp>) -> Arc<Stored> {
+    fn draft(&self, name: &str, grants: Vec<Grant>, expires: Option<Timestamp>) -> Arc<StoredKey> {
         let Credentials { id, secret } = Credentials::random();
         let key = Key { id, name: name.to_owned(), grants, created: self.0.now(), expires };
-        Arc::new(Stored { key, secret })
+        Arc::new(StoredKey { key, secret })
     }
 
     /// The keys, oldest first.
@@ -162,7 +162,7 @@ impl Keys<'_> {
 
     /// Removes a key. No request that begins after this is let in with it.
     pub fn revoke(&self, id: &str) -> Result<(), HomeError> {
-        ledger(self.0).update(|ring| match ring.get(id) {
+        ledger(self.0).update(|key_ring| match key_ring.get(id) {
             Some(_) => Ok(Some(Event::Revoke(id.to_owned()))),
             // What was given may be a secret, so it is not repeated.
             None => Err(HomeError::NotFound(

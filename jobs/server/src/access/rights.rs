@@ -7,8 +7,6 @@ use logferry_home::Name;
 use logferry_spec::Spec;
 use serde::{Deserialize, Serialize};
 
-use super::Key;
-
 /// What may be done. Writing does not include reading.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -65,7 +63,7 @@ impl Scope {
     }
 }
 
-/// A caller that has proved its key.
+/// A caller that has verified its key.
 #[derive(Clone, Debug)]
 pub struct Principal {
     key_id: String,
@@ -73,8 +71,8 @@ pub struct Principal {
 }
 
 impl Principal {
-    pub(super) fn new(key: &Key) -> Self {
-        Self { key_id: key.id.clone(), grants: key.grants.clone() }
+    pub(super) fn new(key_id: String, grants: Vec<Grant>) -> Self {
+        Self { key_id, grants }
     }
 
     /// Its key's id, which is no secret.

@@ -19,9 +19,9 @@ use sha1::Sha1;
 use sha2::{Digest as _, Sha256};
 use subtle::ConstantTimeEq;
 
-use super::Secret;
-use crate::call::{Query, header};
+use super::keys::Secret;
 use crate::error::ApiError;
+use crate::request::{Query, header};
 
 const SKEW_MAX: Duration = Duration::from_secs(15 * 60);
 const V4: &str = "SLS4-HMAC-SHA256";
@@ -181,7 +181,7 @@ impl Claim {
         !matches!(self.proof, Proof::Bearer(_))
     }
 
-    pub fn is_proved_by(&self, secret: &Secret) -> bool {
+    pub fn is_verified_by(&self, secret: &Secret) -> bool {
         let key = secret.reveal().as_bytes();
         let is_same =
             |ours: String, theirs: &str| bool::from(ours.as_bytes().ct_eq(theirs.as_bytes()));
@@ -286,7 +286,7 @@ mod tests {
     fn holds(line: &str, headers: &str, secret: &str) -> bool {
         claim(line, headers, "2026-12-25T16:20:00Z")
             .unwrap()
-            .is_proved_by(&secret.to_owned().into())
+            .is_verified_by(&secret.to_owned().into())
     }
 
     #[test]

@@ -1,0 +1,52 @@
+//! What a console call is given: the console's shared state, the caller and the arguments.
+
+use std::sync::Arc;
+
+use axum::body::Bytes;
+use logferry_home::{Home, Name};
+use logferry_server::{Api, JobService, Principal, Right};
+use serde::de::DeserializeOwned;
+use tokio::sync::Semaphore;
+
+use crate::backend::Backend;
+use crate::error::{ConsoleError, ConsoleResult};
+use crate::replays::Replays;
+use crate::sessions::Sessions;
+
+pub(crate) struct Console {
+    pub api: Api,
+    pub backend: Box<dyn Backend>,
+    pub sessions: Sessions,
+    pub replays: Replays,
+    /// Limits how many calls run at once.
+    pub permits: Arc<Semaphore>,
+}
+
+/// A call whose key is valid now.
+pub(crate) struct Call {
+    pub console: Arc<Console>,
+    pub principal: Principal,
+    pub body: Bytes,
+}
+
+impl Call {
+    pub fn home(&self) -> &Home {
+        &self.console.api.home
+    }
+
+    pub fn jobs(&self) -> JobService<'_> {
+        self.console.api.jobs(&self.principal)
+    }
+
+    pub fn arguments<T: DeserializeOwned>(&self) -> ConsoleResult<T> {
+        serde_json::from_slice(&self.body).map_err(ConsoleError::bad)
+    }
+
+    pub fn require(&self, right: Right, logstore: &Name) -> ConsoleResult<()> {
+        let key = self.principal.key_id();
+        let error = || {
+            ConsoleError::forbidden(format!("the key {key} lacks the {right} right on {logstore}"))
+        };
+        self.principal.may(right, logstore).then_some(()).ok_or_else(error)
+    }
+}

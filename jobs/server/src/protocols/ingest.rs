@@ -1,0 +1,139 @@
+//! `POST /ingest/NAME`: a body is read as `logferry write` reads a file. All of it is parsed
+//! before any is stored, so a to_error stores nothing and a 200 means that all of it is durable.
+
+use std::convert::Infallible;
+use std::io::Cursor;
+
+use axum::response::IntoResponse;
+use axum::routing::post;
+use axum::{Json, Router};
+use bytes::Bytes;
+use logferry_home::TargetShard;
+use logferry_parse::{Content, Counts, Format, Input, Packing, ReadOptions, Reader};
+use serde::Serialize;
+
+use crate::api::Api;
+use crate::append::IdempotencyKey;
+use crate::call::{Call, Protocol, authenticated};
+use crate::error::{ApiError, ApiResult};
+use crate::limits::RECORDS_BYTES_MAX;
+
+/// Enough for batches of the full size.
+const READER_MEMORY_BYTES: usize = 16 << 20;
+
+#[derive(Serialize)]
+struct Receipt {
+    #[serde(flatten)]
+    counts: Counts,
+    notices: Vec<String>,
+}
+
+pub(crate) fn routes() -> Router<Api> {
+    let protocol = Protocol {
+        body_bytes_max: RECORDS_BYTES_MAX,
+        error_response: |error, _| error.into_response(),
+    };
+    Router::new().route("/ingest/{*name}", post(authenticated(protocol, ingest)))
+}
+
+fn ingest(call: &Call) -> ApiResult {
+    let logstore = call.destination(call.segment("name"))?;
+    let (options, codec) = (options(call)?, call.content_encoding()?);
+    let reader = Reader::new(&options)?;
+    let mut notices = Vec::new();
+    let (parts, identity, counts) = call.api.with_decode_permit(|| {
+        let text = codec.decompress(&call.body)?;
+        refuse_compressed(&text)?;
+        let identity = IdempotencyKey::of(call, &text);
+        let shards = IdempotencyKey::shards(identity, &logstore);
+        let mut parts: Vec<(TargetShard, Vec<_>)> = match options.key_field.as_deref() {
+            None => vec![(IdempotencyKey::target(identity, &logstore), Vec::new())],
+            field => shards
+                .iter()
+                .map(|shard| (TargetShard::at(&logstore, shard, field), Vec::new()))
+                .collect(),
+        };
+        let input = Input {
+            name: "body".to_owned(),
+            content: stream(&text),
+            ranges: shards.iter().map(|shard| shard.range).collect(),
+            tags: Vec::new(),
+            resume: None,
+            finished: true,
+            memory_bytes: READER_MEMORY_BYTES,
+        };
+        let counts = reader.read(input, 1, |chunk| {
+            notices.extend(chunk.notices.iter().map(ToString::to_string));
+            for (range, batch) in chunk.batches {
+                parts[range.unwrap_or(0)].1.push(batch);
+            }
+            Ok::<_, Infallible>(())
+        });
+        let to_error = |error| {
+            let message = format!("{error} (here settings go in the URL, as in ?format=text)");
+            ApiError::bad("PostBodyInvalid", message)
+        };
+        Ok::<_, ApiError>((parts, identity, counts.map_err(to_error)?))
+    })?;
+    if counts.refused > 0 {
+        return Err(ApiError::too_large(format!("nothing was stored: {}", notices.join("; "))));
+    }
+    call.append(&logstore, parts, identity)?;
+    Ok(Json(Receipt { counts, notices }).into_response())
+}
+
+fn stream(text: &Bytes) -> Content {
+    Content::Stream(Box::new(Cursor::new(text.clone())))
+}
+
+/// The reader would decompress an archive by itself, past the limit on size.
+fn refuse_compressed(text: &Bytes) -> Result<(), ApiError> {
+    if Packing::of(text).is_none() {
+        return Ok(());
+    }
+    let message =
+        "the body is compressed; compress it once, and name the codec in Content-Encoding";
+    Err(ApiError::bad("PostBodyInvalid", message))
+}
+
+fn options(call: &Call) -> Result<ReadOptions, ApiError> {
+    let mut options = ReadOptions::default();
+    for (key, value) in call.query.pairs() {
+        let setting = match key {
+            "format" => {
+                options.format = Some(value.parse()?);
+                continue;
+            }
+            "tag" => {
+                let (name, value) = value.split_once('=').unwrap_or((value, ""));
+                options.tags.push((name.to_owned(), value.to_owned()));
+                continue;
+            }
+            "time_field" => &mut options.time_field,
+            "time_format" => &mut options.time_format,
+            "time_zone" => &mut options.time_zone,
+            "key_field" => &mut options.key_field,
+            "pattern" => &mut options.pattern,
+            "multiline" => &mut options.multiline,
+            "delimiter" => &mut options.delimiter,
+            "encoding" => &mut options.encoding,
+            "topic" => &mut options.topic,
+            _ => {
+                return Err(ApiError::parameter(format!(
+                    "{key:?} is not a setting; give format, time_field, time_format, time_zone, \
+                     key_field, pattern, multiline, delimiter, encoding, topic or tag"
+                )));
+            }
+        };
+        *setting = Some(value.to_owned()).filter(|value| !value.is_empty());
+    }
+    options.format = options.format.or(match call.media_type().as_str() {
+        "text/plain" if options.delimiter.is_none() => Some(Format::Text),
+        "text/csv" => Some(Format::Csv),
+        _ => None,
+    });
+    let parameters = call.header("content-type").unwrap_or_default().to_ascii_lowercase();
+    let charset = parameters.split(';').find_map(|part| part.trim().strip_prefix("charset="));
+    options.encoding = options.encoding.or(charset.map(|label| label.trim_matches('"').to_owned()));
+    Ok(options)
+}

@@ -1,0 +1,198 @@
+//! Shipping jobs, as `/jobs` and `/ossexports` know them. Both take and show one shape, which has
+//! every field that any SDK insists on.
+
+mod sink;
+
+use logferry_home::Name;
+use logferry_spec::ShipSpec;
+use logferry_status::status::{self, State};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use self::sink::Sink;
+use super::jobs::{overlay, saved, start_seconds};
+use super::responses::{done, not_supported, reply};
+use crate::access::Right;
+use crate::call::Call;
+use crate::error::{ApiError, ApiResult};
+use crate::jobs::{Intent, VisibleJob};
+use crate::lenient::{number, or_default};
+
+const KIND: &str = "ship";
+const EXPORT: &str = "Export";
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Request {
+    #[serde(deserialize_with = "or_default")]
+    name: String,
+    #[serde(rename = "type")]
+    kind: Option<String>,
+    display_name: Option<String>,
+    description: Option<String>,
+    configuration: Option<Configuration>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Configuration {
+    #[serde(deserialize_with = "or_default")]
+    logstore: String,
+    role_arn: Option<String>,
+    #[serde(deserialize_with = "number")]
+    from_time: Option<i64>,
+    #[serde(deserialize_with = "number")]
+    to_time: Option<i64>,
+    sink: Sink,
+}
+
+fn ship(seen: &VisibleJob) -> &ShipSpec {
+    seen.spec.downcast().expect("only shipping jobs are looked up")
+}
+
+impl Request {
+    fn of(call: &Call) -> Result<Self, ApiError> {
+        let request: Self = call.json("ParameterInvalid")?;
+        if request.kind.as_deref().is_some_and(|kind| kind != EXPORT) {
+            return Err(not_supported(
+                "jobs of this type; /jobs takes Export, and /etljobs takes triggers",
+            ));
+        }
+        Ok(request)
+    }
+
+    fn notes(&self) -> Value {
+        let configuration = self.configuration.as_ref();
+        json!({
+            "displayName": self.display_name,
+            "description": self.description,
+            "roleArn": configuration.map(|it| &it.role_arn),
+            "sinkRoleArn": configuration.map(|it| &it.sink.role_arn),
+            "endpoint": configuration.map(|it| &it.sink.endpoint),
+        })
+    }
+}
+
+impl Configuration {
+    /// The keys of a `[[ship]]` table that this decides.
+    fn settings(&self, call: &Call, name: &Name) -> Result<Value, ApiError> {
+        let own = json!({
+            "name": name,
+            "logstore": call.logstore_named(&self.logstore, Right::Admin)?.name,
+            "start_at": self.from_time.filter(|&seconds| seconds > 1),
+            "end_at": self.to_time.filter(|&seconds| seconds > 0),
+        });
+        let mut settings = self.sink.settings()?;
+        own.as_object().into_iter().flatten().for_each(|(key, it)| settings[key] = it.clone());
+        Ok(settings)
+    }
+}
+
+pub(super) fn create(call: &Call) -> ApiResult {
+    let request = Request::of(call)?;
+    let configuration = request
+        .configuration
+        .as_ref()
+        .ok_or_else(|| ApiError::parameter("configuration is missing"))?;
+    let table = overlay(json!({}), configuration.settings(call, &call.name(&request.name)?)?);
+    let applied = call.api.jobs(&call.principal).save(KIND, &table, Intent::Create)?;
+    call.annotate(saved(&applied), request.notes())
+}
+
+pub(super) fn change(call: &Call) -> ApiResult {
+    let (seen, jobs) = (call.job(KIND)?, call.api.jobs(&call.principal));
+    jobs.require_manager(&seen.job.name, &seen.spec)?;
+    match call.query.get("action").map(str::to_ascii_uppercase).as_deref() {
+        None => update(call, &seen, None),
+        Some("RESTART") if !call.body.is_empty() => update(call, &seen, Some(false)),
+        Some(action @ ("START" | "RESTART" | "STOP")) => {
+            jobs.set_stopped(&seen.job.name, action == "STOP")?;
+            done()
+        }
+        Some(_) => Err(not_supported("this action on a job; give START, STOP or RESTART")),
+    }
+}
+
+/// Settings that the protocol has no word for stay as they are.
+fn update(call: &Call, seen: &VisibleJob, stopped: Option<bool>) -> ApiResult {
+    let (request, jobs, job) = (Request::of(call)?, call.api.jobs(&call.principal), &seen.job);
+    match (&request.configuration, stopped) {
+        (Some(configuration), _) => {
+            let (old, mut new) = (jobs.table(seen), configuration.settings(call, &job.name)?);
+            if configuration
+                .from_time
+                .is_none_or(|from| from == start_seconds(job, ship(seen).start_at))
+            {
+                new["start_at"] = old["start_at"].clone();
+            }
+            saved(&jobs.save_as(KIND, &overlay(old, new), Intent::Update, stopped)?);
+        }
+        (None, Some(stopped)) => jobs.set_stopped(&job.name, stopped)?,
+        (None, None) => {}
+    }
+    call.annotate(job, request.notes())
+}
+
+pub(super) fn delete(call: &Call) -> ApiResult {
+    call.api.jobs(&call.principal).delete(&call.job(KIND)?.job.name)?;
+    done()
+}
+
+pub(super) fn show(call: &Call) -> ApiResult {
+    reply(shown(call, &call.job(KIND)?)?)
+}
+
+pub(super) fn list(call: &Call) -> ApiResult {
+    let (filter, mut listed) = (|name| call.query.get(name), Vec::new());
+    for seen in call.jobs(KIND)? {
+        let name = seen.job.name.name();
+        let display_name = || call.notes(&seen.job).map(|notes| notes.get("displayName", name));
+        let is_listed = filter("jobType").is_none_or(|kind| kind == EXPORT)
+            && filter("logstore").is_none_or(|logstore| logstore == ship(&seen).logstore.name())
+            && filter("jobName").is_none_or(|part| name.contains(part))
+            && match filter("displayName") {
+                Some(part) => display_name()?.as_str().is_some_and(|it| it.contains(part)),
+                None => true,
+            };
+        listed.extend(is_listed.then_some(seen));
+    }
+    let default_size = if call.path.starts_with("/ossexports") { 10 } else { 100 };
+    call.page("results", default_size, listed, |seen| shown(call, &seen))
+}
+
+fn shown(call: &Call, seen: &VisibleJob) -> Result<Value, ApiError> {
+    let (job, spec, notes) = (&seen.job, ship(seen), call.notes(&seen.job)?);
+    let status = match job.end_time {
+        _ if job.stopped => "STOPPED",
+        Some(_) if status::of_job(call.home(), &job.name)?.state == State::Finished => "SUCCEEDED",
+        _ => "RUNNING",
+    };
+    let beside = json!({
+        "bucket": call.api.jobs(&call.principal).table(seen)["bucket"].as_str().unwrap_or_default(),
+        "roleArn": notes.get("sinkRoleArn", ""),
+        "endpoint": notes.get("endpoint", ""),
+    });
+    Ok(json!({
+        "name": job.name.name(),
+        "displayName": notes.get("displayName", job.name.name()),
+        "description": notes.get("description", ""),
+        "type": EXPORT,
+        "recyclable": false,
+        "schedule": { "type": "Resident", "runImmediately": false },
+        "scheduleId": job.id.to_string(),
+        "state": if job.stopped { "Disabled" } else { "Enabled" },
+        "status": status,
+        "createTime": job.created.seconds(),
+        "lastModifiedTime": job.edited.seconds(),
+        "lastModifyTime": job.edited.seconds(),
+        "configuration": {
+            "version": "v2.0",
+            "logstore": spec.logstore.name(),
+            "roleArn": notes.get("roleArn", ""),
+            "fromTime": start_seconds(job, spec.start_at),
+            "toTime": spec.end_at.map_or(0, |time| time.seconds()),
+            "parameters": {},
+            "sink": overlay(sink::shown(spec), beside),
+        },
+    }))
+}

@@ -1,0 +1,47 @@
+//! The dataflows behind the console: statistics, and replays of dead letters.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use logferry_cluster::Topology;
+use logferry_console::{Backend, Replay, ReplayResult};
+use logferry_engine::{Engine, Jobs, Launch};
+use logferry_home::{Home, HomeError, Job};
+use logferry_stats::{Question, Statistics};
+use serde_json::{Value, json};
+
+const REPLAY_MEMORY_BYTES: usize = 32 << 20;
+const REPLAY_GIVE_UP_AFTER: Duration = Duration::from_secs(30);
+
+pub struct ConsoleBackend {
+    home: Home,
+    statistics: Statistics,
+}
+
+impl ConsoleBackend {
+    pub fn start(home: &Home) -> Self {
+        Self { home: home.clone(), statistics: Statistics::start(home.clone()) }
+    }
+}
+
+impl Backend for ConsoleBackend {
+    fn statistics(&self, job: &Arc<Job>, minutes: u32, lag: Duration) -> Result<Value, HomeError> {
+        let question = Question { job: job.clone(), shard: None, minutes, lag };
+        Ok(json!(self.statistics.report(question)?))
+    }
+
+    fn prepare_replay(&self, job: Arc<Job>) -> Result<Replay, HomeError> {
+        let engine = Engine::new(Launch {
+            home: self.home.clone(),
+            jobs: Jobs::Replay(job),
+            topology: Topology::alone(1),
+            memory_bytes: REPLAY_MEMORY_BYTES,
+            drain: Some(REPLAY_GIVE_UP_AFTER),
+        })?;
+        // No `Engine::leave`: that would stop the functions of every job in this process.
+        Ok(Box::new(move || {
+            let error = engine.run(|_| {}).err().map(|error| error.to_string());
+            ReplayResult { summary: json!(engine.summary().jobs.pop()), error }
+        }))
+    }
+}

@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+use logferry_home::Home;
+use logferry_record::ShardId;
+use logferry_runtime::{Clock, SystemClock};
 use nix::sys::signal::Signal;
 
 use crate::ship::ship_job;
@@ -30,7 +33,8 @@ fn kill_at_every_step(sandbox: &Sandbox, bucket: &str) -> u64 {
     written
 }
 
-/// Kills a whole chain at seeded moments while its input grows.
+/// Kills a whole chain at seeded moments while its input grows, until several kills have
+/// interrupted a task.
 fn kill_at_random(sandbox: &Sandbox, bucket: &str, seed: u64) -> u64 {
     let job = ship_job("size = '1KiB'\ninterval = '1s'").replace("'out'", &format!("'{bucket}'"));
     sandbox.file(
@@ -41,15 +45,41 @@ fn kill_at_random(sandbox: &Sandbox, bucket: &str, seed: u64) -> u64 {
     );
     sandbox.ok("logstore create logs --shards 4");
     let mut random = fastrand::Rng::with_seed(seed);
-    for round in 0..25 {
-        sandbox.file(&format!("in/{round}.jsonl"), records(round * 200..(round + 1) * 200));
+    let (mut rounds, mut interruptions) = (0, 0);
+    while rounds < 15 || interruptions < 3 {
+        assert!(rounds < 100, "only {interruptions} kills left a task unfinished");
+        sandbox.file(&format!("in/{rounds}.jsonl"), records(rounds * 200..(rounds + 1) * 200));
+        rounds += 1;
+        let cuts_before = journaled(sandbox).0;
         let drain = if random.bool() { "--drain" } else { "" };
         let running = sandbox.spawn(&format!("run job.toml {drain} -w {}", random.u8(1..4)));
-        std::thread::sleep(Duration::from_millis(random.u64(10..250)));
+        // Some kills come during start-up and ingest, and the others just after a new cut.
+        if random.bool() {
+            std::thread::sleep(Duration::from_millis(random.u64(10..250)));
+        } else {
+            let began = SystemClock.instant();
+            while journaled(sandbox).0 == cuts_before {
+                assert!(SystemClock.elapsed(began).as_secs() < 120, "nothing is cut");
+                std::thread::sleep(Duration::from_millis(2));
+            }
+        }
         drop(running);
+        let (cuts, unfinished) = journaled(sandbox);
+        interruptions += u64::from(cuts > cuts_before && unfinished > 0);
     }
     sandbox.ok("run job.toml --drain");
-    25 * 200
+    rounds * 200
+}
+
+/// How many tasks the shipping job has cut, and how many of them are unfinished.
+fn journaled(sandbox: &Sandbox) -> (u64, usize) {
+    let home = Home::open(sandbox.path(".logferry").to_str().unwrap()).unwrap();
+    let Ok(job) = home.catalog().job(&"archive".parse().unwrap()).cloned() else { return (0, 0) };
+    (0..4).fold((0, 0), |(cuts, unfinished), shard| {
+        let mut journal = home.journal(&job.shard_folder(ShardId(shard)));
+        let progress = journal.refresh().unwrap();
+        (cuts + progress.next_task, unfinished + progress.open.len())
+    })
 }
 
 fn with_directory(kills: impl Fn(&Sandbox, &str) -> u64) {

@@ -9,6 +9,7 @@ mod verify;
 
 use std::collections::BTreeMap;
 
+use logferry_runtime::{Clock, SystemClock};
 use serde_json::Value;
 
 use crate::ship::ship_job;
@@ -26,6 +27,10 @@ fn define(sandbox: &Sandbox, settings: &str) {
 /// A line with the number `n` and the event time `time`.
 fn event(n: u64, time: impl std::fmt::Display) -> String {
     format!("{{\"n\":{n},\"__time__\":\"{time}\"}}\n")
+}
+
+fn unix_seconds() -> u64 {
+    SystemClock.now().seconds() as u64
 }
 
 /// Ships what is new through two kills, and ends on two processes.

@@ -26,7 +26,7 @@ pub fn run(global: &Global, Arguments { job, repair }: Arguments) -> CommandResu
     });
     bar.finish_and_clear();
     let audit = audit?;
-    let printed = print(global, &audit, |audit| in_words(audit, repair));
+    let printed = print(global, &audit, |audit| format_audit(audit, repair));
     // A reader that stops early must not turn faults into success.
     if audit.faults.iter().all(|fault| fault.repaired) {
         printed
@@ -35,8 +35,8 @@ pub fn run(global: &Global, Arguments { job, repair }: Arguments) -> CommandResu
     }
 }
 
-fn in_words(audit: &Audit, was_repairing: bool) -> String {
-    let mut lines = Vec::from_iter(audit.faults.iter().map(of_fault));
+fn format_audit(audit: &Audit, was_repairing: bool) -> String {
+    let mut lines = Vec::from_iter(audit.faults.iter().map(format_fault));
     let left = Vec::from_iter(audit.faults.iter().filter(|fault| !fault.repaired));
     let verdict = match (audit.faults.len() as u64, left.len() as u64) {
         (0, _) => "no faults".to_owned(),
@@ -70,7 +70,7 @@ fn in_words(audit: &Audit, was_repairing: bool) -> String {
     lines.join("\n")
 }
 
-fn of_fault(fault: &Finding) -> String {
+fn format_fault(fault: &Finding) -> String {
     let place = match (&fault.object, fault.shard) {
         (Some(object), _) => object.clone(),
         (None, shard) => String::from_iter(shard.map(|shard| format!("shard {shard}:"))),

@@ -27,7 +27,7 @@ impl From<BucketError> for TableError {
 }
 
 impl From<TaskError> for TableError {
-    fn from(fault: TaskError) -> Self {
-        Self::Failed(fault.message)
+    fn from(error: TaskError) -> Self {
+        Self::Failed(error.message)
     }
 }

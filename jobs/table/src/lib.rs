@@ -7,7 +7,7 @@
 mod ddl;
 mod error;
 mod markers;
-mod shipments;
+mod ship_job;
 mod verify;
 
 pub use ddl::{Definition, Engine, ddl};

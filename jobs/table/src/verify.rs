@@ -18,8 +18,8 @@ use std::thread;
 use crate::markers::Marker;
 use logferry_home::{Home, Name};
 
-use crate::TableError;
-use crate::shipments::Shipments;
+use crate::error::TableError;
+use crate::ship_job::ShipJob;
 use inventory::Inventory;
 use objects::Inspector;
 pub use report::{Audit, Finding, Kind};
@@ -39,13 +39,13 @@ pub fn verify(
     repairs: bool,
     progress: Progress<'_>,
 ) -> Result<Audit, TableError> {
-    let mut shipments = Shipments::open(home, job)?;
-    let is_promised = Marker::promised(home, &shipments.job())?;
-    let inventory = Inventory::take(&mut shipments)?;
-    let inspector = Inspector::new(home, &shipments.job(), progress);
+    let mut ship_job = ShipJob::open(home, job)?;
+    let is_promised = Marker::promised(home, &ship_job.job())?;
+    let inventory = Inventory::take(&mut ship_job)?;
+    let inspector = Inspector::new(home, &ship_job.job(), progress);
     let mut tally = Tally::new(job, inventory, &is_promised);
 
-    let (source, job) = (shipments.source()?, shipments.job());
+    let (source, job) = (ship_job.source()?, ship_job.job());
     for shard in &source.shards {
         let mut journal = home.journal(&job.shard_folder(shard.id));
         progress(journal.refresh().map_or(0, |state| state.totals.bytes_out), 0);
@@ -63,7 +63,7 @@ pub fn verify(
         let read = source
             .shards
             .iter()
-            .try_for_each(|shard| tally.read(&mut shipments, shard.id, &inspect));
+            .try_for_each(|shard| tally.read(&mut ship_job, shard.id, &inspect));
         drop(sender);
         read
     })?;
@@ -71,8 +71,8 @@ pub fn verify(
     let (mut damaged, rewritten) = inspector.finish()?;
     let (mut audit, mut markers) = tally.finish();
     if repairs {
-        repair::objects(&shipments, &mut damaged)?;
-        repair::markers(&shipments, &mut markers, &damaged);
+        repair::objects(&ship_job, &mut damaged)?;
+        repair::markers(&ship_job, &mut markers, &damaged);
     }
     audit.rewritten = rewritten;
     audit.faults.extend(damaged.into_iter().map(|(_, finding)| finding));

@@ -36,7 +36,8 @@ impl<'scope> Upload<'scope> for JobStream<'scope, WindowEvent> {
         let scope = self.scope();
         self.unary::<VecBuilder<AttemptResult>, _, _, _>(Pipeline, "Upload", |_, info| {
             let mailbox = Mailbox::new(&env.process, scope, &info);
-            let mut sink = Sink { mailbox, windows: BTreeMap::new(), begun: 0, object: None };
+            let mut sink =
+                Sink { mailbox, windows: BTreeMap::new(), window_count: 0, object: None };
             move |input, output| {
                 input.for_each(|time, events| {
                     events
@@ -45,7 +46,7 @@ impl<'scope> Upload<'scope> for JobStream<'scope, WindowEvent> {
                 });
                 while let Some(uploaded) = sink.mailbox.receive() {
                     let window = sink.windows.get_mut(&uploaded.window);
-                    window.expect("a window outlasts its uploads").record(uploaded);
+                    window.expect("a window stays until its uploads have ended").record(uploaded);
                 }
                 for (_, window) in sink.windows.extract_if(.., |_, window| window.is_complete()) {
                     let capability = window.capability.clone();
@@ -60,7 +61,7 @@ struct Sink {
     mailbox: Mailbox<Uploaded>,
     /// By the order in which they began. Events belong to the last.
     windows: BTreeMap<u64, Window>,
-    begun: u64,
+    window_count: u64,
     object: Option<OpenObject>,
 }
 
@@ -95,9 +96,9 @@ impl Sink {
             Event::Begin(start) => {
                 let capability = retain().expect("events have a time");
                 let (uploads, result) = (BTreeMap::new(), Ok(Output::default()));
-                self.begun += 1;
+                self.window_count += 1;
                 let window = Window { start, capability, uploads, has_ended: false, result };
-                self.windows.insert(self.begun, window);
+                self.windows.insert(self.window_count, window);
             }
             Event::Chunk(_) | Event::Permit(_) if self.window().result.is_err() => {}
             Event::Chunk(chunk) => {
@@ -112,7 +113,7 @@ impl Sink {
     }
 
     fn window(&mut self) -> &mut Window {
-        self.windows.get_mut(&self.begun).expect("a window stays until it has ended")
+        self.windows.get_mut(&self.window_count).expect("a window stays until it has ended")
     }
 
     fn write(&mut self, chunk: ObjectChunk) -> Result<(), BucketError> {
@@ -135,7 +136,7 @@ impl Sink {
                     object.take().expect("it is open");
                 permit.iter_mut().for_each(|permit| permit.add_bytes(bytes));
                 self.window().uploads.insert(key.clone(), permit);
-                let window = self.begun;
+                let window = self.window_count;
                 self.mailbox.spawn(async move {
                     let result = publish(&plan, &key, spool, is_retry).await;
                     Uploaded { window, key, period, encoded, result }

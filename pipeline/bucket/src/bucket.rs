@@ -1,23 +1,24 @@
-//! One face for every kind of bucket. Keys are checked here, and failures get the bucket's URL.
+//! One interface over every kind of bucket. Keys are validated here, and errors get the bucket's
+//! URL.
 
 use std::collections::HashMap;
-use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::fmt;
+use std::path::Path;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
-use std::{fmt, fs, io};
 
 use bytes::Bytes;
 use object_store::ObjectStore;
 
+use crate::content::{Body, Content, Stored};
 use crate::custom::CustomStore;
 use crate::directory::Directory;
-use crate::error::{BucketError, Fault};
+use crate::error::{BucketError, Cause};
 use crate::provider::{Environment, process_environment};
-use crate::s3::{Labels, S3};
+use crate::s3::{ObjectHeaders, S3};
 use crate::spec::{BucketSpec, Location, check_key};
-use crate::spool::{Body, Content, Spool, Stored};
+use crate::spool::{SpillTarget, Spool};
 
-/// A place for objects. Clones share connections, keys and limits.
+/// A place for objects. Clones share connections, credentials and limits.
 ///
 /// Its futures must run on a Tokio runtime. Dropping one leaves no partial object.
 #[derive(Clone)]
@@ -38,11 +39,11 @@ impl Backend {
     pub fn new(spec: &BucketSpec, environment: Environment) -> Result<Self, BucketError> {
         // A refused URL is not quoted whole, since `s3://KEY:SECRET@NAME` is a common mistake.
         let name = spec.url.rsplit('@').next().unwrap_or_default();
-        match spec.locate().map_err(|error| Fault::new(error.to_string()).at(name))? {
+        match spec.locate().map_err(|error| Cause::new(error.to_string()).at(name))? {
             Location::Directory(root) => Ok(Self::Directory(Arc::new(Directory::new(root)))),
             Location::Remote(remote) => S3::new(remote, spec, environment)
                 .map(|store| Self::S3(Arc::new(store)))
-                .map_err(|fault| fault.at(&spec.url)),
+                .map_err(|cause| cause.at(&spec.url)),
         }
     }
 
@@ -62,14 +63,14 @@ pub fn object_store(
     url: &str,
 ) -> Result<(Arc<dyn ObjectStore>, object_store::path::Path), BucketError> {
     match Backend::shared(&BucketSpec { url: url.to_owned(), ..BucketSpec::default() })? {
-        Backend::S3(s3) => s3.store().map_err(|fault| fault.at(url)),
-        _ => Err(Fault::new("expected s3://NAME or oss://NAME").at(url)),
+        Backend::S3(s3) => s3.store().map_err(|cause| cause.at(url)),
+        _ => Err(Cause::new("expected s3://NAME or oss://NAME").at(url)),
     }
 }
 
 impl Bucket {
-    /// Contacts and creates nothing, but fails when there are no keys. Large objects wait under
-    /// `scratch` when they cannot wait on the bucket's own file system.
+    /// Contacts and creates nothing, but fails when there are no keys. Large objects spill to
+    /// `scratch` when they cannot spill to the bucket's own file system.
     pub fn open(spec: &BucketSpec, scratch: &Path) -> Result<Self, BucketError> {
         Ok(Self::on(Backend::shared(spec)?, spec, scratch))
     }
@@ -85,7 +86,7 @@ impl Bucket {
 
     /// Starts an object. Dropping the spool leaves nothing.
     pub fn spool(&self) -> Result<Spool, BucketError> {
-        Ok(Spool::new(self.clone()))
+        Ok(Spool::new(self.spill_target()))
     }
 
     /// Stores an object atomically and durably, in place of any other with that key.
@@ -95,8 +96,8 @@ impl Bucket {
         content_type: &str,
         spool: Spool,
     ) -> Result<Stored, BucketError> {
-        let content = spool.seal().await.map_err(|fault| self.blame(fault))?;
-        self.store(key, Labels { content_type, classed: true }, content).await
+        let content = spool.finish().await.map_err(|cause| self.error(cause))?;
+        self.store(key, ObjectHeaders { content_type, uses_storage_class: true }, content).await
     }
 
     /// Like [`Self::publish`], for markers. It leaves out the storage class, under which they
@@ -107,13 +108,14 @@ impl Bucket {
         content_type: &str,
         bytes: Bytes,
     ) -> Result<Stored, BucketError> {
-        self.store(key, Labels { content_type, classed: false }, bytes.into()).await
+        self.store(key, ObjectHeaders { content_type, uses_storage_class: false }, bytes.into())
+            .await
     }
 
     async fn store(
         &self,
         key: &str,
-        labels: Labels<'_>,
+        headers: ObjectHeaders<'_>,
         content: Content,
     ) -> Result<Stored, BucketError> {
         let stored = content.stored;
@@ -121,13 +123,13 @@ impl Bucket {
             Backend::Directory(directory) => {
                 directory.run(key, move |it, key| it.store(key, &content)).await
             }
-            Backend::S3(s3) => s3.upload(key, labels, &content).await,
+            Backend::S3(s3) => s3.upload(key, headers, &content).await,
             Backend::Custom(store) => match content.body {
-                Body::Memory(bytes) => store.put(key, bytes).map_err(Fault::from),
-                Body::File(_) => Err(Fault::new("the object is too large for this store")),
+                Body::Memory(bytes) => store.put(key, bytes).map_err(Cause::from),
+                Body::File(_) => Err(Cause::new("the object is too large for this store")),
             },
         }
-        .map_err(|fault| self.blame(fault))?;
+        .map_err(|cause| self.error(cause))?;
         Ok(stored)
     }
 
@@ -136,9 +138,9 @@ impl Bucket {
         match self.backend_for(key)? {
             Backend::Directory(directory) => directory.run(key, Directory::get).await,
             Backend::S3(s3) => s3.get(key).await,
-            Backend::Custom(store) => store.get(key).map_err(Fault::from),
+            Backend::Custom(store) => store.get(key).map_err(Cause::from),
         }
-        .map_err(|fault| self.blame(fault))
+        .map_err(|cause| self.error(cause))
     }
 
     /// Reads an object of any size to find its size and checksum.
@@ -149,9 +151,9 @@ impl Bucket {
             Backend::Custom(store) => store
                 .get(key)
                 .map(|found| found.map(|it| Content::from(it).stored))
-                .map_err(Fault::from),
+                .map_err(Cause::from),
         }
-        .map_err(|fault| self.blame(fault))
+        .map_err(|cause| self.error(cause))
     }
 
     /// Every key that starts with `prefix`, sorted. A prefix may end in the middle of a name.
@@ -159,9 +161,9 @@ impl Bucket {
         let mut keys = match self.backend_under(prefix)? {
             Backend::Directory(directory) => directory.run(prefix, Directory::list).await,
             Backend::S3(s3) => s3.list(prefix).await,
-            Backend::Custom(store) => store.list(prefix).map_err(Fault::from),
+            Backend::Custom(store) => store.list(prefix).map_err(Cause::from),
         }
-        .map_err(|fault| self.blame(fault))?;
+        .map_err(|cause| self.error(cause))?;
         keys.sort_unstable();
         Ok(keys)
     }
@@ -177,10 +179,10 @@ impl Bucket {
             Backend::S3(s3) => s3.probe(&key).await,
             Backend::Custom(_) => Ok(()),
         }
-        .map_err(|fault| self.blame(fault))
+        .map_err(|cause| self.error(cause))
     }
 
-    /// Clears what killed runs left of the keys that start with `key_prefix`. On S3 that is every
+    /// Removes incomplete uploads of the keys that start with `key_prefix`. On S3 that is every
     /// unfinished upload, so one that is still running there fails and has to be tried again.
     pub async fn sweep(&self, key_prefix: &str) -> Result<(), BucketError> {
         match self.backend_under(key_prefix)? {
@@ -188,11 +190,11 @@ impl Bucket {
             Backend::S3(s3) => s3.sweep(key_prefix).await,
             Backend::Custom(_) => Ok(()),
         }
-        .map_err(|fault| self.blame(fault))
+        .map_err(|cause| self.error(cause))
     }
 
     fn backend_for(&self, key: &str) -> Result<&Backend, BucketError> {
-        check_key(key).map_err(|text| self.blame(Fault::new(text)))?;
+        check_key(key).map_err(|text| self.error(Cause::new(text)))?;
         Ok(&self.backend)
     }
 
@@ -203,30 +205,16 @@ impl Bucket {
         }
     }
 
-    pub(crate) fn blame(&self, fault: Fault) -> BucketError {
-        fault.at(&self.url)
+    fn error(&self, cause: Cause) -> BucketError {
+        cause.at(&self.url)
     }
 
-    pub(crate) fn spool_file(&self) -> io::Result<File> {
-        if let Backend::Directory(directory) = &self.backend
-            && let Ok(file) = directory.unnamed_file()
-        {
-            return Ok(file);
-        }
-        fs::create_dir_all(&self.scratch)?;
-        tempfile::tempfile_in(&self.scratch)
-    }
-
-    pub(crate) fn spool_fault(&self, error: &io::Error) -> Fault {
-        let place = match &self.backend {
-            Backend::Directory(_) => format!("{} or {}", self.url, self.scratch.display()).into(),
-            _ => PathBuf::from(&*self.scratch),
+    fn spill_target(&self) -> SpillTarget {
+        let directory = match &self.backend {
+            Backend::Directory(directory) => Some(directory.clone()),
+            _ => None,
         };
-        Fault::io("collect an object under", &place, error)
-    }
-
-    pub(crate) fn spool_error(&self, error: &io::Error) -> BucketError {
-        self.blame(self.spool_fault(error))
+        SpillTarget { url: self.url.clone(), scratch: self.scratch.clone(), directory }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use crate::error::Fault;
+use crate::error::Cause;
 
 /// Storage for small objects. Its calls return at once.
 pub trait CustomStore: Send + Sync {
@@ -25,7 +25,7 @@ pub struct CustomError {
     pub code: &'static str,
 }
 
-impl From<CustomError> for Fault {
+impl From<CustomError> for Cause {
     fn from(CustomError { status, code }: CustomError) -> Self {
         Self { text: format!("{status} {code}"), status: Some(status), code: code.to_owned() }
     }

@@ -1,9 +1,10 @@
 //! A directory as a bucket.
 //!
 //! An object is synced before it gets its name, and its name, with every directory above it, is
-//! synced before it counts as published. See [`placing`] for why readers meet no partial file.
+//! synced before it counts as published. See [`atomic_write`] for why readers never see a partial
+//! file.
 
-pub(crate) mod placing;
+pub(crate) mod atomic_write;
 
 use std::collections::HashSet;
 use std::fs::{self, File};
@@ -14,10 +15,12 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use bytes::Bytes;
 use tokio::sync::Semaphore;
 
-use crate::error::Fault;
-use crate::spool::{Content, Stored, Tally};
+use crate::blocking::blocking;
+use crate::content::{Checksummer, Content, Stored};
+use crate::error::Cause;
 
-/// Enough for the file system to batch syncs; few enough that a hung mount spares other buckets.
+/// Enough for the file system to batch syncs; few enough that a hung mount leaves threads for
+/// other buckets.
 const THREADS_MAX: usize = 16;
 const REMEMBERED_DIRECTORIES_MAX: usize = 4096;
 
@@ -38,11 +41,11 @@ impl Directory {
     pub async fn run<T: Send + 'static>(
         self: &Arc<Self>,
         key: &str,
-        work: impl FnOnce(&Self, &str) -> Result<T, Fault> + Send + 'static,
-    ) -> Result<T, Fault> {
+        work: impl FnOnce(&Self, &str) -> Result<T, Cause> + Send + 'static,
+    ) -> Result<T, Cause> {
         let thread = self.threads.clone().acquire_owned().await;
         let (directory, key) = (self.clone(), key.to_owned());
-        crate::blocking(move || {
+        blocking(move || {
             let _thread = thread;
             work(&directory, &key)
         })
@@ -51,19 +54,19 @@ impl Directory {
 
     /// A file that can later be linked into this bucket without a copy.
     pub fn unnamed_file(&self) -> io::Result<File> {
-        placing::unnamed_file(nearest_existing(&self.root))
+        atomic_write::unnamed_file(nearest_existing(&self.root))
     }
 
-    pub fn store(&self, key: &str, content: &Content) -> Result<(), Fault> {
-        if key.split('/').any(|segment| segment == placing::STAGING) {
-            return Err(Fault::new(format!("the name {} is reserved", placing::STAGING)));
+    pub fn store(&self, key: &str, content: &Content) -> Result<(), Cause> {
+        if key.split('/').any(|segment| segment == atomic_write::STAGING) {
+            return Err(Cause::new(format!("the name {} is reserved", atomic_write::STAGING)));
         }
         let path = self.root.join(key);
         let parent = path.parent().unwrap_or(&self.root);
-        self.create_directory(parent).map_err(|error| Fault::io("create", parent, &error))?;
-        placing::place(content, parent, &path)
+        self.create_directory(parent).map_err(|error| Cause::io("create", parent, &error))?;
+        atomic_write::place(content, parent, &path)
             .and_then(|()| sync_directory(parent))
-            .map_err(|error| Fault::io("write", &path, &error))
+            .map_err(|error| Cause::io("write", &path, &error))
     }
 
     fn synced(&self) -> MutexGuard<'_, HashSet<PathBuf>> {
@@ -91,29 +94,29 @@ impl Directory {
         Ok(())
     }
 
-    pub fn get(&self, key: &str) -> Result<Option<Bytes>, Fault> {
+    pub fn get(&self, key: &str) -> Result<Option<Bytes>, Cause> {
         let path = self.root.join(key);
         if_present(&path, fs::read(&path).map(Bytes::from))
     }
 
-    pub fn inspect(&self, key: &str) -> Result<Option<Stored>, Fault> {
+    pub fn inspect(&self, key: &str) -> Result<Option<Stored>, Cause> {
         let path = self.root.join(key);
-        if_present(&path, File::open(&path).and_then(|file| Tally::of_file(&file)))
+        if_present(&path, File::open(&path).and_then(|file| Checksummer::of_file(&file)))
     }
 
-    pub fn list(&self, prefix: &str) -> Result<Vec<String>, Fault> {
+    pub fn list(&self, prefix: &str) -> Result<Vec<String>, Cause> {
         self.walk(prefix).map(|found| found.keys)
     }
 
-    pub fn probe(&self, key: &str) -> Result<(), Fault> {
+    pub fn probe(&self, key: &str) -> Result<(), Cause> {
         let path = self.root.join(key);
         let directory = nearest_existing(&path);
         tempfile::tempfile_in(directory)
             .and_then(|mut file| file.write_all(b"probe"))
-            .map_err(|error| Fault::io("write in", directory, &error))
+            .map_err(|error| Cause::io("write in", directory, &error))
     }
 
-    pub fn sweep(&self, key_prefix: &str) -> Result<(), Fault> {
+    pub fn sweep(&self, key_prefix: &str) -> Result<(), Cause> {
         let path = self.root.join(key_prefix);
         let directories = match path.parent() {
             // The usual call names one object, and must not cost a listing of its neighbours.
@@ -121,20 +124,20 @@ impl Directory {
             _ => self.walk(key_prefix)?.directories,
         };
         directories.iter().try_for_each(|directory| {
-            placing::sweep(directory).map_err(|error| Fault::io("sweep", directory, &error))
+            atomic_write::sweep(directory).map_err(|error| Cause::io("sweep", directory, &error))
         })
     }
 
-    fn walk(&self, prefix: &str) -> Result<Found, Fault> {
-        let mut found = Found::default();
+    fn walk(&self, prefix: &str) -> Result<Listing, Cause> {
+        let mut found = Listing::default();
         let mut pending = vec![prefix[..prefix.rfind('/').map_or(0, |slash| slash + 1)].to_owned()];
         while let Some(above) = pending.pop() {
             let directory = self.root.join(&above);
             let Some(entries) = if_present(&directory, fs::read_dir(&directory))? else { continue };
             for entry in entries {
-                let entry = entry.map_err(|error| Fault::io("list", &directory, &error))?;
+                let entry = entry.map_err(|error| Cause::io("list", &directory, &error))?;
                 let key = format!("{above}{}", entry.file_name().to_string_lossy());
-                if !key.starts_with(prefix) || entry.file_name() == placing::STAGING {
+                if !key.starts_with(prefix) || entry.file_name() == atomic_write::STAGING {
                     continue;
                 }
                 // Follows links, as writing does.
@@ -151,7 +154,7 @@ impl Directory {
 }
 
 #[derive(Default)]
-struct Found {
+struct Listing {
     keys: Vec<String>,
     directories: Vec<PathBuf>,
 }
@@ -164,11 +167,11 @@ fn sync_directory(path: &Path) -> io::Result<()> {
     File::open(path)?.sync_all()
 }
 
-fn if_present<T>(path: &Path, read: io::Result<T>) -> Result<Option<T>, Fault> {
+fn if_present<T>(path: &Path, read: io::Result<T>) -> Result<Option<T>, Cause> {
     use ErrorKind::{IsADirectory, NotADirectory, NotFound};
     match read {
         Ok(value) => Ok(Some(value)),
         Err(error) if matches!(error.kind(), NotFound | NotADirectory | IsADirectory) => Ok(None),
-        Err(error) => Err(Fault::io("read", path, &error)),
+        Err(error) => Err(Cause::io("read", path, &error)),
     }
 }

@@ -1,4 +1,4 @@
-//! Failures, as one line: where, the cause, and the fix.
+//! Errors, each one line: where, the cause, and the fix.
 //!
 //! Nothing here quotes a key or the body of a reply, which can echo a signed request.
 
@@ -8,28 +8,28 @@ use std::path::Path;
 
 /// Why a bucket could not do what was asked. Trying again is always safe.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{url}: {fault}")]
+#[error("{url}: {cause}")]
 pub struct BucketError {
     url: String,
-    fault: Fault,
+    cause: Cause,
 }
 
 impl BucketError {
     /// The store said that there is no such bucket, so nothing was written.
     pub fn is_missing_bucket(&self) -> bool {
-        self.fault.code == "NoSuchBucket"
+        self.cause.code == "NoSuchBucket"
     }
 
-    /// Words a failure of a store that [`crate::object_store`] made.
+    /// Describes a failure of a store that [`crate::object_store`] made.
     pub fn from_store(url: &str, error: object_store::Error) -> Self {
-        Fault::from(error).at(url)
+        Cause::from(error).at(url)
     }
 }
 
-/// A cause and its fix, before it is known which bucket to blame.
+/// A cause and its fix, without the bucket's URL.
 #[derive(Clone, Debug, Default, PartialEq, Eq, thiserror::Error)]
 #[error("{text}")]
-pub(crate) struct Fault {
+pub(crate) struct Cause {
     pub text: String,
     /// The HTTP status, if the store answered.
     pub status: Option<u16>,
@@ -37,7 +37,7 @@ pub(crate) struct Fault {
     pub code: String,
 }
 
-impl Fault {
+impl Cause {
     pub fn new(text: impl Into<String>) -> Self {
         Self { text: text.into(), ..Self::default() }
     }
@@ -57,13 +57,13 @@ impl Fault {
 
     pub fn at(mut self, url: &str) -> BucketError {
         self.text = self.text.replace(char::is_control, " ");
-        BucketError { url: url.to_owned(), fault: self }
+        BucketError { url: url.to_owned(), cause: self }
     }
 }
 
-impl From<object_store::Error> for Fault {
+impl From<object_store::Error> for Cause {
     fn from(error: object_store::Error) -> Self {
-        // The transport and the key sources have worded their own failures already.
+        // The transport and the key sources attach their own description.
         causes(&error).find_map(|cause| cause.downcast_ref::<Self>()).cloned().unwrap_or_else(
             || {
                 let text = error.to_string();
@@ -78,7 +78,7 @@ fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn
     std::iter::successors(Some(error), |&error| error.source())
 }
 
-/// The innermost cause, such as "Connection refused"; the outer ones only say who noticed.
+/// The innermost cause, such as "Connection refused"; the outer ones only wrap it.
 pub(crate) fn root_cause(error: &(dyn Error + 'static)) -> String {
     causes(error).last().unwrap_or(error).to_string()
 }

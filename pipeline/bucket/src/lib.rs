@@ -7,11 +7,13 @@
 //! This crate is a part of the `logferry` binary and offers no interface of its own.
 #![doc(hidden)]
 
+mod blocking;
 mod bucket;
+mod content;
+mod credentials;
 mod custom;
 mod directory;
 mod error;
-mod keys;
 mod provider;
 mod s3;
 mod spec;
@@ -19,17 +21,9 @@ mod spool;
 #[cfg(test)]
 mod tests;
 
-use logferry_runtime::runtime;
-
 pub use bucket::{Bucket, object_store};
+pub use content::Stored;
 pub use custom::{CustomError, CustomStore};
 pub use error::BucketError;
 pub use spec::{BucketSpec, Credentials};
-pub use spool::{Spool, Stored};
-
-/// Runs file work off the runtime's two threads.
-async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, error::Fault> + Send + 'static,
-) -> Result<T, error::Fault> {
-    runtime().spawn_blocking(work).await.map_err(|error| error::Fault::new(error.to_string()))?
-}
+pub use spool::Spool;

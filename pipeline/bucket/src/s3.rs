@@ -4,9 +4,9 @@
 //! none sets `Content-Encoding`, under which HTTP clients would unpack a `.gz` object unasked.
 
 pub(crate) mod address;
-mod allowance;
+mod error_reply;
 mod listing;
-mod refusal;
+mod permits;
 pub(crate) mod transport;
 mod upload;
 
@@ -20,19 +20,19 @@ use object_store::aws::{AmazonS3, AmazonS3Builder};
 use object_store::path::Path;
 use object_store::{BackoffConfig, GetResult, ObjectStore, ObjectStoreExt, RetryConfig};
 
-use crate::error::Fault;
-use crate::keys::Keys;
+use crate::content::{Checksummer, Stored};
+use crate::credentials::CredentialCache;
+use crate::error::Cause;
 use crate::provider::{Environment, OSS};
 use crate::spec::{BucketSpec, Remote};
-use crate::spool::{Stored, Tally};
 use address::Address;
-use allowance::Allowance;
+use permits::RequestPermits;
 use transport::Transport;
-pub(crate) use upload::Labels;
+pub(crate) use upload::ObjectHeaders;
 
 const KEY_BYTES_MAX: usize = 1024;
 
-/// Enough to ride out a blip. Callers retry for longer, and show the cause meanwhile.
+/// Enough for a brief outage. Callers retry for longer, and show the cause meanwhile.
 const RETRY: RetryConfig = RetryConfig {
     max_retries: 2,
     retry_timeout: Duration::from_secs(60),
@@ -46,17 +46,21 @@ const RETRY: RetryConfig = RetryConfig {
 pub(crate) struct S3 {
     remote: Remote,
     address: Address,
-    keys: Arc<Keys>,
+    keys: Arc<CredentialCache>,
     pub transport: Transport,
     client: AmazonS3,
-    allowance: Allowance,
+    permits: RequestPermits,
     /// Keys that may have an upload which could not be aborted when it failed.
-    unswept: Mutex<HashSet<String>>,
+    incomplete_uploads: Mutex<HashSet<String>>,
 }
 
 impl S3 {
-    pub fn new(remote: Remote, spec: &BucketSpec, environment: Environment) -> Result<Self, Fault> {
-        let keys = Arc::new(Keys::new(remote.provider, spec.credentials.as_ref(), environment)?);
+    pub fn new(remote: Remote, spec: &BucketSpec, environment: Environment) -> Result<Self, Cause> {
+        let keys = Arc::new(CredentialCache::new(
+            remote.provider,
+            spec.credentials.as_ref(),
+            environment,
+        )?);
         let address = Address::resolve(&remote, spec, environment)?;
         let transport = Transport::new(&address.url, keys.clone())?;
         let client = AmazonS3Builder::new()
@@ -70,27 +74,27 @@ impl S3 {
             .with_retry(RETRY)
             .with_disable_bulk_delete(*remote.provider == OSS)
             .build()?;
-        let (allowance, unswept) = (Allowance::new(), Mutex::default());
-        Ok(Self { remote, address, keys, transport, client, allowance, unswept })
+        let (permits, incomplete_uploads) = (RequestPermits::new(), Mutex::default());
+        Ok(Self { remote, address, keys, transport, client, permits, incomplete_uploads })
     }
 
-    pub fn store(&self) -> Result<(Arc<dyn ObjectStore>, Path), Fault> {
+    pub fn store(&self) -> Result<(Arc<dyn ObjectStore>, Path), Cause> {
         Ok((Arc::new(self.client.clone()), self.path("")?))
     }
 
-    fn path(&self, key: &str) -> Result<Path, Fault> {
+    fn path(&self, key: &str) -> Result<Path, Cause> {
         let key = format!("{}{key}", self.remote.prefix);
         if key.len() > KEY_BYTES_MAX {
-            return Err(Fault::new(format!(
+            return Err(Cause::new(format!(
                 "a key of {} bytes is over the limit of {KEY_BYTES_MAX}; shorten the prefix or partition",
                 key.len()
             )));
         }
         // `Path::from` would percent-encode some characters into the stored key.
-        Path::parse(key).map_err(|error| Fault::new(error.to_string()))
+        Path::parse(key).map_err(|error| Cause::new(error.to_string()))
     }
 
-    async fn open(&self, key: &str) -> Result<Option<GetResult>, Fault> {
+    async fn open(&self, key: &str) -> Result<Option<GetResult>, Cause> {
         match self.client.get(&self.path(key)?).await {
             Ok(object) => Ok(Some(object)),
             Err(object_store::Error::NotFound { .. }) => Ok(None),
@@ -98,19 +102,19 @@ impl S3 {
         }
     }
 
-    pub async fn get(&self, key: &str) -> Result<Option<Bytes>, Fault> {
-        let _share = self.allowance.take(0).await;
+    pub async fn get(&self, key: &str) -> Result<Option<Bytes>, Cause> {
+        let _permit = self.permits.take(0).await;
         let Some(object) = self.open(key).await? else { return Ok(None) };
         Ok(Some(object.bytes().await?))
     }
 
-    pub async fn inspect(&self, key: &str) -> Result<Option<Stored>, Fault> {
-        let _share = self.allowance.take(0).await;
+    pub async fn inspect(&self, key: &str) -> Result<Option<Stored>, Cause> {
+        let _permit = self.permits.take(0).await;
         let Some(object) = self.open(key).await? else { return Ok(None) };
-        let (mut pieces, mut tally) = (object.into_stream(), Tally::default());
-        while let Some(piece) = pieces.try_next().await? {
-            tally.add(&piece);
+        let (mut chunks, mut checksummer) = (object.into_stream(), Checksummer::default());
+        while let Some(chunk) = chunks.try_next().await? {
+            checksummer.add(&chunk);
         }
-        Ok(Some(tally.finish()))
+        Ok(Some(checksummer.finish()))
     }
 }

@@ -57,7 +57,7 @@ pub(crate) struct Remote {
 }
 
 impl BucketSpec {
-    /// Refuses settings that cannot work. A fault in `url` is reported under the key `bucket`.
+    /// Refuses settings that cannot work. A problem with `url` is reported under the key `bucket`.
     pub fn validate(&self) -> Result<(), SettingError> {
         self.locate().map(drop)
     }
@@ -169,14 +169,14 @@ pub(crate) fn parse_endpoint(text: &str) -> Result<Url, String> {
 
 /// Accepts the keys that mean the same in every kind of bucket, and stay inside it.
 pub(crate) fn check_key(key: &str) -> Result<(), String> {
-    let fault = if key.split('/').any(|segment| matches!(segment, "" | "." | "..")) {
+    let problem = if key.split('/').any(|segment| matches!(segment, "" | "." | "..")) {
         "has an empty, `.` or `..` part"
     } else if key.contains(|c: char| c.is_ascii_control()) {
         "has a control character"
     } else {
         return Ok(());
     };
-    Err(format!("the path {key:?} {fault}; remove it"))
+    Err(format!("the path {key:?} {problem}; remove it"))
 }
 
 const INSTANCE_ROLE: &str = "instance_role";

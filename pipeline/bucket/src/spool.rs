@@ -1,60 +1,58 @@
-//! Where an object's bytes collect until it is published.
+//! Buffers an object's bytes until it is published.
 //!
 //! A small object stays in memory. A larger one goes to a file with no name, so that neither
 //! dropping the spool nor killing the process leaves anything behind.
 
-use std::fs::File;
-use std::io::{self, Read, Seek, Write};
+use std::fs::{self, File};
+use std::io;
 use std::os::unix::fs::FileExt;
+use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
-use crate::Bucket;
-use crate::error::{BucketError, Fault};
+use crate::blocking::blocking;
+use crate::content::{Body, Checksummer, Content};
+use crate::directory::Directory;
+use crate::error::{BucketError, Cause};
 
 const MEMORY_BYTES_MAX: usize = 256 << 10;
 
-/// What identifies an object's bytes.
-#[derive(Serialize, Deserialize, Clone, Copy, PartialEq, Eq, Debug)]
-pub struct Stored {
-    /// The object's size.
-    pub bytes: u64,
-    /// XXH3-64 of the whole object.
-    pub checksum: u64,
+/// Where one bucket's spools spill to.
+#[derive(Clone)]
+pub(crate) struct SpillTarget {
+    /// The bucket's URL, for errors.
+    pub url: Arc<str>,
+    pub scratch: Arc<Path>,
+    /// The bucket, if it is a directory. A file on its file system is published without a copy.
+    pub directory: Option<Arc<Directory>>,
 }
 
-/// Works out a [`Stored`] from an object's pieces.
-#[derive(Default)]
-pub(crate) struct Tally(u64, Box<Xxh3Default>);
-
-impl Tally {
-    pub fn add(&mut self, piece: &[u8]) {
-        self.0 += piece.len() as u64;
-        self.1.update(piece);
-    }
-
-    pub fn finish(&self) -> Stored {
-        Stored { bytes: self.0, checksum: self.1.digest() }
-    }
-
-    /// Tallies a file from its position to its end.
-    pub fn of_file(mut file: &File) -> io::Result<Stored> {
-        let (mut tally, mut buffer) = (Self::default(), vec![0; MEMORY_BYTES_MAX]);
-        loop {
-            match file.read(&mut buffer)? {
-                0 => return Ok(tally.finish()),
-                count => tally.add(&buffer[..count]),
-            }
+impl SpillTarget {
+    pub fn create_file(&self) -> io::Result<File> {
+        if let Some(Ok(file)) = self.directory.as_ref().map(|it| it.unnamed_file()) {
+            return Ok(file);
         }
+        fs::create_dir_all(&self.scratch)?;
+        tempfile::tempfile_in(&self.scratch)
+    }
+
+    pub fn cause(&self, error: &io::Error) -> Cause {
+        let place = match self.directory {
+            Some(_) => format!("{} or {}", self.url, self.scratch.display()).into(),
+            None => self.scratch.to_path_buf(),
+        };
+        Cause::io("buffer an object under", &place, error)
+    }
+
+    fn error(&self, error: &io::Error) -> BucketError {
+        self.cause(error).at(&self.url)
     }
 }
 
 /// An object being written. A write that fails adds nothing to it.
 pub struct Spool {
-    bucket: Bucket,
+    target: SpillTarget,
     /// The bytes that come after those in `spill`.
     tail: Vec<u8>,
     spill: Option<Spill>,
@@ -65,23 +63,23 @@ struct Spill {
     file: File,
     bytes: u64,
     /// Gone once the start has been overwritten.
-    tally: Option<Tally>,
+    checksummer: Option<Checksummer>,
 }
 
 impl Spill {
     fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.file.write_all_at(bytes, self.bytes)?;
         self.bytes += bytes.len() as u64;
-        if let Some(tally) = &mut self.tally {
-            tally.add(bytes);
+        if let Some(checksummer) = &mut self.checksummer {
+            checksummer.add(bytes);
         }
         Ok(())
     }
 }
 
 impl Spool {
-    pub(crate) fn new(bucket: Bucket) -> Self {
-        Self { bucket, tail: Vec::new(), spill: None }
+    pub(crate) fn new(target: SpillTarget) -> Self {
+        Self { target, tail: Vec::new(), spill: None }
     }
 
     /// Appends to the object.
@@ -91,32 +89,34 @@ impl Spool {
             return Ok(());
         }
         let written = self.flush().and_then(|spill| spill.append(bytes));
-        written.map_err(|error| self.bucket.spool_error(&error))
+        written.map_err(|error| self.target.error(&error))
     }
 
     /// Replaces the first bytes written, for a header that is known only at the end.
     pub fn overwrite_start(&mut self, bytes: &[u8]) -> Result<(), BucketError> {
         let spilled = self.spill.as_ref().map_or(0, |spill| spill.bytes);
         if bytes.len() as u64 > spilled + self.tail.len() as u64 {
-            return Err(self.bucket.blame(Fault::new("a header is longer than its object")));
+            return Err(Cause::new("a header is longer than its object").at(&self.target.url));
         }
         if spilled == 0 {
             self.tail[..bytes.len()].copy_from_slice(bytes);
             return Ok(());
         }
         let written = self.flush().and_then(|spill| {
-            spill.tally = None;
+            spill.checksummer = None;
             spill.file.write_all_at(bytes, 0)
         });
-        written.map_err(|error| self.bucket.spool_error(&error))
+        written.map_err(|error| self.target.error(&error))
     }
 
     fn flush(&mut self) -> io::Result<&mut Spill> {
         let spill = match self.spill.take() {
             Some(spill) => spill,
-            None => {
-                Spill { file: self.bucket.spool_file()?, bytes: 0, tally: Some(Tally::default()) }
-            }
+            None => Spill {
+                file: self.target.create_file()?,
+                bytes: 0,
+                checksummer: Some(Checksummer::default()),
+            },
         };
         let spill = self.spill.insert(spill);
         spill.append(&self.tail)?;
@@ -124,71 +124,23 @@ impl Spool {
         Ok(spill)
     }
 
-    pub(crate) async fn seal(mut self) -> Result<Content, Fault> {
+    pub(crate) async fn finish(mut self) -> Result<Content, Cause> {
         let Some(mut spill) = self.spill.take() else {
             return Ok(Bytes::from(self.tail).into());
         };
-        crate::blocking(move || {
+        blocking(move || {
             let finish = || {
                 spill.append(&self.tail)?;
                 // A failed write may have left bytes past the end.
                 spill.file.set_len(spill.bytes)?;
-                let stored = match spill.tally {
-                    Some(tally) => tally.finish(),
-                    None => Tally::of_file(&spill.file)?,
+                let stored = match spill.checksummer {
+                    Some(checksummer) => checksummer.finish(),
+                    None => Checksummer::of_file(&spill.file)?,
                 };
                 Ok(Content { stored, body: Body::File(Arc::new(spill.file)) })
             };
-            finish().map_err(|error| self.bucket.spool_fault(&error))
+            finish().map_err(|error| self.target.cause(&error))
         })
         .await
-    }
-}
-
-/// A finished object.
-pub(crate) struct Content {
-    pub stored: Stored,
-    pub body: Body,
-}
-
-pub(crate) enum Body {
-    Memory(Bytes),
-    File(Arc<File>),
-}
-
-impl From<Bytes> for Content {
-    fn from(bytes: Bytes) -> Self {
-        let stored = Stored { bytes: bytes.len() as u64, checksum: xxh3_64(&bytes) };
-        Self { stored, body: Body::Memory(bytes) }
-    }
-}
-
-impl Content {
-    /// Up to `length` bytes from `offset`.
-    pub async fn read(&self, offset: u64, length: u64) -> Result<Bytes, Fault> {
-        let length = length.min(self.stored.bytes - offset) as usize;
-        let file = match &self.body {
-            Body::Memory(bytes) => return Ok(bytes.slice(offset as usize..).slice(..length)),
-            Body::File(file) => file.clone(),
-        };
-        // Allocated here: malloc would keep a freed part for each of the many blocking threads.
-        let mut buffer = vec![0; length];
-        crate::blocking(move || match file.read_exact_at(&mut buffer, offset) {
-            Ok(()) => Ok(buffer.into()),
-            Err(error) => Err(Fault::new(format!("cannot read an object's spool file: {error}"))),
-        })
-        .await
-    }
-
-    /// Writes the whole object to another file.
-    pub fn copy_to(&self, mut target: &File) -> io::Result<()> {
-        match &self.body {
-            Body::Memory(bytes) => target.write_all(bytes),
-            Body::File(file) => {
-                let mut file: &File = file;
-                file.rewind()?;
-                io::copy(&mut file, &mut target).map(drop)
-            }
-        }
     }
 }

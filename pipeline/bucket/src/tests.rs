@@ -1,8 +1,8 @@
 //! Buckets as their callers see them: real directories, and SeaweedFS behind a faulty proxy.
 
+mod credentials;
 mod directories;
 mod faults;
-mod keys;
 mod objects;
 #[path = "../../../tests/e2e/support/proxy.rs"]
 mod proxy;
@@ -19,7 +19,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::bucket::Backend;
 use crate::{Bucket, BucketError, BucketSpec, Spool, Stored};
-use logferry_runtime::runtime;
+use logferry_runtime::{Clock, SystemClock, runtime};
 use proxy::{Fault, Proxy};
 use s3::S3;
 
@@ -32,9 +32,9 @@ fn wait<T>(future: impl Future<Output = T>) -> T {
 }
 
 fn until(what: &str, mut condition: impl FnMut() -> bool) {
-    let deadline = std::time::Instant::now() + Duration::from_secs(60);
+    let deadline = SystemClock.instant() + Duration::from_secs(60);
     while !condition() {
-        assert!(std::time::Instant::now() < deadline, "gave up waiting until {what}");
+        assert!(SystemClock.instant() < deadline, "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(10));
     }
 }
@@ -88,13 +88,13 @@ fn assert_says(error: impl ToString, words: &[&str]) {
 }
 
 /// A prefix of a real server, behind a proxy.
-struct Rig {
+struct Fixture {
     s3: S3,
     proxy: Proxy,
     scratch: TempDir,
 }
 
-impl Rig {
+impl Fixture {
     fn new() -> Self {
         let s3 = S3::shared();
         Self { proxy: Proxy::start(s3.endpoint()), s3, scratch: TempDir::new().unwrap() }
@@ -121,10 +121,10 @@ impl Rig {
         }
     }
 
-    /// A bucket that takes a short silence for a hang.
-    fn impatient(&self, patience: Duration) -> Bucket {
+    /// A bucket that has a short idle timeout.
+    fn with_idle_timeout(&self, idle_timeout: Duration) -> Bucket {
         let client = self.client();
-        client.transport.patience().usual = patience;
+        client.transport.idle_timeout().usual = idle_timeout;
         Bucket::on(Backend::S3(client), &spec(self.s3.url()), self.scratch.path())
     }
 

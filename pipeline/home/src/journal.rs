@@ -77,7 +77,7 @@ pub struct Output {
     pub objects: Vec<Object>,
     /// Values that did not fit, by column.
     pub misfits: BTreeMap<String, u64>,
-    /// Values that lost to a later one with the same key.
+    /// Values that were overridden by a later one with the same key.
     pub repeated_keys: u64,
     /// Values in which invalid UTF-8 was replaced.
     pub invalid_utf8: u64,
@@ -94,12 +94,12 @@ fn is_zero(count: &u64) -> bool {
     *count == 0
 }
 
-/// The winning attempt of a task whose output goes to logstores.
+/// The journaled attempt of a task whose output goes to logstores.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StagedResult {
     /// What it made.
     pub output: Output,
-    /// Where that waits.
+    /// Where that is staged.
     pub staged: Staged,
 }
 
@@ -114,7 +114,7 @@ pub struct Done {
     pub finished: Timestamp,
 }
 
-/// A bad attempt.
+/// A failed attempt.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FailedAttempt {
     /// The task's plan.
@@ -139,7 +139,7 @@ pub enum Event {
     Cut(Cut),
     /// A task that kept failing is moved to a later definition.
     Replan(u64, SpecVersion),
-    /// An attempt has won; no other is delivered.
+    /// The first successful attempt to be journaled; no other is delivered.
     Result(u64, Arc<StagedResult>),
     /// The oldest open task is finished.
     Done(Arc<Done>),
@@ -152,9 +152,10 @@ pub enum Event {
 pub struct OpenTask {
     /// Its plan.
     pub cut: Cut,
-    /// Its result, once an attempt has won.
-    pub won: Option<Arc<StagedResult>>,
-    /// How many bad attempts are journaled.
+    /// Its result, once one is journaled.
+    #[serde(rename = "won")]
+    pub result: Option<Arc<StagedResult>>,
+    /// How many failed attempts are journaled.
     pub failures: u32,
     /// The last of them.
     pub last_failure: Option<Arc<FailedAttempt>>,
@@ -256,7 +257,7 @@ impl OutputJournal for Progress {
         let is_done =
             |task| events.iter().any(|e| matches!(e, Event::Done(it) if it.cut.task == task));
         let done = self.open.iter().filter(|open| is_done(open.cut.task));
-        done.filter_map(|open| Some((open.cut.task, &open.won.as_ref()?.staged))).collect()
+        done.filter_map(|open| Some((open.cut.task, &open.result.as_ref()?.staged))).collect()
     }
 }
 
@@ -270,13 +271,13 @@ impl State for Progress {
                     (self.next_task, self.cut_to) = (cut.task + 1, Some(cut.end));
                     self.open.push_back(OpenTask {
                         cut,
-                        won: None,
+                        result: None,
                         failures: 0,
                         last_failure: None,
                     });
                 }
                 Event::Replan(task, version) => self.edit(task, |open| open.cut.version = version),
-                Event::Result(task, won) => self.edit(task, |open| open.won = Some(won)),
+                Event::Result(task, result) => self.edit(task, |open| open.result = Some(result)),
                 Event::Done(done) => {
                     self.open.retain(|open| open.cut.task > done.cut.task);
                     self.last_done = Some(done.finished);

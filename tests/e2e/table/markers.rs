@@ -1,7 +1,7 @@
 //! When `_SUCCESS` comes, when it does not, and what it says.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, UNIX_EPOCH};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use serde_json::json;
 
@@ -25,8 +25,8 @@ fn check_markers(sandbox: &Sandbox) -> BTreeMap<String, u64> {
     markers(sandbox).into_iter().map(check).collect()
 }
 
-/// Events that go round the first `hours` hours of 1 March.
-fn round_the_clock(numbers: std::ops::Range<u64>, hours: u64) -> String {
+/// Events that cycle through the first `hours` hours of 1 March.
+fn hourly_events(numbers: std::ops::Range<u64>, hours: u64) -> String {
     numbers.map(|n| event(n, format!("2026-03-01T{:02}:30:00Z", n % hours))).collect()
 }
 
@@ -37,13 +37,13 @@ fn idle_shards_hold_nothing_back_2099_closes_nothing_and_a_late_event_is_added()
     let by_second = "partition = '%s/part'\npartition_time = 'event'\nmarkers = true";
     define(&sandbox, &format!("{by_second}\ngrace = '1s'\ninterval = '1s'"));
     let cluster = sandbox.spawn("cluster -n 2 -w 1 job.toml");
-    let now = UNIX_EPOCH.elapsed().unwrap().as_secs();
+    let now = unix_seconds();
     let (soon, tomorrow) = (now + 2, now + 86_400);
     // They all lack the key, so one shard takes them.
     let write = |lines: String| sandbox.write("logs --key-field none", lines);
     write(event(0, soon) + &event(1, tomorrow) + &event(2, "2099-01-01T00:00:00Z"));
     wait_until("it is marked", || !markers(&sandbox).is_empty());
-    assert!(UNIX_EPOCH.elapsed().unwrap().as_secs() >= soon + 2, "before the grace was over");
+    assert!(unix_seconds() >= soon + 2, "before the grace was over");
     assert_eq!(marked_rows(&sandbox), json!({soon.to_string(): 1}));
 
     write(event(3, soon));
@@ -91,13 +91,13 @@ fn a_watcher_never_sees_a_marker_before_its_data_while_processes_are_killed() {
         "before-marker:2",
         "after-marker:1",
     ];
-    let has_ended = AtomicBool::new(false);
+    let markers_checked = AtomicUsize::new(0);
     std::thread::scope(|scope| {
         let kills = scope.spawn(|| {
             let mut random = fastrand::Rng::with_seed(6);
             for (day, step) in (1..).zip(steps) {
                 for first in (0..EACH_DAY).step_by(60).map(|n| n + (day - 1) * EACH_DAY) {
-                    let lines = round_the_clock(first..first + 60, HOURS);
+                    let lines = hourly_events(first..first + 60, HOURS);
                     let lines = lines.replace("03-01", &format!("03-0{day}"));
                     sandbox.write("logs --key-field n", lines);
                 }
@@ -110,17 +110,25 @@ fn a_watcher_never_sees_a_marker_before_its_data_while_processes_are_killed() {
                 // The other outlives it for a moment, and sees its frontier empty.
                 both[day as usize % 2].child.kill().unwrap();
                 std::thread::sleep(Duration::from_millis(100));
+                if step == "after-marker:1" {
+                    // That kill came after a marker, so the watcher has one to check before the end.
+                    wait_until("a marker is checked", || {
+                        markers_checked.load(Ordering::Relaxed) > 0
+                    });
+                }
             }
             sandbox.ok(DRAIN_ON_TWO);
         });
-        while !has_ended.swap(kills.is_finished(), Ordering::Relaxed) {
+        let mut has_ended = false;
+        while !std::mem::replace(&mut has_ended, kills.is_finished()) {
             // Each day is written whole while nothing runs, so no marker may ever have less.
             let rows = check_markers(&sandbox);
             assert!(rows.values().all(|&rows| rows == EACH_DAY / HOURS), "{rows:?}");
+            markers_checked.fetch_max(rows.len(), Ordering::Relaxed);
             std::thread::sleep(Duration::from_millis(5));
         }
     });
-    assert_eq!(markers(&sandbox).len(), steps.len() * HOURS as usize);
+    assert_eq!(markers_checked.into_inner(), steps.len() * HOURS as usize);
     assert_once(by_directory(&sandbox).into_values().flatten().collect(), 0..5 * EACH_DAY);
     sandbox.ok("verify archive");
 }
@@ -129,8 +137,8 @@ fn a_watcher_never_sees_a_marker_before_its_data_while_processes_are_killed() {
 fn a_shutdown_marks_nothing_and_a_drain_marks_past_periods_once() {
     let sandbox = Sandbox::new();
     sandbox.ok("logstore create logs --shards 1");
-    sandbox.write("logs --receive-time 2026-03-02", round_the_clock(0..4, 2));
-    sandbox.write("logs", round_the_clock(4..8, 2) + &event(8, "2099-01-01T00:00:00Z"));
+    sandbox.write("logs --receive-time 2026-03-02", hourly_events(0..4, 2));
+    sandbox.write("logs", hourly_events(4..8, 2) + &event(8, "2099-01-01T00:00:00Z"));
     define(&sandbox, &format!("{HOURLY}\ninterval = '900s'"));
     let running = sandbox.spawn("run job.toml");
     wait_until("the first window is done", || {
@@ -145,9 +153,9 @@ fn a_shutdown_marks_nothing_and_a_drain_marks_past_periods_once() {
 }
 
 #[test]
-fn a_restart_with_nothing_to_ship_writes_the_markers_that_are_owed() {
+fn a_restart_with_nothing_to_ship_writes_the_markers_that_are_due() {
     let sandbox = Sandbox::new();
-    sandbox.write("logs", round_the_clock(0..4, 2));
+    sandbox.write("logs", hourly_events(0..4, 2));
     define(&sandbox, HOURLY);
     assert!(sandbox.killed_at("before-marker:1", DRAIN));
     let running = sandbox.spawn("run job.toml");
@@ -159,7 +167,7 @@ fn a_restart_with_nothing_to_ship_writes_the_markers_that_are_owed() {
 fn a_drain_that_gives_up_half_way_marks_nothing() {
     let sandbox = Sandbox::new();
     sandbox.ok("logstore create logs --shards 1");
-    sandbox.write("logs", round_the_clock(0..400, 1));
+    sandbox.write("logs", hourly_events(0..400, 1));
     sandbox.write("logs", event(400, "2026-03-01T00:40:00Z").replace("400", "\"-\""));
     let settings = format!("{HOURLY}\nsize = '1KiB'\ncolumns = [{{ name = 'n', type = 'int64' }}]");
     define(&sandbox, &format!("{settings}\non_mismatch = 'fail'"));
@@ -177,7 +185,7 @@ fn markers_that_are_turned_on_later_cover_what_was_shipped_in_s3() {
     let s3 = S3::shared();
     let home = [("LOGFERRY_HOME", format!("{}/home", s3.url()))];
     let sandbox = Sandbox::new().with_env(s3.env()).with_env(home);
-    sandbox.write("logs", round_the_clock(0..9, 3));
+    sandbox.write("logs", hourly_events(0..9, 3));
     let job = ship_job(HOURLY).replace("'out'", &format!("'{}/out'", s3.url()));
     for (markers, written) in [("markers = false", 0), ("markers = true", 3)] {
         sandbox.file("job.toml", job.replace("markers = true", markers));
@@ -188,7 +196,7 @@ fn markers_that_are_turned_on_later_cover_what_was_shipped_in_s3() {
 }
 
 #[test]
-fn markers_that_could_not_keep_their_promise_are_refused() {
+fn markers_are_refused_where_a_period_cannot_be_complete() {
     let sandbox = Sandbox::new();
     let second = ship_job("").replace("archive", "second");
     for (settings, reason) in [

@@ -40,7 +40,7 @@ fn the_hour_that_berlin_has_twice_is_one_directory_marked_after_its_second_pass(
         write(0, "2026-10-24T23:30:00Z");
         write(1, "2026-10-25T00:30:00Z");
         // The delay puts the job's present in the middle of the second pass.
-        let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs();
+        let now = unix_seconds();
         define(&sandbox, &format!("{settings}delay = '{}s'", now - SECOND_PASS_AT_0230));
         drain_through_kills(&sandbox);
         assert_eq!(by_directory(&sandbox)["day=2026-10-25/hour=02"], [1]);

@@ -6,7 +6,7 @@
 
 use std::path::Path;
 
-use logferry_partition::{DIGITS_MAX, Layout, LayoutSpec, Partition, PartitionTime};
+use logferry_partition::{DIGITS_MAX, Layout, LayoutSpec, Partition, PartitionTime, Splitter};
 use logferry_record::{BatchBuilder, Origin, Timestamp, Value};
 
 const ZONES: [&str; 4] = ["UTC", "+05:45", "Europe/Berlin", "Australia/Lord_Howe"];
@@ -18,7 +18,7 @@ fn partition_of(layout: &Layout, received: Timestamp, event: Timestamp, value: &
         let mut builder = BatchBuilder::default();
         let fields = ["a", "b"].map(|key| (key, Value::text_or_bytes(value)));
         builder.push(Some(event), &Origin::default(), fields);
-        let mut splitter = layout.splitter(received, 64 << 20, Path::new("unused"));
+        let mut splitter = Splitter::new(layout.clone(), received, 64 << 20, Path::new("unused"));
         splitter.push(builder.finish().unwrap()).unwrap();
         splitter.finish().unwrap().next_batch().unwrap().unwrap().0.unwrap()
     })

@@ -195,7 +195,10 @@ fn replay_journal(
             }
             Event::Result(task, _) => {
                 let open = progress.open.iter().find(|open| open.cut.task == *task);
-                assert!(open.is_some_and(|it| it.won.is_none()), "{place}: task {task} wins twice");
+                assert!(
+                    open.is_some_and(|it| it.result.is_none()),
+                    "{place}: task {task} wins twice"
+                );
             }
             Event::Replan(..) => world.count("replan", 1),
             Event::Failed(_) => {}

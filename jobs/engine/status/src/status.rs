@@ -244,7 +244,7 @@ impl<'a> Survey<'a> {
 
     fn shard(&self, info: &ShardInfo, backlog: &Backlog, earlier: &[ShardStatus]) -> ShardStatus {
         let Backlog { progress, done_to, end, oldest, tail, .. } = backlog;
-        let failing = progress.open.iter().filter(|open| open.won.is_none());
+        let failing = progress.open.iter().filter(|open| open.result.is_none());
         let journaled = failing.filter_map(|open| open.last_failure.as_ref()).next();
         let last_error = self.trouble(Some(info.id)).or_else(|| Some(journaled?.error.clone()));
         let has_ended = self.job.end_time.is_some_and(|end| end <= self.now);

@@ -3,7 +3,6 @@
 use logferry_encode::{ColumnType, Format};
 use logferry_partition::DirectoryKey;
 use logferry_record::Zone;
-use logferry_runtime::{Clock, SystemClock};
 
 use super::hadoop::{Partitions, properties, table_name};
 use super::names::Names;
@@ -104,6 +103,7 @@ fn projection(table: &mut Table) -> Option<Vec<(String, String)>> {
     if table.levels.iter().any(|level| level.key.name.is_some() || level.is_escaped()) {
         return None;
     }
+    // Takes levels for as long as they spell year, month, day and hour in that order.
     let (mut patterns, mut unit) = (Vec::new(), None);
     for level in keys[top..].iter().map(|key| key.pattern.replace("%F", "%Y-%m-%d")) {
         let with_it = patterns.iter().chain([&level]).flat_map(|pattern| pattern.chars());
@@ -122,11 +122,11 @@ fn projection(table: &mut Table) -> Option<Vec<(String, String)>> {
         Some(directory) => {
             Vec::from_iter(directory.split('/').skip(top).take(patterns.len())).join("/")
         }
-        None => zone.local(SystemClock.now()).format(&pattern).to_string(),
+        None => zone.local(table.now).format(&pattern).to_string(),
     };
     let mut names = Names::default();
     table.columns.iter().for_each(|column| _ = names.take(&column.alias));
-    let alias = names.take_like("dt", "dir");
+    let alias = names.take_unique("dt", "dir");
     let above =
         Vec::from_iter(keys[..top].iter().map(|key| key.pattern.replace("%%", "%"))).join("/");
     let of_column = [

@@ -4,7 +4,7 @@
 use logferry_encode::{ColumnType, Compression, Format};
 use logferry_record::reserved;
 
-use super::lines;
+use super::names::lines;
 use super::table::{Column, Level, Table};
 
 const FILE: &str = "__file__";

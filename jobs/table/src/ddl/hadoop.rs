@@ -1,11 +1,12 @@
 //! What Hive, Spark and Athena share: their quoting, their way of finding files and codecs, and a
-//! catalogue that has to be told of each partition.
+//! metastore that has to be told of each partition.
 
 use logferry_encode::{ColumnType, Compression, Format};
 use percent_encoding::percent_decode_str;
 
+use super::engine::Engine;
+use super::names::{self, lines};
 use super::table::{Column, DIRECTORIES_MAX, Table};
-use super::{Engine, lines, names};
 
 const PARTITIONS_IN_A_STATEMENT: usize = 100;
 pub(super) const DEFAULT_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
@@ -54,13 +55,14 @@ pub(super) enum Partitions {
     /// It does not: the table is every file below the location.
     None,
     /// Each level is `name=value`, which the engine can search for.
-    Found,
+    Discovered,
     /// Each is added by name.
     Listed,
 }
 
 impl Table {
-    /// Refuses files that the engine would skip or misread, and makes the types ones that hold.
+    /// Refuses files that the engine would skip or misread, and uses strings for types that were
+    /// only sampled.
     pub(super) fn prepare_for_hadoop(&mut self) -> Result<(), String> {
         let engine = self.engine;
         let is_plain =
@@ -180,7 +182,7 @@ impl Table {
             Partitions::None
         } else if is_hive_style {
             self.notes.push("run the last statement again to take in new directories".into());
-            Partitions::Found
+            Partitions::Discovered
         } else {
             self.notes.push(
                 "it lists the directories so far; print and run it again to take in new ones"
@@ -233,11 +235,11 @@ impl Table {
         Vec::from_iter(clauses.into_iter().flatten()).join("\n")
     }
 
-    /// The statements that tell the catalogue of the directories.
+    /// The statements that tell the metastore of the directories.
     pub(super) fn add_partitions(&self, table: &str, partitions: Partitions) -> Vec<String> {
         match partitions {
             Partitions::None => Vec::new(),
-            Partitions::Found => vec![format!("MSCK REPAIR TABLE {table}")],
+            Partitions::Discovered => vec![format!("MSCK REPAIR TABLE {table}")],
             Partitions::Listed => {
                 let all = Vec::from_iter(self.directories.iter().map(|it| self.partition(it)));
                 let add = |some: &[String]| {
@@ -254,7 +256,7 @@ impl Table {
             let value =
                 &parts[level.depth][level.key.name.as_ref().map_or(0, |key| key.len() + 1)..];
             let value = match value {
-                // Hive keeps that name to itself.
+                // Hive reserves that name.
                 DEFAULT_PARTITION if self.engine != Engine::Spark => "__NULL__".into(),
                 _ if level.is_escaped() => {
                     percent_decode_str(value).decode_utf8().unwrap_or(value.into())

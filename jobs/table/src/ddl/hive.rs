@@ -4,7 +4,7 @@
 use logferry_encode::{ColumnType, Format};
 
 use super::hadoop::{DEFAULT_PARTITION, Partitions, name, properties, table_name, text, type_of};
-use super::lines;
+use super::names::lines;
 use super::table::Table;
 
 pub(super) fn statements(table: &mut Table) -> Result<Vec<String>, String> {

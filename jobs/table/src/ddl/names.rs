@@ -1,4 +1,4 @@
-//! What columns are called in a table, where names that differ only in case are one name.
+//! Names and lists in SQL. Column names that differ only in letter case collide.
 
 use foldhash::HashSet;
 use logferry_partition::DirectoryKey;
@@ -21,7 +21,7 @@ impl Names {
     }
 
     /// Takes `name`, or else the first that is free of `name_ending`, `name_ending_`, and so on.
-    pub fn take_like(&mut self, name: &str, ending: &str) -> String {
+    pub fn take_unique(&mut self, name: &str, ending: &str) -> String {
         if self.take(name) {
             return name.to_owned();
         }
@@ -47,4 +47,9 @@ pub(super) fn of_level(level: &DirectoryKey) -> Option<&str> {
         pattern if pattern.replace("%%", "").contains('%') => "dt",
         _ => field?.0,
     })
+}
+
+/// An indented list, one item a line.
+pub(super) fn lines(items: impl IntoIterator<Item = String>) -> String {
+    Vec::from_iter(items.into_iter().map(|item| format!("  {item}"))).join(",\n")
 }

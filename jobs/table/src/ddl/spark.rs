@@ -3,7 +3,7 @@
 use logferry_encode::Format;
 
 use super::hadoop::{Partitions, name, properties, table_name, text};
-use super::lines;
+use super::names::lines;
 use super::table::Table;
 
 pub(super) fn statements(table: &mut Table) -> Result<Vec<String>, String> {

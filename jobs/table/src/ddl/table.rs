@@ -7,13 +7,13 @@ use logferry_encode::{ColumnSpec, ColumnType, Encoding, Format, Inference};
 use logferry_home::journal::Event;
 use logferry_home::{Home, Id, Name};
 use logferry_partition::DirectoryKey;
-use logferry_record::reserved;
+use logferry_record::{Timestamp, reserved};
 use logferry_spec::{ShipSpec, Spec, sample};
 
-use super::Engine;
+use super::engine::Engine;
 use super::names::{self, Names};
-use crate::TableError;
-use crate::shipments::{Shipments, destination, url_of};
+use crate::error::TableError;
+use crate::ship_job::{ShipJob, destination, url_of};
 
 const SAMPLE_BATCHES: usize = 32;
 /// More directories than this are not listed in a definition.
@@ -65,6 +65,8 @@ pub(super) struct Table {
     /// Another job that ships to the location or below it.
     pub neighbour: Option<Name>,
     pub notes: Vec<String>,
+    /// When the definition is made.
+    pub now: Timestamp,
 }
 
 fn is_hidden(path: &str) -> bool {
@@ -72,15 +74,10 @@ fn is_hidden(path: &str) -> bool {
 }
 
 impl Table {
-    pub fn survey(
-        home: &Home,
-        job: &Name,
-        engine: Engine,
-        name: String,
-    ) -> Result<Self, TableError> {
-        let mut shipments = Shipments::open(home, job)?;
-        let job = shipments.job();
-        let present = shipments.spec(job.version())?;
+    pub fn load(home: &Home, job: &Name, engine: Engine, name: String) -> Result<Self, TableError> {
+        let mut ship_job = ShipJob::open(home, job)?;
+        let job = ship_job.job();
+        let present = ship_job.spec(job.version())?;
         if present.awaits_inference() {
             return Err(TableError::Refused(format!(
                 "job {} has no columns yet, since they are inferred from its first records; let it \
@@ -110,12 +107,13 @@ impl Table {
             hidden: Some(example).filter(|key| is_hidden(key)),
             neighbour: neighbour.map(|other| other.name.clone()),
             notes: Vec::new(),
+            now: home.now(),
         };
-        table.read_journals(&mut shipments)?;
+        table.read_journals(&mut ship_job)?;
         table.versions.push(present);
         table.find_layout()?;
-        let columns = table.find_columns(&shipments)?;
-        table.give_names(columns);
+        let columns = table.find_columns(&ship_job)?;
+        table.assign_aliases(columns);
         Ok(table)
     }
 
@@ -133,31 +131,31 @@ impl Table {
         self.versions.iter().map(|spec| spec.full_encoding().file_columns()).collect()
     }
 
-    fn read_journals(&mut self, shipments: &mut Shipments) -> Result<(), TableError> {
+    fn read_journals(&mut self, ship_job: &mut ShipJob) -> Result<(), TableError> {
         let (mut used, mut elsewhere) = (BTreeSet::new(), BTreeSet::new());
-        for shard in &shipments.source()?.shards {
-            shipments.replay(shard.id, |shipments, _, event| {
+        for shard in &ship_job.source()?.shards {
+            ship_job.replay(shard.id, |ship_job, _, event| {
                 let Event::Done(done) = event else { return Ok(()) };
-                let spec = shipments.spec(done.cut.version)?;
+                let spec = ship_job.spec(done.cut.version)?;
                 if destination(&spec) != self.location {
                     elsewhere.insert(destination(&spec));
                     return Ok(());
                 }
                 used.insert(done.cut.version);
                 for object in &done.output.objects {
-                    self.note_key(&url_of(&spec, &object.key)[self.location.len() + 1..]);
+                    self.add_key(&url_of(&spec, &object.key)[self.location.len() + 1..]);
                 }
                 Ok(())
             })?;
         }
         self.versions =
-            used.into_iter().map(|used| shipments.spec(used)).collect::<Result<_, _>>()?;
+            used.into_iter().map(|used| ship_job.spec(used)).collect::<Result<_, _>>()?;
         let note = |place| format!("what the job shipped to {place} is not in this table");
         self.notes.extend(elsewhere.into_iter().map(note));
         Ok(())
     }
 
-    fn note_key(&mut self, key: &str) {
+    fn add_key(&mut self, key: &str) {
         if self.hidden.is_none() && is_hidden(key) {
             self.hidden = Some(key.to_owned());
         }
@@ -179,7 +177,7 @@ impl Table {
         Ok(())
     }
 
-    fn find_columns(&mut self, shipments: &Shipments) -> Result<Vec<ColumnSpec>, TableError> {
+    fn find_columns(&mut self, ship_job: &ShipJob) -> Result<Vec<ColumnSpec>, TableError> {
         let mut columns = Vec::new();
         if self.format() == Format::Json {
             let metadata = [reserved::TIME, reserved::TOPIC, reserved::SOURCE];
@@ -190,7 +188,7 @@ impl Table {
         let listed = self.columns_by_version();
         self.is_sampled = listed.iter().any(Vec::is_empty);
         if self.is_sampled {
-            columns.extend(self.sample_fields(shipments)?);
+            columns.extend(self.sample_fields(ship_job)?);
         }
         // The present version gives the order, and a listed type overrules a sampled one.
         for column in listed.into_iter().rev().flatten() {
@@ -202,10 +200,10 @@ impl Table {
         Ok(columns)
     }
 
-    fn sample_fields(&mut self, shipments: &Shipments) -> Result<Vec<ColumnSpec>, TableError> {
-        let (job, mut inference, mut is_empty) = (shipments.job(), Inference::default(), true);
+    fn sample_fields(&mut self, ship_job: &ShipJob) -> Result<Vec<ColumnSpec>, TableError> {
+        let (job, mut inference, mut is_empty) = (ship_job.job(), Inference::default(), true);
         let start = |shard| job.start_in(shard);
-        sample(&shipments.home, &*shipments.source()?, start, SAMPLE_BATCHES, |batch| {
+        sample(&ship_job.home, &*ship_job.source()?, start, SAMPLE_BATCHES, |batch| {
             inference.observe(&batch);
             is_empty = false;
         })?;
@@ -225,26 +223,27 @@ impl Table {
         Ok(columns)
     }
 
-    /// Directories that bear a name keep it, then columns keep theirs, and the others give way.
-    fn give_names(&mut self, columns: Vec<ColumnSpec>) {
+    /// Resolves name collisions: `name=` directories come first, then columns, then other levels.
+    fn assign_aliases(&mut self, columns: Vec<ColumnSpec>) {
         let spell = |name: &str| match self.engine {
             Engine::DuckDb | Engine::Spark => name.to_owned(),
             Engine::Hive | Engine::Athena => names::plain(name),
         };
         let (mut names, keys) = (Names::default(), self.layout.clone().unwrap_or_default());
-        let named =
-            keys.iter().map(|key| Some(names.take_like(&names::plain(key.name.as_ref()?), "dir")));
+        let named = keys
+            .iter()
+            .map(|key| Some(names.take_unique(&names::plain(key.name.as_ref()?), "dir")));
         let named: Vec<_> = named.collect();
         let keeps = |name: &str| spell(name).eq_ignore_ascii_case(name);
         let kept = Vec::from_iter(columns.iter().map(|it| keeps(&it.name) && names.take(&it.name)));
         for (ColumnSpec { name, kind }, is_kept) in columns.into_iter().zip(kept) {
             let alias =
-                if is_kept { spell(&name) } else { names.take_like(&spell(&name), "field") };
+                if is_kept { spell(&name) } else { names.take_unique(&spell(&name), "field") };
             self.columns.push(Column { name, alias, kind });
         }
         for (depth, (key, alias)) in keys.into_iter().zip(named).enumerate() {
             let alias = alias
-                .or_else(|| Some(names.take_like(&names::plain(names::of_level(&key)?), "dir")));
+                .or_else(|| Some(names.take_unique(&names::plain(names::of_level(&key)?), "dir")));
             self.levels.extend(alias.map(|alias| Level { depth, alias, key }));
         }
     }

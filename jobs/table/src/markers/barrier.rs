@@ -1,6 +1,7 @@
 //! Waiting for the jobs upstream of a shipping job. An event can still be in a file or in another
-//! logstore long after its time, so a barrier is sent down the chain: the first jobs must finish what
-//! had arrived by a time, and each later one what its source held once those before it had.
+//! logstore long after its event time, so a barrier passes along the chain of jobs. The first jobs
+//! must finish what had arrived by the barrier's time. Each later job must then finish what its
+//! source held when the barrier reached it.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -15,7 +16,7 @@ pub(super) struct Barrier {
     /// The same time for the barrier that is under way.
     wanted: Timestamp,
     /// The jobs that the barrier has yet to pass, upstream first.
-    ahead: VecDeque<Arc<Job>>,
+    remaining: VecDeque<Arc<Job>>,
     /// Where the shards of the first one's source ended when the barrier reached it.
     ends: Option<BTreeMap<ShardId, Cursor>>,
 }
@@ -31,19 +32,19 @@ impl Barrier {
         wanted: Timestamp,
     ) -> Result<Timestamp, HomeError> {
         let catalog = home.refresh()?;
-        if self.ahead.is_empty() && self.passed < wanted {
+        if self.remaining.is_empty() && self.passed < wanted {
             let mut chain = Vec::new();
             add_with_upstream(&catalog, job, &mut Vec::new(), &mut chain);
-            (self.wanted, self.ahead) = (wanted, chain.into());
+            (self.wanted, self.remaining) = (wanted, chain.into());
         }
-        while let Some(next) = self.ahead.front().cloned() {
+        while let Some(next) = self.remaining.front().cloned() {
             let latest = catalog.jobs.get(&next.name).filter(|latest| latest.id == next.id);
             if let Some(latest) = latest
                 && !self.has_caught_up(home, is_followed, &catalog, latest)?
             {
                 return Ok(self.passed);
             }
-            self.ahead.pop_front();
+            self.remaining.pop_front();
             self.ends = None;
         }
         self.passed = self.wanted;
@@ -51,8 +52,8 @@ impl Barrier {
     }
 
     /// The job at which the barrier stands, and the time that it must catch up with.
-    pub fn held_at(&self) -> Option<(&Name, Timestamp)> {
-        self.ahead.front().map(|job| (&job.name, self.wanted))
+    pub fn blocked_at(&self) -> Option<(&Name, Timestamp)> {
+        self.remaining.front().map(|job| (&job.name, self.wanted))
     }
 
     fn has_caught_up(
@@ -64,12 +65,15 @@ impl Barrier {
     ) -> Result<bool, HomeError> {
         let Some(source) = job.source else {
             let caught_up = logferry_sources::status(home, job)?.caught_up;
-            // A finished drain's promise holds only until the job runs again, as it is about to.
+            // A finished drain counts as caught up only until the job runs again, which is
+            // imminent.
             let is_outdated = caught_up == Some(Timestamp::MAX) && !job.stopped && is_followed(job);
             return Ok(caught_up >= Some(self.wanted) && !is_outdated);
         };
         let is_first = !catalog.jobs.values().any(|other| other.outputs.contains(&source));
         let source = catalog.logstore_by_id(source)?;
+        // The first call records where each shard ends. Later calls look only at those still
+        // behind.
         let mut behind = BTreeMap::new();
         for shard in source.shards.iter().map(|shard| shard.id) {
             let Some(end) =

@@ -24,7 +24,7 @@ pub struct Marker {
     pub objects: Vec<MarkedObject>,
 }
 
-/// An object that a marker vouches for.
+/// An object that a marker lists.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct MarkedObject {
     /// Its key in the bucket.
@@ -62,7 +62,8 @@ impl Marker {
         let listing = listing_name(&job.folder(), &plan.bucket.to_string(), directory);
         let mut listing = home.ledger::<Listing>(&listing);
         listing.refresh()?;
-        // A process that stalls here could replace a newer marker, so each looks again after writing.
+        // A process that stalls here could replace a newer marker, so each looks again after
+        // writing.
         loop {
             let (written, Listing(objects)) = (listing.next(), listing.state());
             let marker = Marker {

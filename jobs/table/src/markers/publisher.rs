@@ -1,4 +1,5 @@
-//! One round of marking: learn of new objects from the journals, and write the markers that are due.
+//! One round of marking: learn of new objects from the journals, and write the markers that are
+//! due.
 
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ use super::marker::Marker;
 use super::periods::{PeriodEvent, Periods, Unmarked, list_new_objects};
 
 /// A running job says what its markers wait for once they have waited this long.
-const SILENT_WAIT: Duration = Duration::from_secs(900);
+const WARN_AFTER: Duration = Duration::from_secs(900);
 
 /// Writes one job's markers. What it keeps between calls only saves time.
 pub struct Markers {
@@ -77,15 +78,16 @@ impl Table for Markers {
         };
         let Some(&latest) = past.iter().max() else { return Ok(published) };
 
-        // An idle shard's time stands still until it is promised to have moved on.
+        // An idle shard's watermark advances only when an empty entry records a later time.
         for shard in source.writable() {
             home.shard(source, shard.id)?.promise(latest)?;
         }
-        // Old events are past their time as they arrive. So that a backfill is not marked while it
-        // is half shipped, a period also waits for all that had arrived when it was first seen, as
-        // far as this run takes it. A marker that is there already is only brought up to date.
+        // A backfill's events are already past their grace period when they arrive. So that it is
+        // not marked when half shipped, a new period also waits for everything that had arrived
+        // when its first object was listed. A drain waits only for what had arrived at its start,
+        // and a marker that exists already is updated without waiting.
         let taken_to = if is_drain { self.began } else { Timestamp::MAX };
-        let awaited = |period: &Unmarked| {
+        let barrier_time = |period: &Unmarked| {
             let due = due_of(period).filter(|&due| due <= latest && is_by_event)?;
             Some(due.max(period.opened?.min(taken_to) - spec.delay))
         };
@@ -93,10 +95,10 @@ impl Table for Markers {
             Watermark::Running { epoch, time } if epoch == source.epoch() => time,
             // A time from before a reset says nothing of the shards that take writes now.
             Watermark::Running { .. } => Timestamp::from_nanos(i64::MIN),
-            // The shards have stopped reading, so only the journals reflect the promises above.
+            // The shards have stopped reading, so only the journals reflect the entries above.
             Watermark::Ended => journaled_frontier(home, job, &spec)?,
         });
-        let upstream = match periods.state().unmarked.values().filter_map(awaited).max() {
+        let upstream = match periods.state().unmarked.values().filter_map(barrier_time).max() {
             Some(wanted) => self.barrier.advance(home, &self.is_followed, job, wanted)?,
             // A period that is listed only from here on has had no barrier.
             None => Timestamp::from_nanos(i64::MIN),
@@ -105,7 +107,8 @@ impl Table for Markers {
         list_new_objects(home, job, periods)?;
 
         let is_complete = |period: &Unmarked| {
-            due_of(period).is_some_and(|due| due <= frontier) && awaited(period) <= Some(upstream)
+            due_of(period).is_some_and(|due| due <= frontier)
+                && barrier_time(period) <= Some(upstream)
         };
         let complete = periods.state().unmarked.iter().filter(|(_, period)| is_complete(period));
         // The listings may name a version that is newer than the one this pass began with.
@@ -116,20 +119,20 @@ impl Table for Markers {
         }
         published.markers = marked.len() as u64;
         // If another process has changed `periods` meanwhile, these stay due and are written again.
-        let is_lost = !marked.is_empty() && !periods.append(PeriodEvent::Marked(marked))?;
+        let has_lost_race = !marked.is_empty() && !periods.append(PeriodEvent::Marked(marked))?;
         periods.trim(periods.next()).ok();
 
         let waiting = dues(periods).into_iter().filter(|&due| due <= latest);
         published.next_watermark = waiting.filter(|&due| due > frontier).min();
-        let is_held =
-            periods.state().unmarked.values().any(|period| awaited(period) > Some(upstream));
-        if is_lost || is_held {
+        let is_blocked =
+            periods.state().unmarked.values().any(|period| barrier_time(period) > Some(upstream));
+        if has_lost_race || is_blocked {
             published.next_time = Some(now);
         }
-        let held_at = self.barrier.held_at().filter(|(_, wanted)| {
-            is_held && (is_drain || now.since(*wanted) > SILENT_WAIT + spec.delay)
+        let blocked_at = self.barrier.blocked_at().filter(|(_, wanted)| {
+            is_blocked && (is_drain || now.since(*wanted) > WARN_AFTER + spec.delay)
         });
-        published.notice = held_at.map(|(job, _)| {
+        published.notice = blocked_at.map(|(job, _)| {
             format!("markers wait for job {job} to catch up; `logferry status {job}` shows its lag")
         });
         Ok(published)
@@ -142,8 +145,8 @@ fn journaled_frontier(home: &Home, job: &Job, spec: &ShipSpec) -> Result<Timesta
     let mut frontier = Timestamp::MAX;
     for shard in &source.shards {
         let backlog = home.backlog(job, &source, shard.id)?;
-        let is_handed_on = backlog.tail.sealed && !shard.children.is_empty();
-        let next = if is_handed_on { Timestamp::MAX } else { backlog.tail.time };
+        let has_successors = backlog.tail.sealed && !shard.children.is_empty();
+        let next = if has_successors { Timestamp::MAX } else { backlog.tail.time };
         frontier = frontier.min(backlog.oldest.unwrap_or(next));
     }
     Ok(frontier)

@@ -10,9 +10,9 @@ use logferry_record::HashKey;
 use logferry_runtime::runtime;
 
 use super::READERS;
-use crate::TableError;
+use crate::error::TableError;
 use crate::markers::{MARKER_NAME, Marker};
-use crate::shipments::{Shipments, destination};
+use crate::ship_job::{ShipJob, destination};
 
 /// A marker as it was found.
 #[derive(Default)]
@@ -35,15 +35,15 @@ pub(super) struct Inventory {
 }
 
 impl Inventory {
-    pub fn take(shipments: &mut Shipments) -> Result<Self, TableError> {
-        let (job, mut inventory, mut seen) = (shipments.job(), Self::default(), HashSet::default());
+    pub fn take(ship_job: &mut ShipJob) -> Result<Self, TableError> {
+        let (job, mut inventory, mut seen) = (ship_job.job(), Self::default(), HashSet::default());
         let mark = format!("_{}", job.id);
         for version in (0..=job.version().0).rev().map(SpecVersion) {
-            let place = destination(&*shipments.spec(version)?);
+            let place = destination(&*ship_job.spec(version)?);
             if !seen.insert(place.clone()) {
                 continue;
             }
-            match shipments.plan(version).and_then(|plan| inventory.add(&plan, &mark)) {
+            match ship_job.plan(version).and_then(|plan| inventory.add(&plan, &mark)) {
                 Ok(()) => {}
                 Err(error) if version == job.version() => return Err(error),
                 Err(error) => drop(inventory.unlisted.insert(place, error)),

@@ -1,4 +1,5 @@
-//! Checks objects against their journal entries: by their bytes and, if those differ, by their rows.
+//! Checks objects against their journal entries: by their bytes and, if those differ, by their
+//! rows.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -18,7 +19,7 @@ use logferry_runtime::runtime;
 use serde::{Deserialize, Serialize};
 
 use super::{Finding, Kind, Progress};
-use crate::TableError;
+use crate::error::TableError;
 
 /// An object that a finished task wrote.
 pub(super) struct Expected {

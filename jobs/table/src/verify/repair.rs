@@ -9,22 +9,22 @@ use logferry_runtime::runtime;
 use super::Finding;
 use super::objects::{Expected, Repairs};
 use super::tally::Period;
-use crate::TableError;
+use crate::error::TableError;
 use crate::markers::Marker;
-use crate::shipments::Shipments;
+use crate::ship_job::ShipJob;
 
 const MEMORY_BYTES: usize = 64 << 20;
 
 /// Repairs the `damaged` objects, which are in the order of their tasks and keys.
 pub(super) fn objects(
-    shipments: &Shipments,
+    ship_job: &ShipJob,
     damaged: &mut [(Expected, Finding)],
 ) -> Result<(), TableError> {
-    let source = shipments.source()?;
+    let source = ship_job.source()?;
     for wanted in
         damaged.chunk_by_mut(|(a, _), (b, _)| (a.shard, a.cut.task) == (b.shard, b.cut.task))
     {
-        let mut window = Window { shipments, wanted, object: None };
+        let mut window = Window { ship_job, wanted, object: None };
         let why = window
             .redo(&source)
             .err()
@@ -37,7 +37,7 @@ pub(super) fn objects(
 
 /// One task, of whose objects only some are wanted.
 struct Window<'a> {
-    shipments: &'a Shipments,
+    ship_job: &'a ShipJob,
     wanted: &'a mut [(Expected, Finding)],
     /// The place in `wanted` of the object being made, and its bytes.
     object: Option<(usize, Spool)>,
@@ -45,7 +45,7 @@ struct Window<'a> {
 
 impl Window<'_> {
     fn redo(&mut self, source: &Logstore) -> Result<(), TableError> {
-        let (home, first) = (&self.shipments.home, &self.wanted[0].0);
+        let (home, first) = (&self.ship_job.home, &self.wanted[0].0);
         let (plan, shard, cut) = (first.plan.clone(), first.shard, first.cut);
         let expired = || {
             let fix = "restore the object from a copy";
@@ -91,7 +91,7 @@ impl Window<'_> {
                 let (expected, finding) = &mut self.wanted[place];
                 if (encoded.rows, encoded.digest) == (expected.object.rows, expected.object.digest)
                 {
-                    publish(self.shipments, expected, spool)?;
+                    publish(self.ship_job, expected, spool)?;
                     finding.repaired = true;
                 }
             }
@@ -101,7 +101,7 @@ impl Window<'_> {
     }
 }
 
-fn publish(shipments: &Shipments, expected: &Expected, spool: Spool) -> Result<(), TableError> {
+fn publish(ship_job: &ShipJob, expected: &Expected, spool: Spool) -> Result<(), TableError> {
     let Expected { plan, object, .. } = expected;
     let stored = runtime().block_on(plan.bucket.publish(
         &object.key,
@@ -109,11 +109,11 @@ fn publish(shipments: &Shipments, expected: &Expected, spool: Spool) -> Result<(
         spool,
     ))?;
     let entry = (stored != expected.stored()).then(|| (object.key.clone(), stored));
-    Repairs::of(&shipments.home, &shipments.job()).update(|_| Ok(entry.clone()))
+    Repairs::of(&ship_job.home, &ship_job.job()).update(|_| Ok(entry.clone()))
 }
 
 pub(super) fn markers(
-    shipments: &Shipments,
+    ship_job: &ShipJob,
     faulty: &mut [(Period, Finding)],
     damaged: &[(Expected, Finding)],
 ) {
@@ -126,7 +126,7 @@ pub(super) fn markers(
         } else if damaged.iter().any(|(object, finding)| !finding.repaired && is_inside(object)) {
             Err("it would vouch for an object that is missing or damaged".to_owned())
         } else {
-            let (home, job) = (&shipments.home, shipments.job());
+            let (home, job) = (&ship_job.home, ship_job.job());
             Marker::write(home, &job, period.version, &period.directory, period.end)
                 .map_err(|fault| fault.message)
         });

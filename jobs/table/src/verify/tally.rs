@@ -11,9 +11,9 @@ use logferry_record::{Cursor, HashKey, ShardId, Timestamp};
 use super::inventory::Inventory;
 use super::objects::Expected;
 use super::{Audit, Finding, Kind};
-use crate::TableError;
+use crate::error::TableError;
 use crate::markers::MARKER_NAME;
-use crate::shipments::Shipments;
+use crate::ship_job::ShipJob;
 
 /// Whether the marker of a bucket's directory must list what is journaled at a shard's position.
 type IsPromised<'a> = &'a dyn Fn(ShardId, u64, &str, &str) -> bool;
@@ -66,15 +66,15 @@ impl<'a> Tally<'a> {
     /// Goes through one shard's journal, and hands each object to `inspect`.
     pub fn read(
         &mut self,
-        shipments: &mut Shipments,
+        ship_job: &mut ShipJob,
         shard: ShardId,
         inspect: &dyn Fn(Expected) -> Result<(), TableError>,
     ) -> Result<(), TableError> {
-        let job = shipments.job();
+        let job = ship_job.job();
         // A job that starts at a time passes over what was received before it.
         let mut done_to = job.start_time.is_none().then(|| job.start_in(shard).cursor);
         let mut open = BTreeMap::new();
-        shipments.replay(shard, |shipments, position, event| {
+        ship_job.replay(shard, |ship_job, position, event| {
             match event {
                 Event::Cut(cut) => drop(open.insert(cut.task, cut)),
                 Event::Replan(task, version) => {
@@ -84,7 +84,7 @@ impl<'a> Tally<'a> {
                     open.remove(&done.cut.task);
                     self.check_range(shard, &done.cut, &mut done_to);
                     self.check_rows(shard, &done);
-                    let plan = self.plan(shipments, done.cut.version)?;
+                    let plan = self.plan(ship_job, done.cut.version)?;
                     for object in &done.output.objects {
                         self.tick_off(&plan, shard, position, done.cut.version, object);
                         inspect(Expected {
@@ -103,7 +103,7 @@ impl<'a> Tally<'a> {
             self.check_range(shard, cut, &mut done_to);
             self.audit.unfinished_tasks += 1;
             // A bucket that cannot even be opened has shown no key that needs accounting for.
-            if let Ok(plan) = shipments.plan(cut.version) {
+            if let Ok(plan) = ship_job.plan(cut.version) {
                 self.unfinished
                     .extend(plan.key(shard, cut, "").rsplit('/').next().map(String::from));
             }
@@ -113,11 +113,11 @@ impl<'a> Tally<'a> {
 
     fn plan(
         &mut self,
-        shipments: &mut Shipments,
+        ship_job: &mut ShipJob,
         version: SpecVersion,
     ) -> Result<Arc<ShipPlan>, TableError> {
         if !self.plans.contains_key(&version) {
-            let plan = shipments.plan(version)?;
+            let plan = ship_job.plan(version)?;
             self.inventory
                 .unlisted
                 .remove(plan.url_of(&plan.prefix).trim_end_matches('/'))

@@ -127,7 +127,7 @@ impl Schedule {
         let (state, version) = (self.tasks.get(&open.cut.task), &open.cut.version);
         let error = state.and_then(|state| state.retry.error());
         let has_no_bucket = error.is_some_and(|error| error.kind == ErrorKind::NoBucket);
-        open.won.is_none()
+        open.result.is_none()
             && state.is_none_or(|state| state.running_since.is_none() && state.output.is_none())
             && (open.failures > 0 && policy.replaces.contains(version)
                 || has_no_bucket && policy.other_bucket.contains(version))
@@ -141,17 +141,17 @@ impl Schedule {
         policy: &TaskPolicy,
         now: Instant,
     ) -> Vec<Attempt> {
-        let mut places = if self.failing().is_some() { 1 } else { policy.running_max };
+        let mut slots = if self.failing().is_some() { 1 } else { policy.running_max };
         let mut attempts = Vec::new();
-        for open in self.progress.open.iter().filter(|open| open.won.is_none()) {
+        for open in self.progress.open.iter().filter(|open| open.result.is_none()) {
             let is_replanned = self.should_replan(open, policy);
             let state = self.tasks.entry(open.cut.task).or_default();
             if state.output.is_some() {
                 continue;
             }
-            // A task keeps its place while it runs or backs off, so later ones cannot overtake it.
-            let Some(left) = places.checked_sub(1) else { break };
-            places = left;
+            // A task keeps its slot while it runs or backs off, so later ones cannot overtake it.
+            let Some(left) = slots.checked_sub(1) else { break };
+            slots = left;
             if state.running_since.is_some() || is_replanned || state.retry.remaining(now).is_some()
             {
                 continue;
@@ -219,8 +219,8 @@ impl Schedule {
             let (cut, state) = (open.cut, self.tasks.get(&open.cut.task));
             let failures = state.iter().flat_map(|state| &state.unjournaled);
             events.extend(failures.cloned().map(Event::Failed));
-            let finished = match (&open.won, state.and_then(|state| state.output.as_ref())) {
-                (Some(won), _) => Some(&won.output),
+            let finished = match (&open.result, state.and_then(|state| state.output.as_ref())) {
+                (Some(result), _) => Some(&result.output),
                 (None, Some(AttemptOutput { output, staged: None })) => Some(output),
                 (None, Some(AttemptOutput { output, staged: Some(staged) })) => {
                     let result = StagedResult { output: output.clone(), staged: staged.clone() };
@@ -245,7 +245,7 @@ impl Schedule {
 
     /// The oldest task that is failing, and how.
     pub fn failing(&self) -> Option<(&Cut, &Retry<TaskError>)> {
-        let waiting = self.progress.open.iter().filter(|open| open.won.is_none());
+        let waiting = self.progress.open.iter().filter(|open| open.result.is_none());
         let mut retries =
             waiting.filter_map(|open| Some((&open.cut, &self.tasks.get(&open.cut.task)?.retry)));
         retries.find(|(_, retry)| retry.error().is_some())
@@ -254,11 +254,11 @@ impl Schedule {
     /// Whether a drain should give up on this shard. It does not while an edit may yet help.
     pub fn should_give_up(&self, policy: &TaskPolicy, now: Instant) -> bool {
         let Some((cut, retry)) = self.failing() else { return false };
-        let is_spent = match policy.retry {
+        let has_no_retries = match policy.retry {
             RetryPolicy::Until(limit) => is_exhausted(retry, limit, now),
             RetryPolicy::Rounds { retries, .. } => retry.count() > retries,
         };
-        is_spent
+        has_no_retries
             && !policy.replaces.contains(&cut.version)
             && !self.progress.open.iter().any(|open| self.should_replan(open, policy))
     }

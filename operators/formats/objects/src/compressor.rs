@@ -6,7 +6,8 @@ use std::sync::Arc;
 use logferry_encode::{Compressor, EncodeError};
 use logferry_home::TaskError;
 
-use crate::{ObjectChunk, ShipPlan};
+use crate::encoder::ObjectChunk;
+use crate::plan::ShipPlan;
 
 /// Compresses the objects of one window, one after the other.
 pub struct WindowCompressor {

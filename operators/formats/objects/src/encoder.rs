@@ -11,7 +11,7 @@ use logferry_home::journal::Cut;
 use logferry_partition::{Partition, Period, Split, Splitter};
 use logferry_record::{ShardId, StoredBatch};
 
-use crate::ShipPlan;
+use crate::plan::ShipPlan;
 
 /// Larger row groups and stripes than this gain next to nothing.
 const ENCODER_BYTES_MAX: usize = 64 << 20;
@@ -66,7 +66,8 @@ impl WindowEncoder {
         let (stage, encoder_bytes) = match plan.layout.partition_of_window(cut.first_time) {
             Some(partition) => (Stage::Whole(Some(partition)), memory_bytes),
             None => {
-                let splitter = plan.layout.splitter(cut.first_time, memory_bytes / 4, scratch);
+                let splitter =
+                    Splitter::new(plan.layout.clone(), cut.first_time, memory_bytes / 4, scratch);
                 (Stage::Splitting(splitter.into()), memory_bytes / 4 * 3)
             }
         };
@@ -160,7 +161,7 @@ impl WindowEncoder {
         };
         let batch = batch.decode_keys(&is_wanted).map_err(|error| failed(&error))?;
         if self.warning.is_none() {
-            self.warning = self.plan.spellings.warning(&keys.borrow());
+            self.warning = self.plan.case_mismatches.warning(&keys.borrow());
         }
         let bytes = encoder.push(&batch).map_err(|error| failed(&error))?;
         chunks.extend((!bytes.is_empty()).then_some(ObjectChunk::Bytes(bytes)));

@@ -6,10 +6,10 @@
 //! This crate is a part of the `logferry` binary and offers no interface of its own.
 #![doc(hidden)]
 
+mod case_mismatch;
 mod compressor;
 mod encoder;
 mod plan;
-mod spelling;
 mod table;
 
 pub use compressor::WindowCompressor;

@@ -7,9 +7,9 @@ use logferry_home::journal::Cut;
 use logferry_partition::Layout;
 use logferry_record::ShardId;
 
-use crate::spelling::Spellings;
+use crate::case_mismatch::CaseMismatches;
 
-/// What it takes to turn a window into objects.
+/// The settings that turn a window into objects.
 pub struct ShipPlan {
     job: Id,
     /// What is in the objects.
@@ -20,15 +20,15 @@ pub struct ShipPlan {
     pub bucket: Bucket,
     /// The directory in the bucket that holds them all.
     pub prefix: String,
-    pub(crate) spellings: Spellings,
+    pub(crate) case_mismatches: CaseMismatches,
 }
 
 impl ShipPlan {
     /// The plan of the job with this id.
     pub fn new(job: Id, encoding: Encoding, layout: Layout, bucket: Bucket, prefix: &str) -> Self {
         let columns = encoding.columns.iter().map(|column| column.name.as_str());
-        let spellings = Spellings::new(columns.chain(layout.field_names()));
-        Self { job, encoding, layout, bucket, prefix: prefix.to_owned(), spellings }
+        let case_mismatches = CaseMismatches::new(columns.chain(layout.field_names()));
+        Self { job, encoding, layout, bucket, prefix: prefix.to_owned(), case_mismatches }
     }
 
     /// The key of one partition of a window. The job's id and the shard have fixed widths, so no
@@ -38,7 +38,7 @@ impl ShipPlan {
         self.layout.key(partition, cut.first_time, &digits)
     }
 
-    /// Where `key` is, in one spelling wherever the line between bucket and prefix is drawn.
+    /// Where `key` is, spelt the same however the path is divided between `bucket` and `prefix`.
     pub fn url_of(&self, key: &str) -> String {
         format!("{}/{key}", self.bucket.to_string().trim_end_matches('/'))
     }

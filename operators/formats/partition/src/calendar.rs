@@ -1,7 +1,7 @@
 //! A strftime format in a time zone: its text at a time, and how long that text lasts.
 //!
-//! No day or hour is assumed to have its usual length. Time is walked in *cells*, stretches with
-//! one offset that lie within one local second, minute, hour or day, and their texts are compared.
+//! No day or hour is assumed to have its usual length. Time is walked in intervals, each with
+//! one offset and within one local second, minute, hour or day, and their texts are compared.
 
 use std::ops::Range;
 
@@ -9,8 +9,8 @@ use chrono::format::{Fixed, Item, Numeric, Pad, StrftimeItems};
 use chrono::{DateTime, MappedLocalTime};
 use logferry_record::{Timestamp, Zone};
 
-/// More cells than a year has days. Only a century or a zone's name lasts longer.
-const CELLS_MAX: usize = 400;
+/// More intervals than a year has days. Only a century or a zone's name lasts longer.
+const INTERVALS_MAX: usize = 400;
 /// The widest that Unix seconds, an offset or a zone's name can be.
 const UNBOUNDED_WIDTH_MAX: usize = 11;
 /// 22:59:59 on two Wednesdays, 30 September and 30 December 2026: all else is at its widest.
@@ -95,7 +95,7 @@ pub(crate) struct Calendar {
     items: Vec<Item<'static>>,
     units: Vec<Unit>,
     zone: Zone,
-    cell_seconds: i64,
+    interval_seconds: i64,
 }
 
 impl Calendar {
@@ -109,8 +109,8 @@ impl Calendar {
             Unit::Hour | Unit::Hour12 | Unit::HalfDay => 3600,
             _ => 86_400,
         });
-        let cell_seconds = lengths.min().unwrap_or(86_400);
-        items.iter().all(is_usable).then_some(Self { items, units, zone, cell_seconds })
+        let interval_seconds = lengths.min().unwrap_or(86_400);
+        items.iter().all(is_usable).then_some(Self { items, units, zone, interval_seconds })
     }
 
     /// Whether the text depends on the time at all.
@@ -145,7 +145,7 @@ impl Calendar {
     }
 
     /// The second nearest to `limit`, coming from `second`, that still has `offset`.
-    fn reach(&self, second: i64, limit: i64, offset: i64) -> i64 {
+    fn furthest_with_offset(&self, second: i64, limit: i64, offset: i64) -> i64 {
         if self.offset(limit) == offset {
             return limit;
         }
@@ -158,19 +158,20 @@ impl Calendar {
     }
 
     /// Unix seconds around `second` that all have the same text.
-    pub fn cell(&self, second: i64) -> Range<i64> {
+    pub fn interval(&self, second: i64) -> Range<i64> {
         let offset = self.offset(second);
-        let first = second - (second + offset).rem_euclid(self.cell_seconds);
-        let last = first + self.cell_seconds - 1;
-        self.reach(second, first, offset)..self.reach(second, last, offset) + 1
+        let first = second - (second + offset).rem_euclid(self.interval_seconds);
+        let last = first + self.interval_seconds - 1;
+        self.furthest_with_offset(second, first, offset)
+            ..self.furthest_with_offset(second, last, offset) + 1
     }
 
     /// The first instant after `time` whose text differs, or one over a year away.
     pub fn next_change(&self, time: Timestamp) -> Timestamp {
         let text = self.text(time);
         let mut second = time.seconds();
-        for _ in 0..CELLS_MAX {
-            second = self.cell(second).end;
+        for _ in 0..INTERVALS_MAX {
+            second = self.interval(second).end;
             if self.text(at(second)) != text {
                 break;
             }
@@ -178,9 +179,9 @@ impl Calendar {
         at(second)
     }
 
-    /// When the text of `time` has been shown for the last time, if the format [advances].
+    /// When the text of `time` has been shown for the last time, if the format [never repeats].
     ///
-    /// [advances]: Self::advances
+    /// [never repeats]: Self::never_repeats
     pub fn period_end(&self, time: Timestamp) -> Timestamp {
         let end = self.next_change(time);
         let last = at(end.seconds() - 1);
@@ -197,8 +198,9 @@ impl Calendar {
     }
 
     /// Whether a text, once left, never returns, except while a clock that was set back catches up.
-    pub fn advances(&self) -> bool {
+    pub fn never_repeats(&self) -> bool {
         use Unit::*;
+        // Each unit in the format needs all the larger units above it, or its text would recur.
         let has = |unit| self.units.contains(&unit);
         let month = has(Year) && has(Month);
         let week = (has(Year) && has(Week)) || ((has(IsoYear) || month) && has(IsoWeek));
@@ -215,11 +217,13 @@ impl Calendar {
             Second => hour && has(Minute),
         };
         has(UnixSecond)
-            || (self.shows_time() && self.units.iter().all(is_anchored) && !self.digits_blur())
+            || (self.shows_time()
+                && self.units.iter().all(is_anchored)
+                && !self.has_ambiguous_digits())
     }
 
     /// Whether two unpadded numbers touch, so that 1 and 11 read the same as 11 and 1.
-    fn digits_blur(&self) -> bool {
+    fn has_ambiguous_digits(&self) -> bool {
         let separates = |item: &Item<'_>| match item {
             Item::Numeric(..) => false,
             Item::OwnedLiteral(text) => !text.bytes().all(|byte| byte.is_ascii_digit()),

@@ -44,6 +44,7 @@ pub(crate) fn escape(value: &[u8], slot: Slot, out: &mut String) {
 
     // Whatever lies further in cannot fit, even if a character is split here.
     let head = &value[escaped_ahead..value.len().min(slot.bytes_max + 1)];
+    // The last character boundary that leaves room for the hash, should the value be too long.
     let mut cut = out.len();
     let mut note_boundary = |out: &String| {
         if out.len() - start + HASH_BYTES <= slot.bytes_max {

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use logferry_record::{Kind, Record, reserved};
 use serde_json::value::RawValue;
 
-/// A field, a path into one, or a piece of metadata.
+/// A field, a path into one, or a metadata value.
 #[derive(Debug)]
 pub(crate) struct Field {
     pub name: String,

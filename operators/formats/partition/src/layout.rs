@@ -3,13 +3,11 @@
 //! Settings that pass [`Layout::new`] give keys of at most 1024 bytes, in segments of at most 255,
 //! that stay under the prefix whatever the records hold.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use logferry_record::{SettingError, Timestamp, Zone};
 use serde::{Deserialize, Serialize};
 
-use crate::Splitter;
 use crate::calendar::Calendar;
 use crate::escape::DEFAULT_PARTITION;
 use crate::pattern::{Pattern, check_path};
@@ -71,7 +69,7 @@ pub struct Partition {
     pub period: Option<Period>,
 }
 
-/// The stretch of time that one directory holds. Periods sort by their end.
+/// The span of time that one directory holds. Periods sort by their end.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Period {
     /// From here on, no time belongs to the directory.
@@ -115,14 +113,14 @@ struct Checked {
 }
 
 fn check_suffix(suffix: &str) -> Result<(), SettingError> {
-    let fault = if suffix.contains(|c: char| c.is_control() || matches!(c, '/' | '\\')) {
+    let problem = if suffix.contains(|c: char| c.is_control() || matches!(c, '/' | '\\')) {
         "cannot hold a slash or a control character; give such as .json".to_owned()
     } else if suffix.len() > SUFFIX_BYTES_MAX {
         format!("is longer than {SUFFIX_BYTES_MAX} bytes; shorten it")
     } else {
         return Ok(());
     };
-    Err(SettingError::new("suffix", fault))
+    Err(SettingError::new("suffix", problem))
 }
 
 fn periods_of(
@@ -131,13 +129,13 @@ fn periods_of(
     zone: Zone,
 ) -> Result<Calendar, SettingError> {
     const EXAMPLE: &str = "such as \"dt=%Y-%m-%d/hour=%H/part\"";
-    let fault = match pattern.time_directories(zone) {
+    let problem = match pattern.time_directories(zone) {
         _ if time == PartitionTime::FirstReceive => {
             "need partition_time = \"receive\" or \"event\": with \"first_receive\" a period's \
              records can lie in an earlier directory"
                 .to_owned()
         }
-        Some(calendar) if calendar.advances() => return Ok(calendar),
+        Some(calendar) if calendar.never_repeats() => return Ok(calendar),
         Some(_) => format!(
             "need directories that never come round again; start partition at %Y and leave out \
              no unit, {EXAMPLE}"
@@ -147,7 +145,7 @@ fn periods_of(
              file name; give a partition {EXAMPLE}"
         ),
     };
-    Err(SettingError::new("markers", fault))
+    Err(SettingError::new("markers", problem))
 }
 
 impl Layout {
@@ -215,7 +213,7 @@ impl Layout {
         format!("{prefix}{partition}_{}_{digits}{suffix}", first_time.nanos())
     }
 
-    /// The partition of a whole window, or `None` if its records need a [`Self::splitter`].
+    /// The partition of a whole window, or `None` if its records must be split by partition.
     pub fn partition_of_window(&self, first_time: Timestamp) -> Option<Partition> {
         let pattern = self.pattern();
         (pattern.fields.is_empty() && !self.follows_events()).then(|| Partition {
@@ -241,12 +239,6 @@ impl Layout {
         let mut levels = self.pattern().levels();
         levels.pop();
         levels.iter().map(|level| DirectoryKey::of(level)).collect()
-    }
-
-    /// Starts sorting a window's records into partitions. It holds about `memory_bytes` beside the
-    /// batch in hand, and the rest in unnamed files in the directory `scratch`.
-    pub fn splitter(&self, first_time: Timestamp, memory_bytes: usize, scratch: &Path) -> Splitter {
-        Splitter::new(self.clone(), first_time, memory_bytes, scratch)
     }
 
     pub(crate) fn pattern(&self) -> &Pattern {

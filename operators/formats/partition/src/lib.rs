@@ -10,7 +10,7 @@ mod calendar;
 mod escape;
 mod field;
 mod layout;
-mod namer;
+mod partitioner;
 mod pattern;
 mod rows;
 mod sorter;

@@ -1,7 +1,7 @@
 //! The `partition` setting, taken apart and checked.
 //!
-//! Times are formatted first, with a [`HOLE`] for each field, and values go into the holes after
-//! that. So a value is never read as strftime.
+//! Times are formatted first, with a [`PLACEHOLDER`] for each field, and values go into the
+//! placeholders after that. So a value is never read as strftime.
 
 use logferry_record::{SettingError, Zone, reserved};
 
@@ -10,7 +10,7 @@ use crate::escape::{DEFAULT_PARTITION, Slot};
 use crate::field::Field;
 
 /// Stands for a field. Settings cannot hold control characters, so it is unambiguous.
-pub(crate) const HOLE: char = '\0';
+pub(crate) const PLACEHOLDER: char = '\0';
 /// The longest key that S3 takes.
 const KEY_BYTES_MAX: usize = 1024;
 /// The longest name that file systems take.
@@ -19,16 +19,16 @@ const SEGMENT_BYTES_MAX: usize = 255;
 /// A checked `partition`.
 #[derive(Debug)]
 pub(crate) struct Pattern {
-    /// strftime, with holes.
+    /// strftime, with placeholders.
     pub format: String,
     pub calendar: Calendar,
-    /// One for each hole, in order.
+    /// One for each placeholder, in order.
     pub fields: Vec<(Field, Slot)>,
 }
 
 /// Refuses what is not a plain relative path. `path` may end with a slash.
 pub(crate) fn check_path(key: &str, path: &str) -> Result<(), SettingError> {
-    let fault = if path.len() > KEY_BYTES_MAX {
+    let problem = if path.len() > KEY_BYTES_MAX {
         format!("is longer than the {KEY_BYTES_MAX} bytes that a key can have; shorten it")
     } else if path.starts_with(['/', '\\']) {
         "cannot start with / or \\; it is relative to the bucket".to_owned()
@@ -41,7 +41,7 @@ pub(crate) fn check_path(key: &str, path: &str) -> Result<(), SettingError> {
     } else {
         return check_segments(key, path);
     };
-    Err(SettingError::new(key, fault))
+    Err(SettingError::new(key, problem))
 }
 
 fn check_segments(key: &str, path: &str) -> Result<(), SettingError> {
@@ -52,23 +52,23 @@ fn check_segments(key: &str, path: &str) -> Result<(), SettingError> {
     Err(SettingError::new(key, message))
 }
 
-fn refusal(message: impl Into<String>) -> SettingError {
+fn invalid(message: impl Into<String>) -> SettingError {
     SettingError::new("partition", message)
 }
 
 fn field_named(name: &str) -> Result<Field, SettingError> {
     match name.trim() {
-        "" | reserved::TAG_PREFIX => Err(refusal("has braces with no name; write {FIELD}")),
-        name @ (reserved::TIME | reserved::TIME_NS_PART) => Err(refusal(format!(
+        "" | reserved::TAG_PREFIX => Err(invalid("has braces with no name; write {FIELD}")),
+        name @ (reserved::TIME | reserved::TIME_NS_PART) => Err(invalid(format!(
             "cannot hold {{{name}}}; use strftime with partition_time = \"event\""
         ))),
         name => Ok(Field { name: name.to_owned() }),
     }
 }
 
-/// Gives the strftime format with holes, and the fields that fill them.
+/// Gives the strftime format with placeholders, and the fields that fill them.
 fn scan(text: &str) -> Result<(String, Vec<Field>), SettingError> {
-    let unpaired = || refusal("has a brace with no partner; write a field as {FIELD}");
+    let unpaired = || invalid("has a brace with no partner; write a field as {FIELD}");
     let (mut format, mut fields) = (String::new(), Vec::new());
     let mut rest = text.chars();
     while let Some(character) = rest.next() {
@@ -82,7 +82,7 @@ fn scan(text: &str) -> Result<(String, Vec<Field>), SettingError> {
                 let closed = rest.as_str().split_once('}').filter(|(name, _)| !name.contains('{'));
                 let (name, after) = closed.ok_or_else(unpaired)?;
                 fields.push(field_named(name)?);
-                format.push(HOLE);
+                format.push(PLACEHOLDER);
                 rest = after.chars();
             }
             '}' => return Err(unpaired()),
@@ -94,15 +94,15 @@ fn scan(text: &str) -> Result<(String, Vec<Field>), SettingError> {
 
 fn calendar_of(format: &str, zone: Zone) -> Result<Calendar, SettingError> {
     Calendar::new(format, zone).ok_or_else(|| {
-        // The longest start that is usable ends where the fault begins.
+        // The longest start that is usable ends where the problem begins.
         let is_usable = |&end: &usize| Calendar::new(&format[..end], zone).is_some();
         let start = format.rmatch_indices('%').map(|(start, _)| start).find(is_usable);
         let rest = &format[start.unwrap_or(0)..];
         let length = rest.find(|c: char| c.is_ascii_alphabetic()).map_or(rest.len(), |at| at + 1);
-        refusal(format!(
+        invalid(format!(
             "{} is not a strftime directive for a second or more; \
              use such as %Y %m %d %H %M %S, or %% for a percent sign",
-            rest[..length].replace(HOLE, "")
+            rest[..length].replace(PLACEHOLDER, "")
         ))
     })
 }
@@ -122,12 +122,12 @@ impl Pattern {
         let (format, fields) = scan(text)?;
         let calendar = calendar_of(&format, zone)?;
 
-        let share = |limit: usize, used: usize, holes: usize, what: &str| {
-            let room = (limit + holes).checked_sub(used);
-            let room = room.filter(|&room| room >= holes * DEFAULT_PARTITION.len());
-            room.map(|room| room / holes.max(1)).ok_or_else(|| {
+        let share = |limit: usize, used: usize, placeholders: usize, what: &str| {
+            let room = (limit + placeholders).checked_sub(used);
+            let room = room.filter(|&room| room >= placeholders * DEFAULT_PARTITION.len());
+            room.map(|room| room / placeholders.max(1)).ok_or_else(|| {
                 let fix = "shorten prefix, partition or suffix";
-                refusal(format!("can make {what} of more than {limit} bytes; {fix}"))
+                invalid(format!("can make {what} of more than {limit} bytes; {fix}"))
             })
         };
         let used = head_bytes + calendar.width_max() + tail_bytes;
@@ -137,9 +137,9 @@ impl Pattern {
         while let Some(segment) = segments.next() {
             let tail_bytes = if segments.peek().is_none() { tail_bytes } else { 0 };
             let used = calendar_of(segment, zone)?.width_max() + tail_bytes;
-            let holes = segment.matches(HOLE).count();
-            let bytes_max = share(SEGMENT_BYTES_MAX, used, holes, "a name")?.min(key_share);
-            let places = segment.match_indices(HOLE);
+            let placeholders = segment.matches(PLACEHOLDER).count();
+            let bytes_max = share(SEGMENT_BYTES_MAX, used, placeholders, "a name")?.min(key_share);
+            let places = segment.match_indices(PLACEHOLDER);
             slots.extend(places.map(|(at, _)| Slot { bytes_max, starts_segment: at == 0 }));
         }
         Ok(Self { format, calendar, fields: fields.into_iter().zip(slots).collect() })
@@ -148,16 +148,16 @@ impl Pattern {
     /// Each level as it was written, the start of the file name last.
     pub fn levels(&self) -> Vec<String> {
         let mut names = self.fields.iter().map(|(field, _)| &field.name);
-        let mut spell = |character| match character {
-            HOLE => names.next().map(|name| format!("{{{name}}}")).unwrap_or_default(),
+        let mut expand = |character| match character {
+            PLACEHOLDER => names.next().map(|name| format!("{{{name}}}")).unwrap_or_default(),
             other => other.to_string(),
         };
-        self.format.split('/').map(|segment| segment.chars().map(&mut spell).collect()).collect()
+        self.format.split('/').map(|segment| segment.chars().map(&mut expand).collect()).collect()
     }
 
     /// The directories down to the deepest that shows a time and has no field in or above it.
     pub fn time_directories(&self, zone: Zone) -> Option<Calendar> {
-        let above_fields = self.format.split(HOLE).next()?;
+        let above_fields = self.format.split(PLACEHOLDER).next()?;
         let (directories, _) = above_fields.rsplit_once('/')?;
         let levels: Vec<&str> = directories.split('/').collect();
         let shows_time = |level: &&str| Calendar::new(level, zone).is_some_and(|c| c.shows_time());

@@ -1,4 +1,4 @@
-//! Records one after another, for partitions that get too few from a batch to repay columns.
+//! A row-wise encoding, for partitions that get too few records from a batch for a columnar one.
 //!
 //! The form never leaves this process: a time, then counts and strings with 32-bit lengths.
 

@@ -1,8 +1,8 @@
-//! A stable external sort of pieces of a window by their partition text.
+//! A stable external sort of fragments of a window by their partition text.
 //!
-//! Pieces gather in memory until the budget is spent, and are then written out as a sorted run.
-//! Nothing is remembered of a partition that has been written out, so memory does not grow with
-//! the number of partitions. All runs share one unnamed file.
+//! Fragments are buffered until the memory budget is used up, and are then written out as a sorted
+//! run. Nothing is remembered of a partition that has been written out, so memory does not grow
+//! with the number of partitions. All runs share one unnamed file.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap, btree_map};
@@ -19,12 +19,12 @@ use serde::{Deserialize, Serialize};
 /// Below this, runs would be too short to be worth writing.
 const MEMORY_BYTES_MIN: usize = 64 << 10;
 const BUFFER_BYTES: usize = 16 << 10;
-/// Rows are kept in pieces of about this size, so that reading one back is cheap.
+/// Rows are kept in fragments of about this size, so that reading one back is cheap.
 const ROWS_BYTES_MAX: usize = 64 << 10;
 /// A partition's share of the tree's nodes, and the allocator's own cost.
 const PARTITION_OVERHEAD_BYTES: usize = 192;
 /// Twice its size, since the list that holds it grows by doubling.
-const PIECE_OVERHEAD_BYTES: usize = 2 * size_of::<Body>();
+const FRAGMENT_OVERHEAD_BYTES: usize = 2 * size_of::<Body>();
 
 /// Some records of one partition.
 pub(crate) enum Body {
@@ -33,14 +33,14 @@ pub(crate) enum Body {
     Rows(Vec<u8>),
 }
 
-pub(crate) struct Piece {
+pub(crate) struct Fragment {
     pub text: String,
     /// A time that gives `text`.
     pub time: Timestamp,
     pub body: Body,
 }
 
-/// What follows a piece's text in a run, and comes before its bytes.
+/// What follows a fragment's text in a run, and comes before its bytes.
 #[derive(Serialize, Deserialize)]
 struct Header {
     time: Timestamp,
@@ -48,7 +48,7 @@ struct Header {
     length: usize,
 }
 
-pub(crate) struct Held {
+pub(crate) struct Buffered {
     time: Timestamp,
     bodies: Vec<Body>,
 }
@@ -60,9 +60,9 @@ struct Runs {
 }
 
 impl Runs {
-    fn append(&mut self, mut pieces: Sorted) -> io::Result<()> {
+    fn append(&mut self, mut fragments: Sorted) -> io::Result<()> {
         let mut out = BufWriter::with_capacity(BUFFER_BYTES, &*self.file);
-        while let Some(Piece { text, time, body }) = pieces.next()? {
+        while let Some(Fragment { text, time, body }) = fragments.next()? {
             let (batch, bytes) = match &body {
                 Body::Batch(batch) => (Some((batch.size, batch.default_time)), &batch.bytes[..]),
                 Body::Rows(rows) => (None, &rows[..]),
@@ -79,8 +79,8 @@ impl Runs {
 }
 
 pub(crate) struct Sorter {
-    held: BTreeMap<String, Held>,
-    held_bytes: usize,
+    buffered: BTreeMap<String, Buffered>,
+    buffered_bytes: usize,
     memory_bytes: usize,
     scratch: PathBuf,
     runs: Option<Runs>,
@@ -89,7 +89,7 @@ pub(crate) struct Sorter {
 impl Sorter {
     pub fn new(memory_bytes: usize, scratch: PathBuf) -> Self {
         let memory_bytes = memory_bytes.max(MEMORY_BYTES_MIN);
-        Self { held: BTreeMap::new(), held_bytes: 0, memory_bytes, scratch, runs: None }
+        Self { buffered: BTreeMap::new(), buffered_bytes: 0, memory_bytes, scratch, runs: None }
     }
 
     pub fn push_batch(
@@ -99,7 +99,7 @@ impl Sorter {
         batch: StoredBatch,
     ) -> io::Result<()> {
         self.add(text, time, |bodies| {
-            let bytes = batch.bytes.len() + PIECE_OVERHEAD_BYTES;
+            let bytes = batch.bytes.len() + FRAGMENT_OVERHEAD_BYTES;
             bodies.push(Body::Batch(batch));
             bytes
         })
@@ -114,7 +114,7 @@ impl Sorter {
             }
             _ => {
                 bodies.push(Body::Rows(row.to_vec()));
-                row.len() + PIECE_OVERHEAD_BYTES
+                row.len() + FRAGMENT_OVERHEAD_BYTES
             }
         })
     }
@@ -126,22 +126,22 @@ impl Sorter {
         time: Timestamp,
         append: impl FnOnce(&mut Vec<Body>) -> usize,
     ) -> io::Result<()> {
-        if let Some(held) = self.held.get_mut(text) {
-            self.held_bytes += append(&mut held.bodies);
+        if let Some(buffered) = self.buffered.get_mut(text) {
+            self.buffered_bytes += append(&mut buffered.bodies);
         } else {
             let mut bodies = Vec::with_capacity(1);
-            self.held_bytes += append(&mut bodies) + text.len() + PARTITION_OVERHEAD_BYTES;
-            self.held.insert(text.to_owned(), Held { time, bodies });
+            self.buffered_bytes += append(&mut bodies) + text.len() + PARTITION_OVERHEAD_BYTES;
+            self.buffered.insert(text.to_owned(), Buffered { time, bodies });
         }
-        if self.held_bytes > self.memory_bytes {
+        if self.buffered_bytes > self.memory_bytes {
             self.runs = Some(self.spill()?);
         }
         Ok(())
     }
 
-    fn take_held(&mut self) -> Sorted {
-        self.held_bytes = 0;
-        Sorted::Held { rest: std::mem::take(&mut self.held).into_iter(), current: None }
+    fn take_buffered(&mut self) -> Sorted {
+        self.buffered_bytes = 0;
+        Sorted::Buffered { rest: std::mem::take(&mut self.buffered).into_iter(), current: None }
     }
 
     fn new_runs(&self) -> io::Result<Runs> {
@@ -150,13 +150,13 @@ impl Sorter {
 
     fn spill(&mut self) -> io::Result<Runs> {
         let mut runs = self.runs.take().map_or_else(|| self.new_runs(), Ok)?;
-        runs.append(self.take_held())?;
+        runs.append(self.take_buffered())?;
         Ok(runs)
     }
 
     pub fn finish(mut self) -> io::Result<Sorted> {
         if self.runs.is_none() {
-            return Ok(self.take_held());
+            return Ok(self.take_buffered());
         }
         let mut runs = self.spill()?;
         let merged_at_once = self.memory_bytes / BUFFER_BYTES;
@@ -171,40 +171,40 @@ impl Sorter {
     }
 }
 
-/// Pieces in the order of their text, and within one text in the order in which they came.
+/// Fragments in the order of their text, and within one text in the order in which they came.
 pub(crate) enum Sorted {
-    Held {
-        rest: btree_map::IntoIter<String, Held>,
+    Buffered {
+        rest: btree_map::IntoIter<String, Buffered>,
         current: Option<(String, Timestamp, std::vec::IntoIter<Body>)>,
     },
     Merged(Merge),
 }
 
 impl Sorted {
-    pub fn next(&mut self) -> io::Result<Option<Piece>> {
+    pub fn next(&mut self) -> io::Result<Option<Fragment>> {
         let (rest, current) = match self {
-            Self::Held { rest, current } => (rest, current),
+            Self::Buffered { rest, current } => (rest, current),
             Self::Merged(merge) => return merge.next(),
         };
         loop {
             if let Some((text, time, bodies)) = current
                 && let Some(body) = bodies.next()
             {
-                return Ok(Some(Piece { text: text.clone(), time: *time, body }));
+                return Ok(Some(Fragment { text: text.clone(), time: *time, body }));
             }
-            let Some((text, held)) = rest.next() else { return Ok(None) };
-            *current = Some((text, held.time, held.bodies.into_iter()));
+            let Some((text, buffered)) = rest.next() else { return Ok(None) };
+            *current = Some((text, buffered.time, buffered.bodies.into_iter()));
         }
     }
 }
 
 /// Reads a range of a file that others read too.
-struct Stretch {
+struct FileRange {
     file: Arc<File>,
     range: Range<u64>,
 }
 
-impl Read for Stretch {
+impl Read for FileRange {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = (self.range.end - self.range.start).min(buffer.len() as u64);
         self.file.read_exact_at(&mut buffer[..count as usize], self.range.start)?;
@@ -215,16 +215,16 @@ impl Read for Stretch {
 
 /// Merges runs, holding only the next text of each.
 pub(crate) struct Merge {
-    runs: Vec<BufReader<Stretch>>,
+    runs: Vec<BufReader<FileRange>>,
     /// Each with its run's index, which breaks ties in favour of the earlier.
     next_texts: BinaryHeap<Reverse<(String, usize)>>,
 }
 
 impl Merge {
     fn new(file: &Arc<File>, ranges: &[Range<u64>]) -> io::Result<Self> {
-        let stretches =
-            ranges.iter().map(|range| Stretch { file: file.clone(), range: range.clone() });
-        let runs = stretches.map(|run| BufReader::with_capacity(BUFFER_BYTES, run)).collect();
+        let readers =
+            ranges.iter().map(|range| FileRange { file: file.clone(), range: range.clone() });
+        let runs = readers.map(|run| BufReader::with_capacity(BUFFER_BYTES, run)).collect();
         let mut merge = Self { runs, next_texts: BinaryHeap::new() };
         (0..ranges.len()).try_for_each(|index| merge.read_text(index))?;
         Ok(merge)
@@ -239,7 +239,7 @@ impl Merge {
         Ok(())
     }
 
-    fn next(&mut self) -> io::Result<Option<Piece>> {
+    fn next(&mut self) -> io::Result<Option<Fragment>> {
         let Some(Reverse((text, index))) = self.next_texts.pop() else { return Ok(None) };
         let run = &mut self.runs[index];
         let header: Header = bincode::deserialize_from(&mut *run).map_err(io::Error::other)?;
@@ -252,6 +252,6 @@ impl Merge {
             }
             None => Body::Rows(bytes),
         };
-        Ok(Some(Piece { text, time: header.time, body }))
+        Ok(Some(Fragment { text, time: header.time, body }))
     }
 }

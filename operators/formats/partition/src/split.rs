@@ -1,12 +1,12 @@
 //! Sorts a window's records into partitions.
 //!
 //! Partitions come out once each, in the order of their text, with their records in input order.
-//! None of that depends on the memory budget. A batch takes the cheapest of three ways:
+//! None of that depends on the memory budget. A batch takes the cheapest of three paths:
 //!
 //! | Its records lie in | It is |
 //! |---|---|
 //! | one partition | passed on as stored; only times and partition fields were decoded |
-//! | a few, with many in each | cut into a stored batch for each |
+//! | a few, with many in each | split into a stored batch for each |
 //! | more | scattered as rows, which are gathered into full batches on the way out |
 
 use std::io;
@@ -14,13 +14,14 @@ use std::path::{Path, PathBuf};
 
 use logferry_record::{Batch, BatchBuilder, BatchError, StoredBatch, Timestamp};
 
-use crate::namer::Namer;
-use crate::sorter::{Body, Piece, Sorted, Sorter};
-use crate::{Layout, Partition, Period, rows};
+use crate::layout::{Layout, Partition, Period};
+use crate::partitioner::Partitioner;
+use crate::rows;
+use crate::sorter::{Body, Fragment, Sorted, Sorter};
 
-const CUTS_MAX: usize = 16;
+const BATCH_PARTITIONS_MAX: usize = 16;
 /// The average below which a stored batch for each partition costs more than it saves.
-const RECORDS_PER_CUT_MIN: usize = 64;
+const RECORDS_PER_PARTITION_MIN: usize = 64;
 
 /// Why a window could not be split. The attempt is over, and must start again.
 #[derive(Debug, thiserror::Error)]
@@ -44,29 +45,26 @@ fn in_scratch<T>(directory: &Path, result: io::Result<T>) -> Result<T, SplitErro
 
 /// The few partitions of a batch.
 #[derive(Default)]
-struct Cuts {
+struct BatchPartitions {
     partitions: Vec<(String, Timestamp)>,
-    /// The first row of each stretch of records in one partition, and that partition's index.
-    stretches: Vec<(usize, usize)>,
+    /// The first row of each run of records in one partition, and that partition's index.
+    runs: Vec<(usize, usize)>,
 }
 
 /// Takes a window's batches, in order.
 pub struct Splitter {
     layout: Layout,
-    namer: Namer,
+    partitioner: Partitioner,
     sorter: Sorter,
     scratch: PathBuf,
 }
 
 impl Splitter {
-    pub(crate) fn new(
-        layout: Layout,
-        first_time: Timestamp,
-        memory: usize,
-        scratch: &Path,
-    ) -> Self {
+    /// Starts on a window. It buffers about `memory` bytes beside the current batch, and spills the
+    /// rest to unnamed files in the directory `scratch`.
+    pub fn new(layout: Layout, first_time: Timestamp, memory: usize, scratch: &Path) -> Self {
         Self {
-            namer: Namer::new(layout.clone(), first_time),
+            partitioner: Partitioner::new(layout.clone(), first_time),
             sorter: Sorter::new(memory, scratch.to_owned()),
             scratch: scratch.to_owned(),
             layout,
@@ -77,46 +75,49 @@ impl Splitter {
     pub fn push(&mut self, batch: StoredBatch) -> Result<(), SplitError> {
         let fields = &self.layout.pattern().fields;
         let keys = batch.decode_keys(&|key| fields.iter().any(|(field, _)| field.reads(key)))?;
-        let result = match self.plan_cuts(keys) {
-            Some(Cuts { partitions, .. }) if partitions.len() == 1 => {
+        let result = match self.find_partitions(keys) {
+            Some(BatchPartitions { partitions, .. }) if partitions.len() == 1 => {
                 let (text, time) = &partitions[0];
                 self.sorter.push_batch(text, *time, batch)
             }
-            Some(cuts) => self.cut(&batch.decode()?, &cuts),
+            Some(found) => self.split_batch(&batch.decode()?, &found),
             None => self.scatter(&batch.decode()?),
         };
         in_scratch(&self.scratch, result)
     }
 
     /// `None` if the batch has too many partitions for its size.
-    fn plan_cuts(&mut self, keys: Batch) -> Option<Cuts> {
-        let cuts_max = (keys.record_count() / RECORDS_PER_CUT_MIN).clamp(1, CUTS_MAX);
-        let mut cuts = Cuts::default();
+    fn find_partitions(&mut self, keys: Batch) -> Option<BatchPartitions> {
+        let partitions_max =
+            (keys.record_count() / RECORDS_PER_PARTITION_MIN).clamp(1, BATCH_PARTITIONS_MAX);
+        let mut found = BatchPartitions::default();
         keys.for_each_record(|record| {
-            let Cuts { partitions, stretches } = &mut cuts;
-            if partitions.len() <= cuts_max && (self.namer.advance(&record) || record.row == 0) {
-                let known = partitions.iter().position(|(text, _)| text == self.namer.text());
-                stretches.push((record.row, known.unwrap_or(partitions.len())));
+            let BatchPartitions { partitions, runs } = &mut found;
+            if partitions.len() <= partitions_max
+                && (self.partitioner.advance(&record) || record.row == 0)
+            {
+                let known = partitions.iter().position(|(text, _)| text == self.partitioner.text());
+                runs.push((record.row, known.unwrap_or(partitions.len())));
                 if known.is_none() {
-                    partitions.push((self.namer.text().to_owned(), self.namer.time()));
+                    partitions.push((self.partitioner.text().to_owned(), self.partitioner.time()));
                 }
             }
         });
-        (cuts.partitions.len() <= cuts_max).then_some(cuts)
+        (found.partitions.len() <= partitions_max).then_some(found)
     }
 
-    fn cut(&mut self, batch: &Batch, cuts: &Cuts) -> io::Result<()> {
+    fn split_batch(&mut self, batch: &Batch, found: &BatchPartitions) -> io::Result<()> {
         let mut builders: Vec<_> =
-            cuts.partitions.iter().map(|_| BatchBuilder::default()).collect();
-        let mut stretches = cuts.stretches.iter().peekable();
+            found.partitions.iter().map(|_| BatchBuilder::default()).collect();
+        let mut runs = found.runs.iter().peekable();
         let mut current = 0;
         batch.for_each_record(|record| {
-            if let Some(&(_, next)) = stretches.next_if(|&&(row, _)| row == record.row) {
+            if let Some(&(_, next)) = runs.next_if(|&&(row, _)| row == record.row) {
                 current = next;
             }
             builders[current].push_record(record);
         });
-        for ((text, time), mut builder) in cuts.partitions.iter().zip(builders) {
+        for ((text, time), mut builder) in found.partitions.iter().zip(builders) {
             if let Some(batch) = builder.finish() {
                 self.sorter.push_batch(text, *time, batch)?;
             }
@@ -129,10 +130,11 @@ impl Splitter {
         let mut row = Vec::new();
         batch.for_each_record(|record| {
             if result.is_ok() {
-                self.namer.advance(&record);
+                self.partitioner.advance(&record);
                 row.clear();
                 rows::write(&record, &mut row);
-                result = self.sorter.push_row(self.namer.text(), self.namer.time(), &row);
+                result =
+                    self.sorter.push_row(self.partitioner.text(), self.partitioner.time(), &row);
             }
         });
         result
@@ -141,12 +143,12 @@ impl Splitter {
     /// Ends the window.
     pub fn finish(self) -> Result<Split, SplitError> {
         Ok(Split {
-            pieces: in_scratch(&self.scratch, self.sorter.finish())?,
+            fragments: in_scratch(&self.scratch, self.sorter.finish())?,
             waiting: None,
             builder: BatchBuilder::default(),
             text: None,
             period: None,
-            warning: self.namer.warning(),
+            warning: self.partitioner.warning(),
             layout: self.layout,
             scratch: self.scratch,
         })
@@ -155,11 +157,11 @@ impl Splitter {
 
 /// A window's records, partition by partition.
 pub struct Split {
-    pieces: Sorted,
-    /// A piece that was read but belongs to the next batch.
-    waiting: Option<Piece>,
+    fragments: Sorted,
+    /// A fragment that was read but belongs to the next batch.
+    waiting: Option<Fragment>,
     builder: BatchBuilder,
-    /// The partition that was last announced, and its period.
+    /// The partition that was last returned, and its period.
     text: Option<String>,
     period: Option<Period>,
     warning: Option<String>,
@@ -180,8 +182,8 @@ impl Split {
     }
 
     fn read_batch(&mut self) -> io::Result<Option<(Option<Partition>, StoredBatch)>> {
-        let first = self.waiting.take().map_or_else(|| self.pieces.next(), |p| Ok(Some(p)))?;
-        let Some(Piece { text, time, body }) = first else { return Ok(None) };
+        let first = self.waiting.take().map_or_else(|| self.fragments.next(), |p| Ok(Some(p)))?;
+        let Some(Fragment { text, time, body }) = first else { return Ok(None) };
         let batch = match body {
             Body::Batch(batch) => batch,
             Body::Rows(rows) => self.gather(&text, rows)?,
@@ -199,8 +201,8 @@ impl Split {
         let damaged = || io::Error::from(io::ErrorKind::InvalidData);
         loop {
             rows::read(&rows, &mut self.builder).ok_or_else(damaged)?;
-            match self.pieces.next()? {
-                Some(Piece { text: next, body: Body::Rows(more), .. })
+            match self.fragments.next()? {
+                Some(Fragment { text: next, body: Body::Rows(more), .. })
                     if next == text && !self.builder.is_full() =>
                 {
                     rows = more;

@@ -2,7 +2,7 @@
 
 use url::{Host, Url};
 
-use crate::error::Fault;
+use crate::error::Cause;
 use crate::provider::{Environment, OSS};
 use crate::spec::{BucketSpec, Remote, check_region, parse_endpoint};
 
@@ -17,14 +17,14 @@ impl Address {
         remote: &Remote,
         spec: &BucketSpec,
         environment: Environment,
-    ) -> Result<Self, Fault> {
+    ) -> Result<Self, Cause> {
         let Remote { provider, name, .. } = remote;
         // A setting's value, and what to call it in a refusal.
         let setting = |key, own: &Option<String>, variables: &[&'static str]| {
             let variable = || variables.iter().find_map(|&name| Some((name, environment(name)?)));
             own.clone().map(|value| (key, value)).or_else(variable)
         };
-        let refuse = |source: &str, fix| Fault::new(format!("{source}: {fix}"));
+        let refuse = |source: &str, fix| Cause::new(format!("{source}: {fix}"));
         let endpoint = setting("endpoint", &spec.endpoint, provider.endpoint_variables)
             .map(|(source, text)| parse_endpoint(&text).map_err(|fix| refuse(source, fix)))
             .transpose()?;
@@ -38,7 +38,7 @@ impl Address {
 
         let is_oss = **provider == OSS;
         if is_oss && endpoint.is_none() && region.is_none() {
-            return Err(Fault::new("no region; set `region` (as in cn-hangzhou) or OSS_REGION"));
+            return Err(Cause::new("no region; set `region` (as in cn-hangzhou) or OSS_REGION"));
         }
         let region = region.unwrap_or_else(|| "us-east-1".to_owned());
         let url = match endpoint {

@@ -12,7 +12,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 
 use super::{RETRY, S3};
-use crate::error::Fault;
+use crate::error::Cause;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
@@ -37,13 +37,13 @@ struct Entry {
 }
 
 impl S3 {
-    pub async fn list(&self, prefix: &str) -> Result<Vec<String>, Fault> {
+    pub async fn list(&self, prefix: &str) -> Result<Vec<String>, Cause> {
         let entries = self.entries("list-type=2", prefix).await?;
         let keys = entries.iter().filter_map(|entry| entry.key.strip_prefix(&self.remote.prefix));
         Ok(keys.filter(|key| !key.is_empty() && !key.ends_with('/')).map(String::from).collect())
     }
 
-    pub async fn sweep(&self, key_prefix: &str) -> Result<(), Fault> {
+    pub async fn sweep(&self, key_prefix: &str) -> Result<(), Cause> {
         let sweep = async {
             for upload in self.entries("uploads=", key_prefix).await? {
                 if let Ok(path) = Path::parse(&upload.key) {
@@ -54,12 +54,12 @@ impl S3 {
         };
         match sweep.await {
             // Write-only keys are common, and some stores lack the call.
-            Err(Fault { status: Some(403 | 405 | 501), .. }) => Ok(()),
+            Err(Cause { status: Some(403 | 405 | 501), .. }) => Ok(()),
             other => other,
         }
     }
 
-    async fn entries(&self, listing: &str, prefix: &str) -> Result<Vec<Entry>, Fault> {
+    async fn entries(&self, listing: &str, prefix: &str) -> Result<Vec<Entry>, Cause> {
         let prefix = format!("{}{prefix}", self.remote.prefix);
         let query = format!("{listing}&prefix={}", utf8_percent_encode(&prefix, RESERVED));
         let (mut entries, mut position) = (Vec::new(), String::new());
@@ -80,16 +80,16 @@ impl S3 {
                 }
             }
             if position.is_empty() || position == last_position {
-                return Err(Fault::new("the store cut a listing short and gave no way to go on"));
+                return Err(Cause::new("the store cut a listing short and gave no way to go on"));
             }
         }
     }
 
-    async fn page(&self, query: &str) -> Result<Page, Fault> {
-        let _share = self.allowance.take(0).await;
+    async fn page(&self, query: &str) -> Result<Page, Cause> {
+        let _permit = self.permits.take(0).await;
         let mut request = http::Request::get(format!("{}?{query}", self.address.url))
             .body(HttpRequestBody::empty())
-            .map_err(|error| Fault::new(format!("cannot list that prefix: {error}")))?;
+            .map_err(|error| Cause::new(format!("cannot list that prefix: {error}")))?;
         let keys = self.keys.current().await?;
         AwsAuthorizer::new(&keys, "s3", &self.address.region).try_authorize(&mut request, None)?;
         let mut retries = 0..RETRY.max_retries;
@@ -111,6 +111,6 @@ impl S3 {
             }
         };
         quick_xml::de::from_reader(&xml[..])
-            .map_err(|_| Fault::new("the reply is not an S3 listing; check `endpoint`"))
+            .map_err(|_| Cause::new("the reply is not an S3 listing; check `endpoint`"))
     }
 }

@@ -1,7 +1,7 @@
 //! Sends an object: in one request when it is small, otherwise in equal parts.
 //!
-//! An upload that fails or is dropped is aborted. If the store is too ill even for that, the key
-//! is swept after it has next been uploaded.
+//! An upload that fails or is dropped is aborted. If the abort fails too, it is tried again after
+//! the next successful upload of that key.
 
 use std::collections::HashSet;
 use std::sync::{Arc, MutexGuard, PoisonError};
@@ -13,26 +13,26 @@ use object_store::path::Path;
 use object_store::{Attribute, Attributes, GetOptions, ObjectStore};
 
 use super::S3;
-use crate::error::Fault;
-use crate::spool::Content;
+use crate::content::Content;
+use crate::error::Cause;
 
 pub(super) const PART_BYTES: u64 = 8 << 20;
 const PARTS_MAX: u64 = 10_000;
 const PARTS_AT_ONCE: usize = 4;
-/// How long the tidying after a failure may hold back the news of it.
-const TIDY_WAIT: Duration = Duration::from_secs(2);
-const UNSWEPT_KEYS_MAX: usize = 4096;
+/// How long the cleanup after a failure may delay the error.
+const CLEANUP_TIMEOUT: Duration = Duration::from_secs(2);
+const INCOMPLETE_UPLOADS_MAX: usize = 4096;
 
 /// What is stored beside an object's bytes.
 #[derive(Clone, Copy)]
-pub(crate) struct Labels<'a> {
+pub(crate) struct ObjectHeaders<'a> {
     pub content_type: &'a str,
     /// Whether the configured storage class applies.
-    pub classed: bool,
+    pub uses_storage_class: bool,
 }
 
 /// Metadata that tells which attempt wrote an object.
-fn attempt_label() -> Attribute {
+fn attempt_metadata() -> Attribute {
     Attribute::Metadata("logferry-attempt".into())
 }
 
@@ -40,23 +40,23 @@ impl S3 {
     pub async fn upload(
         self: &Arc<Self>,
         key: &str,
-        labels: Labels<'_>,
+        headers: ObjectHeaders<'_>,
         content: &Content,
-    ) -> Result<(), Fault> {
-        let (path, attributes) = (self.path(key)?, self.attributes(labels));
+    ) -> Result<(), Cause> {
+        let (path, attributes) = (self.path(key)?, self.attributes(headers));
         if content.stored.bytes <= PART_BYTES {
-            let _share = self.allowance.take(content.stored.bytes).await;
+            let _permit = self.permits.take(content.stored.bytes).await;
             let body = content.read(0, PART_BYTES).await?;
             self.client.put_opts(&path, body.into(), attributes.into()).await?;
         } else {
             let mut upload = self.begin(key, attributes).await?;
-            if let Err(fault) = upload.send(content).await {
-                tokio::time::timeout(TIDY_WAIT, upload.abort()).await.ok();
-                return Err(fault);
+            if let Err(cause) = upload.send(content).await {
+                tokio::time::timeout(CLEANUP_TIMEOUT, upload.abort()).await.ok();
+                return Err(cause);
             }
         }
-        let unswept = self.unswept().remove(key);
-        if unswept {
+        let incomplete_uploads = self.incomplete_uploads().remove(key);
+        if incomplete_uploads {
             // The object is safe, so a failure here must not fail its task.
             self.sweep(key).await.ok();
         }
@@ -64,19 +64,22 @@ impl S3 {
     }
 
     /// Starting an upload takes the same permission as a write, yet no object ever appears.
-    pub async fn probe(self: &Arc<Self>, key: &str) -> Result<(), Fault> {
-        let labels = Labels { content_type: "application/octet-stream", classed: true };
-        let aborted = self.begin(key, self.attributes(labels)).await?.abort().await;
-        aborted.map_err(|fault| Fault {
-            text: format!("can write, but cannot abort a multipart upload: {fault}"),
-            ..fault
+    pub async fn probe(self: &Arc<Self>, key: &str) -> Result<(), Cause> {
+        let headers =
+            ObjectHeaders { content_type: "application/octet-stream", uses_storage_class: true };
+        let aborted = self.begin(key, self.attributes(headers)).await?.abort().await;
+        aborted.map_err(|cause| Cause {
+            text: format!("can write, but cannot abort a multipart upload: {cause}"),
+            ..cause
         })
     }
 
-    fn attributes(&self, labels: Labels) -> Attributes {
+    fn attributes(&self, headers: ObjectHeaders) -> Attributes {
         let mut attributes = Attributes::new();
-        attributes.insert(Attribute::ContentType, labels.content_type.to_owned().into());
-        if let Some(class) = self.remote.storage_class.clone().filter(|_| labels.classed) {
+        attributes.insert(Attribute::ContentType, headers.content_type.to_owned().into());
+        if let Some(class) =
+            self.remote.storage_class.clone().filter(|_| headers.uses_storage_class)
+        {
             attributes.insert(Attribute::StorageClass, class.into());
         }
         attributes
@@ -86,31 +89,31 @@ impl S3 {
         self: &Arc<Self>,
         key: &str,
         mut attributes: Attributes,
-    ) -> Result<Upload, Fault> {
+    ) -> Result<Upload, Cause> {
         let (path, attempt) = (self.path(key)?, format!("{:032x}", fastrand::u128(..)));
-        attributes.insert(attempt_label(), attempt.clone().into());
-        let _share = self.allowance.take(0).await;
+        attributes.insert(attempt_metadata(), attempt.clone().into());
+        let _permit = self.permits.take(0).await;
         let id = self.client.create_multipart_opts(&path, attributes.into()).await;
         // The store may have begun an upload whose id never reached us.
         let id = id.inspect_err(|_| self.sweep_later(key))?;
         Ok(Upload { s3: self.clone(), key: key.to_owned(), path, id, attempt, ended: false })
     }
 
-    pub(super) async fn abort(&self, path: &Path, id: &String) -> Result<(), Fault> {
-        match self.client.abort_multipart(path, id).await.map_err(Fault::from) {
-            Err(fault) if fault.code != "NoSuchUpload" => Err(fault),
+    pub(super) async fn abort(&self, path: &Path, id: &String) -> Result<(), Cause> {
+        match self.client.abort_multipart(path, id).await.map_err(Cause::from) {
+            Err(cause) if cause.code != "NoSuchUpload" => Err(cause),
             _ => Ok(()),
         }
     }
 
-    fn unswept(&self) -> MutexGuard<'_, HashSet<String>> {
-        self.unswept.lock().unwrap_or_else(PoisonError::into_inner)
+    fn incomplete_uploads(&self) -> MutexGuard<'_, HashSet<String>> {
+        self.incomplete_uploads.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn sweep_later(&self, key: &str) {
-        let mut unswept = self.unswept();
-        if unswept.len() < UNSWEPT_KEYS_MAX {
-            unswept.insert(key.to_owned());
+        let mut incomplete_uploads = self.incomplete_uploads();
+        if incomplete_uploads.len() < INCOMPLETE_UPLOADS_MAX {
+            incomplete_uploads.insert(key.to_owned());
         }
     }
 }
@@ -126,7 +129,7 @@ struct Upload {
 }
 
 impl Upload {
-    async fn send(&mut self, content: &Content) -> Result<(), Fault> {
+    async fn send(&mut self, content: &Content) -> Result<(), Cause> {
         let part_bytes = PART_BYTES.max(content.stored.bytes.div_ceil(PARTS_MAX));
         let mut parts: Vec<_> = stream::iter(0..content.stored.bytes.div_ceil(part_bytes))
             .map(|index| self.send_part(content, index, part_bytes))
@@ -136,7 +139,7 @@ impl Upload {
         parts.sort_unstable_by_key(|(index, _)| *index);
         let parts = parts.into_iter().map(|(_, part)| part).collect();
         if let Err(error) = self.s3.client.complete_multipart(&self.path, &self.id, parts).await
-            && tokio::time::timeout(TIDY_WAIT, self.has_landed()).await != Ok(true)
+            && tokio::time::timeout(CLEANUP_TIMEOUT, self.has_completed()).await != Ok(true)
         {
             return Err(error.into());
         }
@@ -149,21 +152,21 @@ impl Upload {
         content: &Content,
         index: u64,
         part_bytes: u64,
-    ) -> Result<(u64, PartId), Fault> {
-        let _share = self.s3.allowance.take(part_bytes).await;
+    ) -> Result<(u64, PartId), Cause> {
+        let _permit = self.s3.permits.take(part_bytes).await;
         let body = content.read(index * part_bytes, part_bytes).await?.into();
         Ok((index, self.s3.client.put_part(&self.path, &self.id, index as usize, body).await?))
     }
 
     /// Whether the completion took effect although its reply was lost.
-    async fn has_landed(&self) -> bool {
+    async fn has_completed(&self) -> bool {
         let head = GetOptions { head: true, ..GetOptions::default() };
         self.s3.client.get_opts(&self.path, head).await.is_ok_and(|object| {
-            object.attributes.get(&attempt_label()).is_some_and(|label| **label == *self.attempt)
+            object.attributes.get(&attempt_metadata()).is_some_and(|value| **value == *self.attempt)
         })
     }
 
-    async fn abort(mut self) -> Result<(), Fault> {
+    async fn abort(mut self) -> Result<(), Cause> {
         self.s3.abort(&self.path, &self.id).await?;
         self.ended = true;
         Ok(())

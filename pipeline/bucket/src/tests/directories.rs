@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::process::{Command, Stdio};
 
 use super::*;
-use crate::directory::placing::{self, STAGING};
+use crate::directory::atomic_write::{self, STAGING};
 
 /// A bucket that does not exist yet, at `out` in an empty directory.
 fn fresh() -> (TempDir, Bucket) {
@@ -110,7 +110,7 @@ fn a_file_system_without_unnamed_files_gets_a_copy() {
     let place = TempDir::new().unwrap();
     let target = place.path().join("object");
     for length in [3 * MIB + 1, 0] {
-        placing::copy_into_place(&Bytes::from(noise(length)).into(), place.path(), &target)
+        atomic_write::copy_into_place(&Bytes::from(noise(length)).into(), place.path(), &target)
             .unwrap();
         assert!(fs::read(&target).unwrap() == noise(length));
         assert_eq!(tree(place.path()), ["object"]);
@@ -118,20 +118,20 @@ fn a_file_system_without_unnamed_files_gets_a_copy() {
 }
 
 #[test]
-fn sweeping_takes_what_dead_writers_staged_and_spares_the_living() {
+fn sweeping_removes_unlocked_staging_files_and_keeps_locked_ones() {
     let (place, bucket) = fresh();
     publish(&bucket, "day/a", b"x").unwrap();
     let staging = place.path().join("out/day").join(STAGING);
     fs::create_dir(&staging).unwrap();
-    let living = File::create(staging.join("living")).unwrap();
-    living.lock().unwrap();
+    let locked = File::create(staging.join("locked")).unwrap();
+    locked.lock().unwrap();
     for prefix in ["day/a", "day/", "d", ""] {
         fs::write(staging.join("dead"), "x").unwrap();
         assert_eq!(wait(bucket.list("")).unwrap(), ["day/a"]);
         wait(bucket.sweep(prefix)).unwrap();
-        assert_eq!(tree(&staging), ["living"]);
+        assert_eq!(tree(&staging), ["locked"]);
     }
-    living.unlock().unwrap();
+    locked.unlock().unwrap();
     wait(bucket.sweep("day/a")).unwrap();
     assert!(!staging.exists());
 }

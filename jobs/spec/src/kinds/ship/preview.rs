@@ -92,7 +92,8 @@ fn partitions(
         builder.push(Some(now), &Origin::default(), [] as [(&str, Value<'_>); 0]);
         builder.finish()
     };
-    let mut splitter = layout.splitter(now, MEMORY_BYTES, &std::env::temp_dir());
+    let mut splitter =
+        logferry_partition::Splitter::new(layout.clone(), now, MEMORY_BYTES, &std::env::temp_dir());
     if let Some(batch) = sample.map_or_else(blank, |batch| select(batch, |_| true)) {
         splitter.push(batch)?;
     }

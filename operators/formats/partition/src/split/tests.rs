@@ -30,7 +30,7 @@ fn at_times(times: &[&str]) -> StoredBatch {
 
 fn sorted(layout: &Layout, memory_bytes: usize, batches: &[StoredBatch]) -> Split {
     let scratch = tempfile::tempdir().unwrap();
-    let mut splitter = layout.splitter(time(NOON), memory_bytes, scratch.path());
+    let mut splitter = Splitter::new(layout.clone(), time(NOON), memory_bytes, scratch.path());
     for batch in batches {
         splitter.push(batch.clone()).unwrap();
     }
@@ -214,13 +214,13 @@ fn a_hundred_thousand_values_lose_nothing_and_earn_a_warning() {
     let layout = by_event("%Y/k={kind}/u={user}/p");
     let mut split = sorted(&layout, 1 << 20, &[numbered(100_000)]);
     assert!(split.warning().unwrap().contains("{user}"));
-    let mut seen = vec![false; 100_000];
+    let mut values_seen = vec![false; 100_000];
     while let Some((partition, batch)) = split.next_batch().unwrap() {
         let text = partition.unwrap().text;
         let user: usize = text["2026/k=a/u=".len()..text.len() - 2].parse().unwrap();
-        assert!(batch.size.records == 1 && !std::mem::replace(&mut seen[user], true));
+        assert!(batch.size.records == 1 && !std::mem::replace(&mut values_seen[user], true));
     }
-    assert!(!seen.contains(&false));
+    assert!(!values_seen.contains(&false));
     assert_eq!(sorted(&layout, 1 << 20, &[numbered(1000)]).warning(), None);
 }
 
@@ -228,7 +228,7 @@ fn a_hundred_thousand_values_lose_nothing_and_earn_a_warning() {
 fn only_what_exceeds_the_budget_needs_the_scratch_directory() {
     let parent = tempfile::tempdir().unwrap();
     let missing = parent.path().join("missing");
-    let mut splitter = by_event("{user}").splitter(time(NOON), 1 << 20, &missing);
+    let mut splitter = Splitter::new(by_event("{user}"), time(NOON), 1 << 20, &missing);
     splitter.push(numbered(100)).unwrap();
     let error = splitter.push(numbered(10_000)).unwrap_err().to_string();
     assert!(error.contains(missing.to_str().unwrap()), "{error}");
@@ -238,7 +238,7 @@ fn only_what_exceeds_the_budget_needs_the_scratch_directory() {
 fn a_damaged_batch_is_an_error() {
     let batch = numbered(3);
     let damaged = StoredBatch { bytes: batch.bytes.slice(..batch.bytes.len() - 1), ..batch };
-    let mut splitter = by_event("%F").splitter(time(NOON), 0, &std::env::temp_dir());
+    let mut splitter = Splitter::new(by_event("%F"), time(NOON), 0, &std::env::temp_dir());
     assert!(matches!(splitter.push(damaged), Err(SplitError::Batch(BatchError::Checksum))));
 }
 

@@ -10,12 +10,12 @@ use logferry_objects::ShipPlan;
 use logferry_record::ShardId;
 use logferry_spec::{ShipSpec, Spec, ship_plan};
 
-use crate::TableError;
+use crate::error::TableError;
 
 const PAGE_ENTRIES: usize = 32;
 
 /// A shipping job in its home.
-pub(crate) struct Shipments {
+pub(crate) struct ShipJob {
     pub home: Home,
     name: Name,
     /// What was found under the name at first, which another job must not take the place of.
@@ -33,7 +33,7 @@ pub(crate) fn url_of(spec: &ShipSpec, key: &str) -> String {
     format!("{}/{key}", spec.bucket.url.trim_end_matches('/'))
 }
 
-impl Shipments {
+impl ShipJob {
     pub fn open(home: &Home, name: &Name) -> Result<Self, TableError> {
         let first = home.catalog().job(name)?.clone();
         let mut it = Self { home: home.clone(), name: name.clone(), first, specs: BTreeMap::new() };

@@ -4,12 +4,12 @@
 use std::collections::{HashMap, HashSet};
 
 /// The names that a shipping job asks records for.
-pub(crate) struct Spellings {
+pub(crate) struct CaseMismatches {
     names: HashSet<String>,
     by_lower_case: HashMap<String, String>,
 }
 
-impl Spellings {
+impl CaseMismatches {
     pub fn new<'a>(names: impl Iterator<Item = &'a str>) -> Self {
         // A dotted name may be a key, or a path into the field before its first dot.
         let keys = names.flat_map(|name| [name.split('.').next().unwrap_or(name), name]);
@@ -38,7 +38,7 @@ mod tests {
 
     fn warning(names: &[&str], keys: &[&str]) -> Option<String> {
         let keys: Vec<_> = keys.iter().map(|&key| key.to_owned()).collect();
-        Spellings::new(names.iter().copied()).warning(&keys)
+        CaseMismatches::new(names.iter().copied()).warning(&keys)
     }
 
     #[test]

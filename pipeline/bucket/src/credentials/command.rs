@@ -14,10 +14,10 @@ use crate::error::excerpt;
 
 const OUTPUT_BYTES_MAX: u64 = 64 << 10;
 /// The cloud variables stay, since the command may need them to assume a role.
-const WITHHELD: [&str; 3] =
+const REMOVED_VARIABLES: [&str; 3] =
     ["LOGFERRY_ACCESS_KEY_ID", "LOGFERRY_ACCESS_KEY_SECRET", "LOGFERRY_CLUSTER_SECRET"];
 
-pub(crate) struct KeyCommand {
+pub(crate) struct CredentialCommand {
     program: String,
     arguments: Vec<String>,
     directory: PathBuf,
@@ -25,9 +25,9 @@ pub(crate) struct KeyCommand {
 }
 
 /// Stops a command that has not finished, and its children with it.
-struct Running(Child);
+struct KillOnDrop(Child);
 
-impl Drop for Running {
+impl Drop for KillOnDrop {
     fn drop(&mut self) {
         if let Some(leader) = self.0.id() {
             killpg(Pid::from_raw(leader as i32), Signal::SIGKILL).ok();
@@ -35,7 +35,7 @@ impl Drop for Running {
     }
 }
 
-impl KeyCommand {
+impl CredentialCommand {
     pub fn new(command: &[String], directory: &Path) -> Self {
         let mut words = command.iter().cloned();
         Self {
@@ -70,22 +70,22 @@ impl KeyCommand {
         })
     }
 
-    fn start(&self) -> io::Result<Running> {
+    fn start(&self) -> io::Result<KillOnDrop> {
         let mut command = match self.program.contains('/') {
             true => Command::new(std::path::absolute(self.directory.join(&self.program))?),
             false => Command::new(&self.program),
         };
         command.args(&self.arguments).current_dir(&self.directory).process_group(0);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        for secret in WITHHELD {
+        for secret in REMOVED_VARIABLES {
             command.env_remove(secret);
         }
-        command.spawn().map(Running)
+        command.spawn().map(KillOnDrop)
     }
 }
 
 /// Leaves out the arguments, which may hold a secret.
-impl fmt::Display for KeyCommand {
+impl fmt::Display for CredentialCommand {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         write!(formatter, "the credentials command `{}`", self.program)
     }

@@ -1,9 +1,9 @@
-//! Words a store's error reply: its status, its code, and what to do about it.
+//! Describes a store's error reply: its status, its code, and what to do about it.
 
 use http::{HeaderMap, StatusCode};
 use serde::Deserialize;
 
-use crate::error::{Fault, excerpt};
+use crate::error::{Cause, excerpt};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
@@ -14,7 +14,7 @@ struct ErrorReply {
 }
 
 /// Whether the store rejected the keys themselves, so that new ones might do.
-pub(super) fn blames_keys(code: &str) -> bool {
+pub(super) fn rejects_credentials(code: &str) -> bool {
     matches!(
         code,
         "InvalidAccessKeyId"
@@ -27,7 +27,7 @@ pub(super) fn blames_keys(code: &str) -> bool {
     )
 }
 
-pub(super) fn describe(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Fault {
+pub(super) fn describe(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Cause {
     let ErrorReply { mut code, message, region } =
         quick_xml::de::from_reader(body).unwrap_or_default();
     if code.len() > 64 || !code.chars().all(|c| c.is_ascii_alphanumeric() || c == '.') {
@@ -47,7 +47,9 @@ pub(super) fn describe(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> 
         (_, "RequestTimeTooSkewed") => "set this machine's clock",
         (_, "InvalidStorageClass") => "choose a `storage_class` that this store has",
         (_, "InvalidObjectState") => "the object is archived; restore it first",
-        (_, code) if blames_keys(code) => "the keys are wrong or have expired; replace them",
+        (_, code) if rejects_credentials(code) => {
+            "the keys are wrong or have expired; replace them"
+        }
         (401 | 403, _) => "check the keys, and that the bucket's policy allows them this prefix",
         (429 | 500 | 502..=504, _) => "the store is busy or down; wait, or check its health",
         _ if message.is_empty() => "check that `endpoint` is an S3 service",
@@ -55,5 +57,5 @@ pub(super) fn describe(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> 
     };
     let name = if code.is_empty() { status.canonical_reason().unwrap_or_default() } else { &code };
     let text = format!("the store answered {} {name}; {fix}", status.as_u16());
-    Fault { text, status: Some(status.as_u16()), code }
+    Cause { text, status: Some(status.as_u16()), code }
 }

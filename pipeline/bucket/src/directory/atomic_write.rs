@@ -1,9 +1,9 @@
-//! Gives a finished, synced file its name in one step.
+//! Writes a file atomically: it gets its name only when it is complete and synced.
 //!
 //! The file is written with no name (`O_TMPFILE`) and then linked into place, so a kill leaves
 //! nothing. A link cannot replace a file, and some systems have no unnamed files. Only then does
 //! the file pass through the hidden directory [`STAGING`] beside its target, locked by its writer.
-//! A file there that nobody has locked is a dead writer's, and is swept.
+//! A file there that nobody has locked was left by a killed writer, and is swept.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
@@ -12,7 +12,7 @@ use std::path::Path;
 
 use nix::fcntl::{AT_FDCWD, AtFlags};
 
-use crate::spool::{Body, Content};
+use crate::content::{Body, Content};
 
 pub(crate) const STAGING: &str = ".logferry-staging";
 
@@ -56,7 +56,7 @@ fn link_into_place(file: &File, directory: &Path, target: &Path) -> io::Result<b
     let placed = match link(target) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists && file.try_lock().is_ok() => {
             let replaced = through_staging(directory, target, link);
-            // Readers of the published file must not meet our lock.
+            // Readers of the published file must not be blocked by our lock.
             file.unlock()?;
             replaced.is_ok()
         }

@@ -1,4 +1,4 @@
-//! The keys that sign requests: from the environment, a command, or the machine's role.
+//! The credentials that sign requests: from the environment, a command, or the machine's role.
 //!
 //! Only the source that the settings name is ever asked. Temporary keys are renewed before they
 //! expire, by one request at a time, and a failed renewal matters only once they have expired.
@@ -7,83 +7,84 @@ mod command;
 mod instance;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use chrono::{DateTime, TimeDelta, Utc};
+use logferry_runtime::{Clock, SystemClock};
 use object_store::CredentialProvider;
 use object_store::aws::AwsCredential;
 use serde::Deserialize;
-use tokio::time::Instant;
 
-use crate::error::Fault;
+use crate::error::Cause;
 use crate::provider::{Environment, Provider};
 use crate::spec::Credentials;
-pub(crate) use command::KeyCommand;
+pub(crate) use command::CredentialCommand;
 use instance::InstanceRole;
 
 const RENEW_AHEAD: TimeDelta = TimeDelta::minutes(5);
-/// How long a failure answers for the source, so that queued requests do not each wait for it.
-const FAILURE_STANDS: Duration = Duration::from_secs(1);
+/// How long a failed fetch is cached, so that queued requests do not each wait for the source.
+const FAILURE_CACHED_FOR: Duration = Duration::from_secs(1);
 
-pub(crate) struct Keys {
+pub(crate) struct CredentialCache {
     source: Source,
-    lease: Mutex<Option<Lease>>,
+    cached: Mutex<Option<Cached>>,
     /// Locked while renewing. Holds the last failure.
-    renewal: tokio::sync::Mutex<Option<(Instant, Fault)>>,
+    renewal: tokio::sync::Mutex<Option<(Instant, Cause)>>,
 }
 
 enum Source {
     Fixed(Arc<AwsCredential>),
-    Command(KeyCommand),
+    Command(CredentialCommand),
     Instance(InstanceRole),
 }
 
 /// Times are by the wall clock, which unlike the monotonic one runs on through a suspend.
 #[derive(Clone)]
-struct Lease {
+struct Cached {
     keys: Arc<AwsCredential>,
     renew_at: DateTime<Utc>,
     expires_at: DateTime<Utc>,
 }
 
-impl Keys {
+impl CredentialCache {
     pub fn new(
         provider: &'static Provider,
         credentials: Option<&Credentials>,
         environment: Environment,
-    ) -> Result<Self, Fault> {
+    ) -> Result<Self, Cause> {
         let source = match credentials {
             None => Source::Fixed(from_environment(provider, environment)?),
             Some(Credentials::Command { command, directory }) => {
-                Source::Command(KeyCommand::new(command, directory))
+                Source::Command(CredentialCommand::new(command, directory))
             }
             Some(Credentials::InstanceRole) => {
                 Source::Instance(InstanceRole::new(&provider.metadata, environment)?)
             }
         };
-        Ok(Self { source, lease: Mutex::default(), renewal: tokio::sync::Mutex::default() })
+        Ok(Self { source, cached: Mutex::default(), renewal: tokio::sync::Mutex::default() })
     }
 
     /// Makes the next request ask the source again, after the store has refused the keys.
-    pub fn forget(&self) {
-        *self.lease() = None;
+    pub fn invalidate(&self) {
+        *self.cached() = None;
     }
 
-    fn lease(&self) -> MutexGuard<'_, Option<Lease>> {
-        self.lease.lock().unwrap_or_else(PoisonError::into_inner)
+    fn cached(&self) -> MutexGuard<'_, Option<Cached>> {
+        self.cached.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn held(&self, until: fn(&Lease) -> DateTime<Utc>) -> Option<Arc<AwsCredential>> {
-        let lease = self.lease();
-        lease.as_ref().filter(|lease| Utc::now() < until(lease)).map(|lease| lease.keys.clone())
+    fn valid_keys(&self, until: fn(&Cached) -> DateTime<Utc>) -> Option<Arc<AwsCredential>> {
+        let cached = self.cached();
+        cached.as_ref().filter(|cached| now() < until(cached)).map(|cached| cached.keys.clone())
     }
 
-    pub async fn current(&self) -> Result<Arc<AwsCredential>, Fault> {
-        let fresh = || self.held(|lease| lease.renew_at);
-        let unexpired = || self.held(|lease| lease.expires_at);
+    pub async fn current(&self) -> Result<Arc<AwsCredential>, Cause> {
+        let fresh = || self.valid_keys(|cached| cached.renew_at);
+        let unexpired = || self.valid_keys(|cached| cached.expires_at);
         if let Some(keys) = fresh() {
             return Ok(keys);
         }
+        // One request renews. The others use the old keys while those are valid, and else wait.
         let mut failure = match (self.renewal.try_lock(), unexpired()) {
             (Ok(failure), _) => failure,
             (Err(_), Some(keys)) => return Ok(keys),
@@ -92,39 +93,39 @@ impl Keys {
         if let Some(keys) = fresh() {
             return Ok(keys);
         }
-        let fault = match failure.clone() {
-            Some((when, fault)) if when.elapsed() < FAILURE_STANDS => fault,
-            _ => match self.ask_source().await {
-                Ok(lease) => return Ok(self.lease().insert(lease).keys.clone()),
-                Err(fault) => failure.insert((Instant::now(), fault)).1.clone(),
+        let cause = match failure.clone() {
+            Some((when, cause)) if SystemClock.elapsed(when) < FAILURE_CACHED_FOR => cause,
+            _ => match self.fetch().await {
+                Ok(cached) => return Ok(self.cached().insert(cached).keys.clone()),
+                Err(cause) => failure.insert((SystemClock.instant(), cause)).1.clone(),
             },
         };
-        unexpired().ok_or(fault)
+        unexpired().ok_or(cause)
     }
 
-    async fn ask_source(&self) -> Result<Lease, Fault> {
-        let (source, lease) = match &self.source {
-            Source::Fixed(keys) => return Ok(Lease::new(keys.clone(), None)),
+    async fn fetch(&self) -> Result<Cached, Cause> {
+        let (source, cached) = match &self.source {
+            Source::Fixed(keys) => return Ok(Cached::new(keys.clone(), None)),
             Source::Command(command) => (command.to_string(), command.run().await),
             Source::Instance(role) => ("the instance role".to_owned(), role.fetch().await),
         };
-        let lease = lease.and_then(|json| Lease::parse(&json));
-        lease.map_err(|cause| Fault::new(format!("no keys: {source} {cause}")))
+        let cached = cached.and_then(|json| Cached::parse(&json));
+        cached.map_err(|why| Cause::new(format!("no keys: {source} {why}")))
     }
 }
 
-impl std::fmt::Debug for Keys {
+impl std::fmt::Debug for CredentialCache {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        formatter.debug_struct("Keys").finish_non_exhaustive()
+        formatter.debug_struct("CredentialCache").finish_non_exhaustive()
     }
 }
 
 #[async_trait::async_trait]
-impl CredentialProvider for Keys {
+impl CredentialProvider for CredentialCache {
     type Credential = AwsCredential;
 
     async fn get_credential(&self) -> object_store::Result<Arc<AwsCredential>> {
-        let wrap = |fault| object_store::Error::Generic { store: "S3", source: Box::new(fault) };
+        let wrap = |cause| object_store::Error::Generic { store: "S3", source: Box::new(cause) };
         self.current().await.map_err(wrap)
     }
 }
@@ -132,7 +133,7 @@ impl CredentialProvider for Keys {
 /// What a command prints, or a metadata service answers. The aliases are their other spellings.
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Issued {
+struct IssuedCredentials {
     access_key_id: String,
     #[serde(alias = "AccessKeySecret")]
     secret_access_key: String,
@@ -141,19 +142,24 @@ struct Issued {
     expiration: Option<DateTime<Utc>>,
 }
 
-impl Lease {
+/// Credentials expire by the real clock, whichever clock the home has.
+fn now() -> DateTime<Utc> {
+    SystemClock.now().datetime()
+}
+
+impl Cached {
     fn new(keys: Arc<AwsCredential>, expiration: Option<DateTime<Utc>>) -> Self {
         let expires_at = expiration.unwrap_or(DateTime::<Utc>::MAX_UTC);
-        let ahead = RENEW_AHEAD.min((expires_at - Utc::now()) / 2);
+        let ahead = RENEW_AHEAD.min((expires_at - now()) / 2);
         Self { keys, renew_at: expires_at - ahead, expires_at }
     }
 
     fn parse(json: &[u8]) -> Result<Self, String> {
         // The parser's own message would quote the text.
-        let issued: Issued = serde_json::from_slice(json).map_err(|_| {
+        let issued: IssuedCredentials = serde_json::from_slice(json).map_err(|_| {
             "must give JSON with AccessKeyId and SecretAccessKey, and any Expiration in RFC 3339"
         })?;
-        if let Some(expiration) = issued.expiration.filter(|time| *time <= Utc::now()) {
+        if let Some(expiration) = issued.expiration.filter(|time| *time <= now()) {
             return Err(format!("gave keys that expired at {expiration}; check it and the clock"));
         }
         let keys = usable(issued.access_key_id, issued.secret_access_key, issued.session_token);
@@ -164,16 +170,16 @@ impl Lease {
 fn from_environment(
     provider: &Provider,
     environment: Environment,
-) -> Result<Arc<AwsCredential>, Fault> {
+) -> Result<Arc<AwsCredential>, Cause> {
     let Provider { key_id_variable, secret_variable, token_variable, .. } = provider;
     let (Some(key_id), Some(secret)) = (environment(key_id_variable), environment(secret_variable))
     else {
-        return Err(Fault::new(format!(
+        return Err(Cause::new(format!(
             "no keys; set {key_id_variable} and {secret_variable}, or a job's `credentials`"
         )));
     };
     usable(key_id, secret, environment(token_variable)).ok_or_else(|| {
-        Fault::new(format!(
+        Cause::new(format!(
             "{key_id_variable} or {token_variable} has a space or an unusual character; set it again"
         ))
     })

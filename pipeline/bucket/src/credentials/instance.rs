@@ -7,7 +7,7 @@ use std::time::Duration;
 use reqwest::{Client, RequestBuilder};
 use url::Url;
 
-use crate::error::{Fault, root_cause};
+use crate::error::{Cause, root_cause};
 use crate::provider::{Environment, Metadata};
 use crate::s3::transport::client_for;
 use crate::spec::parse_endpoint;
@@ -21,11 +21,11 @@ pub(super) struct InstanceRole {
 }
 
 impl InstanceRole {
-    pub fn new(metadata: &'static Metadata, environment: Environment) -> Result<Self, Fault> {
+    pub fn new(metadata: &'static Metadata, environment: Environment) -> Result<Self, Cause> {
         let variable = metadata.endpoint_variable;
         let endpoint =
             parse_endpoint(environment(variable).as_deref().unwrap_or(metadata.endpoint))
-                .map_err(|fix| Fault::new(format!("{variable}: {fix}")))?;
+                .map_err(|fix| Cause::new(format!("{variable}: {fix}")))?;
         let client = client_for(&endpoint, |builder| builder.no_proxy().timeout(TIMEOUT))?;
         Ok(Self { metadata, endpoint, client })
     }

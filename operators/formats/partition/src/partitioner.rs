@@ -1,7 +1,7 @@
 //! Gives each record of a window its partition text.
 //!
-//! A time is formatted once for each calendar cell, not for each record, and a record like the one
-//! before it costs only a comparison.
+//! A time is formatted once for each calendar interval, not for each record, and a record like the
+//! one before it costs only a comparison.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -11,47 +11,47 @@ use foldhash::HashSet;
 use logferry_record::{Record, Timestamp};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::Layout;
 use crate::escape::escape;
-use crate::pattern::HOLE;
+use crate::layout::Layout;
+use crate::pattern::PLACEHOLDER;
 
-const CACHED_CELLS_MAX: usize = 512;
+const CACHED_INTERVALS_MAX: usize = 512;
 /// A field with more values than this in one window earns a warning.
 const VALUES_MAX: usize = 1000;
 
-/// The formatted time of some Unix seconds, with holes for the fields.
+/// The formatted time of some Unix seconds, with placeholders for the fields.
 #[derive(Clone, Default)]
-struct Cell {
+struct TimeText {
     seconds: Range<i64>,
     text: Arc<str>,
 }
 
 #[derive(Clone, Default)]
-struct Seen {
+struct FieldValues {
     last: Vec<u8>,
     /// Stops growing just past [`VALUES_MAX`].
     hashes: HashSet<u64>,
 }
 
-pub(crate) struct Namer {
+pub(crate) struct Partitioner {
     layout: Layout,
     /// The time of every record, unless each has its own.
     window_time: Option<Timestamp>,
-    cell: Cell,
+    interval: TimeText,
     /// By their first second.
-    cells: BTreeMap<i64, Cell>,
-    fields: Vec<Seen>,
+    intervals: BTreeMap<i64, TimeText>,
+    fields: Vec<FieldValues>,
     text: String,
     time: Timestamp,
 }
 
-impl Namer {
+impl Partitioner {
     pub fn new(layout: Layout, first_time: Timestamp) -> Self {
         Self {
             window_time: (!layout.follows_events()).then_some(first_time),
-            cell: Cell::default(),
-            cells: BTreeMap::new(),
-            fields: vec![Seen::default(); layout.pattern().fields.len()],
+            interval: TimeText::default(),
+            intervals: BTreeMap::new(),
+            fields: vec![FieldValues::default(); layout.pattern().fields.len()],
             text: String::new(),
             time: first_time,
             layout,
@@ -72,57 +72,59 @@ impl Namer {
     #[inline]
     pub fn advance(&mut self, record: &Record<'_>) -> bool {
         let time = self.window_time.unwrap_or(record.time);
-        let mut changed = !self.cell.seconds.contains(&time.seconds());
+        let mut changed = !self.interval.seconds.contains(&time.seconds());
         if changed {
-            self.enter_cell(time);
+            self.enter_interval(time);
         }
-        for ((field, _), seen) in self.layout.pattern().fields.iter().zip(&mut self.fields) {
+        for ((field, _), values_seen) in self.layout.pattern().fields.iter().zip(&mut self.fields) {
             let value = field.value(record);
-            if *value != seen.last {
+            if *value != values_seen.last {
                 changed = true;
-                (*value).clone_into(&mut seen.last);
-                if seen.hashes.len() <= VALUES_MAX {
-                    seen.hashes.insert(xxh3_64(&value));
+                (*value).clone_into(&mut values_seen.last);
+                if values_seen.hashes.len() <= VALUES_MAX {
+                    values_seen.hashes.insert(xxh3_64(&value));
                 }
             }
         }
         if changed {
-            self.fill_holes();
+            self.fill_placeholders();
         }
         changed
     }
 
-    fn enter_cell(&mut self, time: Timestamp) {
+    fn enter_interval(&mut self, time: Timestamp) {
         self.time = time;
         let second = time.seconds();
-        let before = self.cells.range(..=second).next_back().map(|(_, cell)| cell);
-        if let Some(cell) = before.filter(|cell| cell.seconds.contains(&second)) {
-            self.cell = cell.clone();
+        let before = self.intervals.range(..=second).next_back().map(|(_, interval)| interval);
+        if let Some(interval) = before.filter(|interval| interval.seconds.contains(&second)) {
+            self.interval = interval.clone();
             return;
         }
         let calendar = &self.layout.pattern().calendar;
-        self.cell = Cell { seconds: calendar.cell(second), text: calendar.text(time).into() };
-        if self.cells.len() == CACHED_CELLS_MAX {
-            self.cells.clear();
+        self.interval =
+            TimeText { seconds: calendar.interval(second), text: calendar.text(time).into() };
+        if self.intervals.len() == CACHED_INTERVALS_MAX {
+            self.intervals.clear();
         }
-        self.cells.insert(self.cell.seconds.start, self.cell.clone());
+        self.intervals.insert(self.interval.seconds.start, self.interval.clone());
     }
 
-    fn fill_holes(&mut self) {
+    fn fill_placeholders(&mut self) {
         self.text.clear();
         let mut values = self.layout.pattern().fields.iter().zip(&self.fields);
-        for between in self.cell.text.split(HOLE) {
+        for between in self.interval.text.split(PLACEHOLDER) {
             self.text.push_str(between);
-            if let Some(((_, slot), seen)) = values.next() {
-                escape(&seen.last, *slot, &mut self.text);
+            if let Some(((_, slot), values_seen)) = values.next() {
+                escape(&values_seen.last, *slot, &mut self.text);
             }
         }
     }
 
     /// Names the first field that has had very many values.
     pub fn warning(&self) -> Option<String> {
-        let crowded = self.fields.iter().position(|seen| seen.hashes.len() > VALUES_MAX)?;
-        let name = &self.layout.pattern().fields[crowded].0.name;
+        let index =
+            self.fields.iter().position(|values_seen| values_seen.hashes.len() > VALUES_MAX)?;
+        let name = &self.layout.pattern().fields[index].0.name;
         Some(format!(
             "the partition field {{{name}}} has over {VALUES_MAX} values in one window, and each \
              makes an object; partition by a field with fewer values"

@@ -5,15 +5,15 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
 
-use chrono::{TimeDelta, Utc};
+use chrono::TimeDelta;
 
 use super::*;
 use crate::Credentials;
-use crate::keys::{KeyCommand, Keys};
+use crate::credentials::{CredentialCache, CredentialCommand};
 use crate::provider::AWS;
 
 fn issued(secret: &str, lifetime: TimeDelta) -> String {
-    let expiration = (Utc::now() + lifetime).to_rfc3339();
+    let expiration = (SystemClock.now().datetime() + lifetime).to_rfc3339();
     serde_json::json!({
         "Version": 1, "AccessKeyId": "testkey", "SecretAccessKey": secret, "Expiration": expiration
     })
@@ -48,38 +48,38 @@ impl Issuer {
     }
 }
 
-fn keys_of(credentials: &Credentials) -> Keys {
-    Keys::new(&AWS, Some(credentials), &|_| None).unwrap()
+fn keys_of(credentials: &Credentials) -> CredentialCache {
+    CredentialCache::new(&AWS, Some(credentials), &|_| None).unwrap()
 }
 
 #[test]
 fn with_no_keys_it_says_so_and_contacts_nothing() {
-    let rig = Rig::new();
+    let fixture = Fixture::new();
     let endpoints =
         ["AWS_ENDPOINT_URL", "AWS_EC2_METADATA_SERVICE_ENDPOINT", "OSS_ECS_METADATA_ENDPOINT"];
-    let variables = endpoints.map(|name| (name, rig.proxy.endpoint()));
+    let variables = endpoints.map(|name| (name, fixture.proxy.endpoint()));
     for (url, variable) in
         [("s3://test", "AWS_SECRET_ACCESS_KEY"), ("oss://test", "OSS_ACCESS_KEY_SECRET")]
     {
         let error = Backend::new(&spec(url), &lookup(&variables)).err().unwrap();
         assert_says(error, &[url, "no keys", variable]);
     }
-    let garbled = rig.open(&spec("s3://test"), &[("AWS_SESSION_TOKEN", "a\nb".into())]);
+    let garbled = fixture.open(&spec("s3://test"), &[("AWS_SESSION_TOKEN", "a\nb".into())]);
     assert_says(garbled.unwrap_err(), &["AWS_SESSION_TOKEN"]);
-    assert_eq!(rig.proxy.requests(), [""; 0]);
+    assert_eq!(fixture.proxy.requests(), [""; 0]);
 }
 
 #[test]
 fn a_command_runs_once_for_many_requests_and_again_when_its_keys_are_refused() {
-    let (rig, issuer) = (Rig::new(), Issuer::new(&issued("wrong", TimeDelta::hours(1))));
+    let (fixture, issuer) = (Fixture::new(), Issuer::new(&issued("wrong", TimeDelta::hours(1))));
     let spec = BucketSpec {
-        endpoint: Some(rig.proxy.endpoint()),
+        endpoint: Some(fixture.proxy.endpoint()),
         credentials: Some(issuer.credentials()),
-        ..spec(rig.s3.url())
+        ..spec(fixture.s3.url())
     };
-    let open = || Bucket::open(&spec, rig.scratch.path()).unwrap();
+    let open = || Bucket::open(&spec, fixture.scratch.path()).unwrap();
     let bucket = open();
-    assert_eq!((issuer.runs(), rig.proxy.requests().len()), (0, 0));
+    assert_eq!((issuer.runs(), fixture.proxy.requests().len()), (0, 0));
     assert_says(publish(&bucket, "a", b"x").unwrap_err(), &["403 SignatureDoesNotMatch", "keys"]);
 
     issuer.set(&issued("testsecret", TimeDelta::hours(1)));
@@ -93,14 +93,18 @@ fn a_command_runs_once_for_many_requests_and_again_when_its_keys_are_refused() {
 #[test]
 fn keys_are_renewed_early_and_outlast_a_failed_renewal() {
     let lifetime = TimeDelta::seconds(6);
-    let (issuer, expiry) = (Issuer::new(&issued("first", lifetime)), Utc::now() + lifetime);
+    let (issuer, expiry) =
+        (Issuer::new(&issued("first", lifetime)), SystemClock.now().datetime() + lifetime);
     let keys = keys_of(&issuer.credentials());
     let secret = || wait(keys.current()).map(|keys| keys.secret_key.clone());
     assert_eq!(secret().unwrap(), "first");
     issuer.set("broken");
     until("a renewal has failed", || {
-        assert!(secret().is_ok() || Utc::now() >= expiry);
-        assert!(issuer.runs() == 1 || Utc::now() >= expiry - lifetime * 3 / 5, "renewed too soon");
+        assert!(secret().is_ok() || SystemClock.now().datetime() >= expiry);
+        assert!(
+            issuer.runs() == 1 || SystemClock.now().datetime() >= expiry - lifetime * 3 / 5,
+            "renewed too soon"
+        );
         issuer.runs() > 1
     });
     issuer.set(&issued("second", TimeDelta::hours(1)));
@@ -134,7 +138,7 @@ fn a_bad_command_is_named_and_its_secrets_are_not() {
 fn a_command_that_hangs_is_stopped_with_its_children() {
     let place = TempDir::new().unwrap();
     let words = ["sh", "-c", "sleep 600 & echo $! >child; wait"].map(String::from);
-    let mut command = KeyCommand::new(&words, place.path());
+    let mut command = CredentialCommand::new(&words, place.path());
     command.timeout = Duration::from_secs(2);
     assert_says(wait(command.run()).unwrap_err(), &["timed out"]);
     let child = fs::read_to_string(place.path().join("child")).unwrap();
@@ -171,7 +175,7 @@ fn metadata_service(header: &'static str, service: &'static str, keys: String) -
 
 #[test]
 fn the_instance_role_gives_keys_on_both_clouds() {
-    let rig = Rig::new();
+    let fixture = Fixture::new();
     let keys = issued("testsecret", TimeDelta::hours(1));
     let on_ecs = keys.replace("SecretAccessKey", "AccessKeySecret");
     let variables = [
@@ -187,17 +191,18 @@ fn the_instance_role_gives_keys_on_both_clouds() {
         ("OSS_ACCESS_KEY_SECRET", "unused".into()),
     ];
     for scheme in ["s3:", "oss:"] {
-        let url = rig.s3.url().replace("s3:", scheme);
+        let url = fixture.s3.url().replace("s3:", scheme);
         let spec = BucketSpec { credentials: Some(Credentials::InstanceRole), ..spec(url) };
-        let bucket = rig.open(&spec, &variables).unwrap();
+        let bucket = fixture.open(&spec, &variables).unwrap();
         publish(&bucket, "a", b"x").unwrap();
         publish(&bucket, "b", b"x").unwrap();
 
-        rig.proxy.set(Fault::Forbidden);
-        let refusing = [variables[0].0, variables[1].0].map(|name| (name, rig.proxy.endpoint()));
-        let error = publish(&rig.open(&spec, &refusing).unwrap(), "a", b"x").unwrap_err();
+        fixture.proxy.set(Fault::Forbidden);
+        let refusing =
+            [variables[0].0, variables[1].0].map(|name| (name, fixture.proxy.endpoint()));
+        let error = publish(&fixture.open(&spec, &refusing).unwrap(), "a", b"x").unwrap_err();
         assert_says(error, &["no keys", "instance role", "403", "attach a role"]);
-        rig.proxy.set(Fault::Pass);
+        fixture.proxy.set(Fault::Pass);
     }
 }
 

@@ -13,11 +13,11 @@ const RESERVE_UNITS: u64 = PART_BYTES / UNIT_BYTES;
 
 static POOL: Semaphore = Semaphore::const_new(3 * RESERVE_UNITS as usize);
 
-pub(super) struct Allowance {
+pub(super) struct RequestPermits {
     reserve: Semaphore,
 }
 
-impl Allowance {
+impl RequestPermits {
     pub fn new() -> Self {
         Self { reserve: Semaphore::new(RESERVE_UNITS as usize) }
     }
@@ -27,8 +27,8 @@ impl Allowance {
         let units = bytes.div_ceil(UNIT_BYTES).clamp(1, RESERVE_UNITS) as u32;
         tokio::select! {
             biased;
-            share = self.reserve.acquire_many(units) => share,
-            share = POOL.acquire_many(units) => share,
+            permit = self.reserve.acquire_many(units) => permit,
+            permit = POOL.acquire_many(units) => permit,
         }
         .expect("the semaphores are never closed")
     }

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use criterion::{Criterion, Throughput};
 use logferry_encode::{ColumnSpec, ColumnType, Compression, Compressor, Encoder, Encoding, Format};
 use logferry_parse::{Content, Input, ReadOptions, Reader};
-use logferry_record::{Batch, BatchBuilder, StoredBatch};
+use logferry_record::{Batch, BatchBuilder, StoredBatch, Timestamp};
 
 const RECORDS: u64 = 50_000;
 const MEMORY_BYTES: usize = 64 << 20;
@@ -88,7 +88,8 @@ fn encode(encoding: &Encoding, batches: &[Batch]) -> Result<usize, logferry_enco
 
 fn main() {
     let mut criterion = Criterion::default().sample_size(20).configure_from_args();
-    let (text, reader) = (json_lines(), Reader::new(&ReadOptions::default()).expect("defaults"));
+    let reader = Reader::new(&ReadOptions::default(), Timestamp::default).expect("defaults");
+    let text = json_lines();
     let stored = parse(&reader, &text);
     let batches = decode(&stored);
 

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 
 use axum::Router;
 use logferry_home::{Home, Name};
-use logferry_invoke::{Call, Ticket};
+use logferry_invoke::{Call, TemporaryKey};
 use logferry_spec::Spec;
 
 use crate::access::{Access, Credentials, Grant, Right, Scope};
@@ -23,11 +23,11 @@ struct Endpoint {
 /// Lets this process run the Python handlers of `home`'s jobs.
 pub fn host_handlers(home: &Home) {
     let (home, endpoint) = (home.clone(), Mutex::new(None));
-    logferry_invoke::set_ticket_office(move |call| {
+    logferry_invoke::set_key_issuer(move |call| {
         let grants = grants(&home, call)?;
         let mut endpoint = lock(&endpoint);
         let open = endpoint.take().map_or_else(|| Endpoint::open(&home), Ok)?;
-        Ok(endpoint.insert(open).ticket(grants))
+        Ok(endpoint.insert(open).issue_key(grants))
     });
 }
 
@@ -54,10 +54,10 @@ impl Endpoint {
         Ok(Self { api, url, _server })
     }
 
-    fn ticket(&self, grants: Vec<Grant>) -> Ticket {
+    fn issue_key(&self, grants: Vec<Grant>) -> TemporaryKey {
         let (api, key) = (self.api.clone(), Credentials::random());
         api.access().add_ephemeral(key.clone(), grants);
-        Ticket {
+        TemporaryKey {
             endpoint: self.url.clone(),
             key_id: key.id.clone(),
             secret: key.secret.reveal().to_owned(),

@@ -14,7 +14,7 @@ use std::ops::ControlFlow;
 use std::task::Poll;
 
 use logferry_home::{TaskError, task_id};
-use logferry_invoke::{Call, Run};
+use logferry_invoke::{Call, InProcessCall};
 use logferry_record::Timestamp;
 use logferry_runtime::MemoryPermit;
 use timely::dataflow::operators::Operator;
@@ -84,7 +84,7 @@ struct Invoker {
     begun: u64,
     memory: Option<MemoryPermit>,
     /// The attempt that began last, while it runs on the worker itself.
-    on_worker: Option<(Prefetch, Run, Destination)>,
+    on_worker: Option<(Prefetch, InProcessCall, Destination)>,
 }
 
 impl Invoker {

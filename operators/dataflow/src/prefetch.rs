@@ -67,7 +67,7 @@ impl Range {
             let batches = read.and_then(|(header, batch)| {
                 bytes_read.fetch_add(batch.size.raw_bytes, Ordering::Relaxed);
                 let batches = match is_replay {
-                    true => logferry_invoke::revive(&batch, &job.to_string()),
+                    true => logferry_invoke::original_records(&batch, &job.to_string()),
                     false => Ok(vec![batch]),
                 };
                 let batches = batches.map_err(|error| HomeError::Damaged(error.to_string()))?;

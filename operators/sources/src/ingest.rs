@@ -23,6 +23,7 @@ use std::time::{Duration, Instant};
 use logferry_home::{Home, HomeError, Job, Logstore};
 use logferry_parse::{Counts, Reader};
 use logferry_record::Timestamp;
+use logferry_runtime::{Clock, SystemClock};
 
 pub use journal::{IngestStatus, status};
 
@@ -73,7 +74,8 @@ impl Ingest {
         tell: &(dyn Fn(News) + Sync),
     ) -> Result<(), String> {
         self.spec.validate().map_err(|error| error.to_string())?;
-        let reader = Reader::new(&self.spec.options).map_err(|error| error.to_string())?;
+        let reader = Reader::new(&self.spec.options, || SystemClock.now())
+            .map_err(|error| error.to_string())?;
         let store = Storing {
             ingest: self,
             should_stop,

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use logferry_home::Name;
 use logferry_parse::{Counts, Input, ReadError, ReadOptions, Reader};
 use logferry_record::{SettingError, StoredBatch};
+use logferry_runtime::{Clock, SystemClock};
 use serde::{Deserialize, Serialize};
 
 use crate::source::{self, PATH_TAG, Source, files, objects};
@@ -51,7 +52,7 @@ impl IngestSpec {
         }
         let checked = self.paths.iter().try_for_each(|path| source::check_pattern(path));
         checked.map_err(|message| SettingError::new("paths", message))?;
-        Reader::new(&self.options).map(drop)
+        self.options.validate()
     }
 
     /// Lists the files, and reads the start of the oldest.
@@ -85,7 +86,8 @@ impl IngestSpec {
             finished: true,
             memory_bytes: SAMPLE_MEMORY_BYTES,
         };
-        let reader = Reader::new(&self.options).map_err(|error| error.to_string())?;
+        let reader =
+            Reader::new(&self.options, || SystemClock.now()).map_err(|error| error.to_string())?;
         let read = reader.read(input, 1, |chunk| {
             sample.counts += chunk.counts;
             sample.notices.extend(chunk.notices.iter().map(ToString::to_string));

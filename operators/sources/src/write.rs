@@ -15,6 +15,7 @@ use logferry_home::{
 };
 use logferry_parse::{Chunk, Counts, ReadOptions, Reader};
 use logferry_record::{HashRange, SettingError, StoredBatch, Timestamp};
+use logferry_runtime::{Clock, SystemClock};
 
 use crate::conveyor::Conveyor;
 use crate::news::{News, Teller, counted, refusal, summarise};
@@ -76,7 +77,8 @@ impl WriteError {
 impl Write {
     /// Appends the files, directories, globs and URLs in order. None, or `-`, is standard input.
     pub fn run(&self, paths: &[String], tell: &(dyn Fn(News) + Sync)) -> Result<(), WriteError> {
-        let reader = Reader::new(&self.options).map_err(WriteError::Setting)?;
+        let reader =
+            Reader::new(&self.options, || SystemClock.now()).map_err(WriteError::Setting)?;
         let inputs = inputs::find(paths)?;
         let catalog = self.retry(|| self.home.refresh()).map_err(WriteError::before_writing)?;
         let logstore = catalog.logstores.get(&self.logstore).cloned();

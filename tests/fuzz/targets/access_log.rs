@@ -6,11 +6,11 @@ use std::io::Cursor;
 use std::sync::LazyLock;
 
 use logferry_parse::{Chunk, Content, Format, Input, ReadOptions, Reader};
-use logferry_record::Kind;
+use logferry_record::{Kind, Timestamp};
 
 static READER: LazyLock<Reader> = LazyLock::new(|| {
     let (format, time_field) = (Some(Format::Access), Some("time".into()));
-    Reader::new(&ReadOptions { format, time_field, ..ReadOptions::default() }).unwrap()
+    Reader::new(&ReadOptions { format, time_field, ..ReadOptions::default() }, Timestamp::default).unwrap()
 });
 
 /// It keeps the reader from taking the input for an archive, or for another encoding.

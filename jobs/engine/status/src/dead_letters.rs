@@ -52,7 +52,7 @@ fn count(
                 letters += end.records - header.begin.records;
                 break;
             }
-            let own = logferry_invoke::revive(&batch, &name)
+            let own = logferry_invoke::original_records(&batch, &name)
                 .map_err(|error| HomeError::Damaged(error.to_string()))?;
             letters += own.iter().map(|batch| u64::from(batch.size.records)).sum::<u64>();
         }

@@ -9,7 +9,8 @@ use axum::routing::post;
 use axum::{Json, Router};
 use bytes::Bytes;
 use logferry_home::TargetShard;
-use logferry_parse::{Content, Counts, Format, Input, Packing, ReadOptions, Reader};
+use logferry_parse::{Content, Counts, Format, Input, InputCodec, ReadOptions, Reader};
+use logferry_runtime::{Clock, SystemClock};
 use serde::Serialize;
 
 use crate::api::Api;
@@ -39,7 +40,7 @@ pub(crate) fn routes() -> Router<Api> {
 fn ingest(call: &Call) -> ApiResult {
     let logstore = call.destination(call.segment("name"))?;
     let (options, codec) = (options(call)?, call.content_encoding()?);
-    let reader = Reader::new(&options)?;
+    let reader = Reader::new(&options, || SystemClock.now())?;
     let mut notices = Vec::new();
     let (parts, identity, counts) = call.api.with_decode_permit(|| {
         let text = codec.decompress(&call.body)?;
@@ -88,7 +89,7 @@ fn stream(text: &Bytes) -> Content {
 
 /// The reader would decompress an archive by itself, past the limit on size.
 fn refuse_compressed(text: &Bytes) -> Result<(), ApiError> {
-    if Packing::of(text).is_none() {
+    if InputCodec::of(text).is_none() {
         return Ok(());
     }
     let message =

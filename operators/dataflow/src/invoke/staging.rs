@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use logferry_home::journal::Output;
 use logferry_home::{BatchHead, Home, Logstore, Name, TargetShard, TaskError, fault_point};
-use logferry_invoke::{Finished, Function, Outcome, SpillBuffer};
+use logferry_invoke::{CallOutput, CallResult, Function, SpillBuffer};
 use logferry_record::{HashRange, Routing};
 
 use crate::messages::AttemptOutput;
@@ -40,7 +40,10 @@ pub(super) struct Destination {
 }
 
 impl Destination {
-    pub fn stage(&self, Finished { result, log }: Finished) -> Result<AttemptOutput, TaskError> {
+    pub fn stage(
+        &self,
+        CallResult { result, log }: CallResult,
+    ) -> Result<AttemptOutput, TaskError> {
         match result.map_err(TaskError::transient).and_then(|outcome| self.stage_outcome(outcome)) {
             Ok(AttemptOutput { output, staged }) => {
                 Ok(AttemptOutput { output: Output { log, ..output }, staged })
@@ -51,7 +54,7 @@ impl Destination {
 
     fn stage_outcome(
         &self,
-        Outcome { output: mut records, dead_letters }: Outcome,
+        CallOutput { output: mut records, dead_letters }: CallOutput,
     ) -> Result<AttemptOutput, TaskError> {
         let (plan, catalog) = (&self.plan, self.home.catalog());
         let mut targets = Vec::new();

@@ -1,6 +1,6 @@
 //! Compresses a text file as one stream, a piece at a time.
 //!
-//! Input waits until there is a block of it. A small file so costs no codec until its end, and
+//! Input is buffered until it fills a block. So a small file allocates no codec until its end, and
 //! then one that is sized for it.
 
 use std::io::{self, Write};
@@ -9,7 +9,8 @@ use std::mem;
 use flate2::write::GzEncoder;
 use snap::write::FrameEncoder;
 
-use crate::{Compression, EncodeError, Encoding};
+use crate::error::EncodeError;
+use crate::settings::{Compression, Encoding};
 
 /// Snappy's own block size, and well within the buffer of Hadoop's reader.
 const BLOCK_BYTES: usize = 64 << 10;
@@ -20,7 +21,7 @@ const RAW_LENGTH_BYTES: usize = 5;
 pub struct Compressor {
     compression: Compression,
     level: i32,
-    waiting: Vec<u8>,
+    buffered: Vec<u8>,
     stream: Option<Stream>,
 }
 
@@ -30,7 +31,7 @@ impl Compressor {
         encoding.validate_codec()?;
         let is_text = encoding.format.is_text();
         let compression = if is_text { encoding.compression } else { Compression::None };
-        Ok(Self { compression, level: encoding.codec_level(), waiting: Vec::new(), stream: None })
+        Ok(Self { compression, level: encoding.codec_level(), buffered: Vec::new(), stream: None })
     }
 
     /// Adds `bytes`, and returns the file's next bytes, which may be none.
@@ -38,19 +39,19 @@ impl Compressor {
         if self.compression == Compression::None {
             return Ok(bytes);
         }
-        if self.waiting.is_empty() {
-            self.waiting = bytes;
+        if self.buffered.is_empty() {
+            self.buffered = bytes;
         } else {
-            self.waiting.extend_from_slice(&bytes);
+            self.buffered.extend_from_slice(&bytes);
         }
-        if self.waiting.len() < BLOCK_BYTES {
+        if self.buffered.len() < BLOCK_BYTES {
             return Ok(Vec::new());
         }
         let stream = match &mut self.stream {
             Some(stream) => stream,
             none => none.insert(Stream::new(self.compression, self.level, None)?),
         };
-        stream.write(&mem::take(&mut self.waiting))
+        stream.write(&mem::take(&mut self.buffered))
     }
 
     /// Returns the file's last bytes and, for a large `snappy-raw` file, bytes that must be
@@ -60,12 +61,12 @@ impl Compressor {
             (Some(stream), _) => stream,
             (None, Compression::None) => return Ok((Vec::new(), None)),
             (None, Compression::SnappyRaw) => {
-                let block = snap::raw::Encoder::new().compress_vec(&self.waiting);
+                let block = snap::raw::Encoder::new().compress_vec(&self.buffered);
                 return Ok((block.map_err(io::Error::from)?, None));
             }
-            (None, _) => Stream::new(self.compression, self.level, Some(self.waiting.len()))?,
+            (None, _) => Stream::new(self.compression, self.level, Some(self.buffered.len()))?,
         };
-        let mut out = stream.write(&self.waiting)?;
+        let mut out = stream.write(&self.buffered)?;
         let mut start = None;
         match stream {
             Stream::Gzip(gzip) => out.extend(gzip.finish()?),
@@ -160,8 +161,8 @@ fn for_each_snappy_block(bytes: &[u8], mut visit: impl FnMut(usize, &[u8])) -> i
 
 /// `number` as a varint of a fixed length, whatever its size.
 fn padded_varint(number: u32) -> [u8; RAW_LENGTH_BYTES] {
-    std::array::from_fn(|place| {
-        let more = if place + 1 < RAW_LENGTH_BYTES { 0x80 } else { 0 };
-        (number >> (7 * place)) as u8 & 0x7f | more
+    std::array::from_fn(|index| {
+        let more = if index + 1 < RAW_LENGTH_BYTES { 0x80 } else { 0 };
+        (number >> (7 * index)) as u8 & 0x7f | more
     })
 }

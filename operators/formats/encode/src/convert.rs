@@ -4,30 +4,30 @@
 
 use logferry_record::parse_time;
 
-use crate::ColumnType;
+use crate::settings::ColumnType;
 use crate::text::write_real;
 
-/// How a value went into a type.
+/// How well a value converts to a type.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Fit<T> {
-    /// Whole.
-    Same(T),
+    /// Without loss.
+    Exact(T),
     /// Rounded to the type's precision, or without a spelling that may matter, as in `007`.
-    Near(T),
+    Lossy(T),
     /// Not at all.
     Misfit,
 }
 
 impl<T: Copy> Fit<T> {
     fn of(value: T, same: bool) -> Self {
-        if same { Self::Same(value) } else { Self::Near(value) }
+        if same { Self::Exact(value) } else { Self::Lossy(value) }
     }
 
     /// A misfit unless the value is `allowed`.
     #[inline]
     pub fn filter(self, allowed: impl Fn(T) -> bool) -> Self {
         match self {
-            Self::Same(value) | Self::Near(value) if allowed(value) => self,
+            Self::Exact(value) | Self::Lossy(value) if allowed(value) => self,
             _ => Self::Misfit,
         }
     }
@@ -36,10 +36,10 @@ impl<T: Copy> Fit<T> {
 /// Reads `true` and `false` in any case, and `1` and `0`, as 1 and 0.
 pub(crate) fn boolean(text: &[u8]) -> Fit<i64> {
     match text.trim_ascii() {
-        word if word.eq_ignore_ascii_case(b"true") => Fit::Same(1),
-        word if word.eq_ignore_ascii_case(b"false") => Fit::Same(0),
-        b"1" => Fit::Near(1),
-        b"0" => Fit::Near(0),
+        word if word.eq_ignore_ascii_case(b"true") => Fit::Exact(1),
+        word if word.eq_ignore_ascii_case(b"false") => Fit::Exact(0),
+        b"1" => Fit::Lossy(1),
+        b"0" => Fit::Lossy(0),
         _ => Fit::Misfit,
     }
 }
@@ -51,7 +51,7 @@ pub(crate) fn integer(text: &[u8]) -> Fit<i64> {
         && text.len() <= 18
         && text.iter().all(u8::is_ascii_digit)
     {
-        return Fit::Same(text.iter().fold(0, |sum, digit| sum * 10 + i64::from(digit - b'0')));
+        return Fit::Exact(text.iter().fold(0, |sum, digit| sum * 10 + i64::from(digit - b'0')));
     }
     let Some(number) = Decimal::parse(text) else { return Fit::Misfit };
     number.to_integer().map_or(Fit::Misfit, |value| Fit::of(value, !number.padded))
@@ -64,6 +64,13 @@ pub(crate) fn timestamp(text: &[u8]) -> Fit<i64> {
     let fit = Fit::of(time.nanos().div_euclid(1000), time.nanos() % 1000 == 0);
     // Rounding down must not leave the range of nanoseconds, in which readers hold times.
     fit.filter(|micros| micros >= i64::MIN / 1000)
+}
+
+/// Whether ORC can store this time. Readers take a second off a negative time that has a
+/// millisecond or more of fraction. In the last second of 1969 the stored second would have to be
+/// zero, which is not negative.
+pub(crate) fn orc_can_store(micros: i64) -> bool {
+    !(-999_000..0).contains(&micros)
 }
 
 /// Reads a finite decimal number as the nearest float or double. A number that overflows or
@@ -182,7 +189,7 @@ fn short_decimals_are_the_doubles_that_the_standard_library_reads() {
         let mut text: String = (0..rng.usize(1..=17)).map(|_| rng.digit(10)).collect();
         text.insert(rng.usize(..=text.len()), '.');
         text.insert_str(0, if rng.bool() { "-" } else { "" });
-        if let Fit::Same(value) | Fit::Near(value) = real(text.as_bytes(), ColumnType::Double) {
+        if let Fit::Exact(value) | Fit::Lossy(value) = real(text.as_bytes(), ColumnType::Double) {
             assert_eq!(value.to_bits(), text.parse::<f64>().unwrap().to_bits(), "{text}");
         } else {
             assert!(text.len() > 16, "{text}");

@@ -1,9 +1,9 @@
 //! CSV as RFC 4180 quotes it, with `\n` after every row. Null is never quoted, and a value that
 //! looks like null always is.
 
+use crate::settings::{ColumnSpec, CsvOptions};
 use crate::table::{Table, Values};
 use crate::text::find;
-use crate::{ColumnSpec, CsvOptions};
 
 /// What makes a spreadsheet take a cell for a formula.
 const FORMULA_STARTS: &[u8] = b"=+-@\t\r";
@@ -110,10 +110,10 @@ impl CsvWriter {
     fn write_quoted(&self, mut text: &[u8], out: &mut Vec<u8>) {
         let quote = self.quote;
         out.push(quote);
-        while let Some(place) = find(text, |byte| byte == quote) {
-            out.extend_from_slice(&text[..=place]);
+        while let Some(index) = find(text, |byte| byte == quote) {
+            out.extend_from_slice(&text[..=index]);
             out.push(quote);
-            text = &text[place + 1..];
+            text = &text[index + 1..];
         }
         out.extend_from_slice(text);
         out.push(quote);

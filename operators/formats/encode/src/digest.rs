@@ -5,7 +5,7 @@
 
 use xxhash_rust::xxh3::Xxh3Default;
 
-use crate::Encoding;
+use crate::settings::Encoding;
 use crate::table::{Table, Values};
 
 /// Each kind ignores what the other takes in.

@@ -1,37 +1,20 @@
 //! Turns the batches of one file into its bytes.
 
-use std::collections::BTreeMap;
-
 use logferry_record::{Batch, SettingError};
-use serde::{Deserialize, Serialize};
 
 use crate::csv::CsvWriter;
 use crate::digest::Digest;
+use crate::error::EncodeError;
+use crate::json;
 use crate::orc::OrcWriter;
 use crate::parquet::ParquetWriter;
 use crate::schema::Schema;
+use crate::settings::{Encoding, Format, JsonOptions};
+use crate::summary::Encoded;
 use crate::table::for_each_table;
-use crate::{EncodeError, Encoding, Format, JsonOptions, json};
 
 /// Keeps what is buffered for one column within the 32-bit offsets of the formats.
 const MEMORY_BYTES_MAX: usize = 1 << 30;
-
-/// What went into a file.
-#[derive(Serialize, Deserialize, Default, Clone, Debug, PartialEq, Eq)]
-#[serde(default)]
-pub struct Encoded {
-    /// The number of rows.
-    pub rows: u64,
-    /// A fingerprint of the rows as stored, whatever the batches, the memory and the codec were.
-    /// [`digest_of_file`](crate::digest_of_file) works it out again from the file.
-    pub digest: u64,
-    /// By column, the values that did not fit it.
-    pub misfits: BTreeMap<String, u64>,
-    /// The values left out because their record gave the same key a later one.
-    pub repeated_keys: u64,
-    /// The values in which invalid UTF-8 was replaced.
-    pub invalid_utf8: u64,
-}
 
 /// Writes one file. After an error it is of no further use.
 pub struct Encoder {

@@ -2,7 +2,7 @@
 
 use logferry_record::SettingError;
 
-use crate::ColumnType;
+use crate::settings::ColumnType;
 
 /// A failure to encode or compress. The same input and settings fail the same way again.
 #[derive(Debug, thiserror::Error)]

@@ -10,9 +10,8 @@ use foldhash::{HashMap, HashSet};
 use logferry_record::{Batch, Kind, Value, reserved};
 
 use crate::convert::{self, Decimal, Fit};
-use crate::json::distinct_tags;
-use crate::schema::Metadata;
-use crate::{ColumnSpec, ColumnType, Encoding};
+use crate::metadata::{Metadata, distinct_tags};
+use crate::settings::{ColumnSpec, ColumnType, Encoding};
 
 const DEFAULT_REST: &str = "_rest";
 /// Keys can be data, such as user ids. These two keep memory and the table's width in bounds.
@@ -30,11 +29,11 @@ const CANDIDATES: [ColumnType; 4] =
 /// What the records seen so far say about their keys.
 #[derive(Debug, Default)]
 pub struct Inference {
-    keys: HashMap<String, Evidence>,
+    keys: HashMap<String, KeyStats>,
 }
 
 #[derive(Debug)]
-struct Evidence {
+struct KeyStats {
     /// How many other keys were seen before this one.
     order: usize,
     count: usize,
@@ -56,25 +55,25 @@ impl Inference {
             }
         }
         for column in batch.columns().iter().filter(|c| Metadata::named(c.key()).is_none()) {
-            let Some(evidence) = self.count(column.key(), column.value_count()) else { continue };
+            let Some(stats) = self.count(column.key(), column.value_count()) else { continue };
             for value in (0..column.value_count()).map(|index| column.value(index)) {
                 if !value.bytes.is_empty() && value != Value::json(b"null") {
-                    let types = evidence.types.get_or_insert_with(|| CANDIDATES.to_vec());
+                    let types = stats.types.get_or_insert_with(|| CANDIDATES.to_vec());
                     types.retain(|&kind| holds(kind, value));
                 }
             }
         }
     }
 
-    fn count(&mut self, key: &str, count: usize) -> Option<&mut Evidence> {
+    fn count(&mut self, key: &str, count: usize) -> Option<&mut KeyStats> {
         let order = self.keys.len();
         let is_name = (1..=NAME_BYTES_MAX).contains(&key.len()) && !key.contains(char::is_control);
         if is_name && order < KEYS_MAX && !self.keys.contains_key(key) {
-            self.keys.insert(key.to_owned(), Evidence { order, count: 0, types: None });
+            self.keys.insert(key.to_owned(), KeyStats { order, count: 0, types: None });
         }
-        let evidence = self.keys.get_mut(key)?;
-        evidence.count += count;
-        Some(evidence)
+        let stats = self.keys.get_mut(key)?;
+        stats.count += count;
+        Some(stats)
     }
 
     /// `encoding` with its columns and `rest` filled in, if it needs them. No column is given one
@@ -123,9 +122,9 @@ fn holds(kind: ColumnType, value: Value<'_>) -> bool {
         // `1.0` is from a source that will also send `1.5`.
         ColumnType::Int64 => {
             !text.iter().any(|byte| b".eE".contains(byte))
-                && matches!(convert::integer(text), Fit::Same(_))
+                && matches!(convert::integer(text), Fit::Exact(_))
         }
-        _ => matches!(convert::real(text, kind), Fit::Same(_)),
+        _ => matches!(convert::real(text, kind), Fit::Exact(_)),
     }
 }
 

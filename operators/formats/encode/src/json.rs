@@ -1,14 +1,15 @@
 //! JSON Lines. Fields keep their order and their digits, and no line has a key twice.
 
-use foldhash::HashSet;
-use logferry_record::{Batch, Column, Kind, Origin, reserved};
+use logferry_record::{Batch, Column, Kind, reserved};
 
-use crate::schema::{Metadata, Schema};
+use crate::metadata::{Metadata, distinct_tags, unreserved_name};
+use crate::schema::Schema;
+use crate::settings::{ColumnType, JsonOptions};
+use crate::summary::Encoded;
 use crate::table::{Table, Values};
 use crate::text::{
     close_json_object, find, needs_escape, write_json_key, write_json_string, write_json_value,
 };
-use crate::{ColumnType, Encoded, JsonOptions};
 
 /// Appends each record of `batch` as a line of shipped JSON.
 pub fn write_json_lines(batch: &Batch, options: &JsonOptions, out: &mut Vec<u8>) {
@@ -65,7 +66,7 @@ impl<'a> Field<'a> {
             return;
         }
         match self.style {
-            Style::Renamed => write_json_key(&spare_name(batch, row, self.column.key()), out),
+            Style::Renamed => write_json_key(&unreserved_name(batch, row, self.column.key()), out),
             _ => out.extend_from_slice(&self.opening),
         }
         match self.style {
@@ -146,14 +147,14 @@ fn write_number_member(plain_key: &str, number: i64, out: &mut Vec<u8>) {
 
 /// Appends a line for each row, with the columns that are not null.
 pub(crate) fn write_table(schema: &Schema, table: &Table, out: &mut Vec<u8>) {
-    let columns = table.columns.iter().enumerate().map(|(place, cells)| {
+    let columns = table.columns.iter().enumerate().map(|(index, cells)| {
         let (is_quoted, is_clean) = match &cells.values {
-            Values::Strings(_) if schema.rest == Some(place) => (false, true),
+            Values::Strings(_) if schema.rest == Some(index) => (false, true),
             Values::Strings(strings) => (true, find(&strings.data, needs_escape).is_none()),
             _ => (cells.kind == ColumnType::Timestamp, true),
         };
         let mut opening = Vec::new();
-        write_json_key(&schema.columns[place].name, &mut opening);
+        write_json_key(&schema.columns[index].name, &mut opening);
         opening.extend((is_quoted && is_clean).then_some(b'"'));
         (cells, opening, is_quoted, is_clean, 0)
     });
@@ -177,24 +178,4 @@ pub(crate) fn write_table(schema: &Schema, table: &Table, out: &mut Vec<u8>) {
         close_json_object(start, out);
         out.push(b'\n');
     }
-}
-
-/// Each tag's name in a file, with its last value.
-pub(crate) fn distinct_tags(origin: &Origin) -> Vec<(String, &str)> {
-    let mut seen = HashSet::default();
-    let last = origin.tags.iter().rev().filter(|(name, _)| seen.insert(name));
-    let mut tags: Vec<_> =
-        last.map(|(name, text)| ([reserved::TAG_PREFIX, name].concat(), text.as_str())).collect();
-    tags.reverse();
-    tags
-}
-
-/// A key for a field whose own is reserved for metadata, which the record at `row` does not use.
-pub(crate) fn spare_name(batch: &Batch, row: usize, key: &str) -> String {
-    let shape = &batch.shapes()[batch.shape_ids()[row] as usize];
-    let mut name = format!("_{key}");
-    while shape.iter().any(|&column| batch.columns()[column as usize].key() == name) {
-        name.insert(0, '_');
-    }
-    name
 }

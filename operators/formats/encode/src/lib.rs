@@ -16,6 +16,7 @@ mod encoder;
 mod error;
 mod infer;
 mod json;
+mod metadata;
 mod nested;
 mod orc;
 mod parquet;
@@ -23,11 +24,12 @@ mod preview;
 mod read_back;
 mod schema;
 mod settings;
+mod summary;
 mod table;
 mod text;
 
 pub use compress::Compressor;
-pub use encoder::{Encoded, Encoder};
+pub use encoder::Encoder;
 pub use error::EncodeError;
 pub use infer::Inference;
 pub use json::write_json_lines;
@@ -37,6 +39,7 @@ pub use settings::{
     ColumnSpec, ColumnType, Compression, CsvOptions, Encoding, Format, JsonOptions, OnMismatch,
     ParquetOptions,
 };
+pub use summary::Encoded;
 
 #[cfg(test)]
 mod tests;

@@ -71,7 +71,7 @@ pub(crate) fn find<'a>(object: &Members<'a>, path: &str) -> Option<&'a [u8]> {
     get(path).or_else(|| splits(path).find_map(|(key, below)| find(&members(get(key)?), below)))
 }
 
-/// Lends `json` as a field's value, in which a string has no quotes or escapes.
+/// Visits `json` as a field's value, in which a string has no quotes or escapes.
 pub(crate) fn with_value<T>(json: &[u8], visit: impl FnOnce(Value<'_>) -> T) -> T {
     let unescape = || Unescaped.deserialize(&mut serde_json::Deserializer::from_slice(json)).ok();
     match json.starts_with(b"\"").then(unescape).flatten() {

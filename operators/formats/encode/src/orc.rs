@@ -10,16 +10,15 @@ use std::mem;
 use orc_rust::proto::{self, r#type::Kind};
 use prost::Message;
 
+use crate::settings::{ColumnSpec, ColumnType, Encoding};
 use crate::table::Table;
-use crate::{ColumnSpec, ColumnType, Encoding};
 
 mod chunks;
 mod column;
-mod runs;
+mod rle;
 mod statistics;
 
 use chunks::{CHUNK_BYTES, Chunker};
-pub(crate) use column::can_store_time;
 use statistics::Statistics;
 
 const MAGIC: &str = "ORC";
@@ -32,7 +31,7 @@ const UNREGISTERED_WRITER: u32 = u32::MAX;
 pub(crate) struct OrcWriter {
     types: Vec<proto::Type>,
     chunker: Chunker,
-    waiting: Table,
+    buffered: Table,
     stripe_bytes_max: usize,
     /// The bytes written so far.
     position: u64,
@@ -47,7 +46,7 @@ impl OrcWriter {
         Self {
             types: types(columns),
             chunker: Chunker::new(encoding),
-            waiting: Table::empty(columns),
+            buffered: Table::empty(columns),
             // The remainder is for buffers that have doubled, a dictionary, and the stripe's bytes.
             stripe_bytes_max: memory_bytes / 5 * 2,
             position: 0,
@@ -58,9 +57,9 @@ impl OrcWriter {
     }
 
     pub fn write(&mut self, table: &Table, out: &mut Vec<u8>) -> io::Result<()> {
-        self.waiting.append(table);
-        if self.waiting.row_count >= STRIPE_ROWS_MAX
-            || self.waiting.bytes() >= self.stripe_bytes_max
+        self.buffered.append(table);
+        if self.buffered.row_count >= STRIPE_ROWS_MAX
+            || self.buffered.bytes() >= self.stripe_bytes_max
         {
             self.write_stripe(out)?;
         }
@@ -76,7 +75,7 @@ impl OrcWriter {
 
     fn write_stripe(&mut self, out: &mut Vec<u8>) -> io::Result<()> {
         self.write_magic(out);
-        let Table { row_count, columns } = self.waiting.take();
+        let Table { row_count, columns } = self.buffered.take();
         let mut footer = proto::StripeFooter {
             columns: vec![column::direct()],
             writer_timezone: Some("GMT".to_owned()),
@@ -117,11 +116,11 @@ impl OrcWriter {
     pub fn finish(mut self) -> io::Result<Vec<u8>> {
         let mut out = Vec::new();
         self.write_magic(&mut out);
-        if self.waiting.row_count > 0 {
+        if self.buffered.row_count > 0 {
             self.write_stripe(&mut out)?;
         }
         let rows = self.stripes.iter().map(proto::StripeInformation::number_of_rows).sum();
-        let columns = self.totals.iter().zip(&self.waiting.columns);
+        let columns = self.totals.iter().zip(&self.buffered.columns);
         let columns = columns.map(|(total, cells)| total.message(cells.kind));
         let footer = proto::Footer {
             header_length: Some(MAGIC.len() as u64),

@@ -1,6 +1,7 @@
 //! Parquet, in row groups that keep within a memory budget.
 //!
-//! Rows wait until they fill a page of each column, and pages wait compressed for their row group.
+//! Rows are buffered until they fill a page of each column, and compressed pages until they fill a
+//! row group.
 //! The library writes page headers and the footer. Its column writers are not used: they spent two
 //! fifths of a job's time on dictionaries and statistics, and each holds a codec of its own.
 
@@ -12,8 +13,8 @@ use parquet::errors::Result;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::{Type, TypePtr};
 
+use crate::settings::{ColumnSpec, ColumnType, Encoding};
 use crate::table::Table;
-use crate::{ColumnSpec, ColumnType, Encoding};
 
 mod codec;
 mod column;
@@ -32,7 +33,7 @@ const PAGES_BYTES: usize = 2 << 20;
 pub(crate) struct ParquetWriter {
     file: SerializedFileWriter<Vec<u8>>,
     /// Rows that are in no page yet.
-    waiting: Table,
+    buffered: Table,
     /// One for every column, or none.
     chunks: Vec<ColumnChunk>,
     group_rows: usize,
@@ -48,7 +49,7 @@ impl ParquetWriter {
         let root = Type::group_type_builder("schema").with_fields(types).build()?;
         Ok(Self {
             file: SerializedFileWriter::new(Vec::new(), root.into(), Arc::default())?,
-            waiting: Table::empty(columns),
+            buffered: Table::empty(columns),
             chunks: Vec::new(),
             group_rows: 0,
             codec: Codec::new(encoding)?,
@@ -59,9 +60,9 @@ impl ParquetWriter {
     }
 
     pub fn write(&mut self, table: &Table, out: &mut Vec<u8>) -> Result<()> {
-        self.waiting.append(table);
-        if self.waiting.row_count < PAGE_ROWS
-            && self.waiting.bytes() < PAGES_BYTES.min(self.memory_bytes / 8)
+        self.buffered.append(table);
+        if self.buffered.row_count < PAGE_ROWS
+            && self.buffered.bytes() < PAGES_BYTES.min(self.memory_bytes / 8)
         {
             return Ok(());
         }
@@ -78,7 +79,7 @@ impl ParquetWriter {
     }
 
     fn write_pages(&mut self, is_last: bool) -> Result<()> {
-        let Table { row_count, columns } = self.waiting.take();
+        let Table { row_count, columns } = self.buffered.take();
         if self.chunks.is_empty() {
             let chunk = |cells| ColumnChunk::new(cells, is_last, self.allows_delta);
             self.chunks = columns.iter().map(chunk).collect();
@@ -102,7 +103,7 @@ impl ParquetWriter {
     }
 
     pub fn finish(mut self) -> Result<Vec<u8>> {
-        if self.waiting.row_count > 0 {
+        if self.buffered.row_count > 0 {
             self.write_pages(true)?;
         }
         if self.group_rows > 0 {

@@ -5,9 +5,13 @@ use std::borrow::Cow;
 use foldhash::HashMap;
 use logferry_record::{Batch, Value};
 
+use crate::infer::Inference;
+use crate::json::write_json_lines;
+use crate::nested;
 use crate::schema::Schema;
+use crate::settings::{Encoding, JsonOptions, OnMismatch};
+use crate::summary::Encoded;
 use crate::table::for_each_table;
-use crate::{Encoded, Encoding, Inference, JsonOptions, OnMismatch, nested, write_json_lines};
 
 type Rows = Vec<Vec<Option<String>>>;
 
@@ -46,17 +50,17 @@ pub fn preview(encoding: &Encoding, batch: &Batch, rows: usize) -> (Vec<String>,
 fn preview_records(options: &JsonOptions, batch: &Batch, rows: usize) -> (Vec<String>, Rows) {
     let mut lines = Vec::new();
     write_json_lines(batch, options, &mut lines);
-    let (mut header, mut places, mut shown) = (Vec::new(), HashMap::default(), Rows::new());
+    let (mut header, mut indexes, mut shown) = (Vec::new(), HashMap::default(), Rows::new());
     for line in lines.split_inclusive(|&byte| byte == b'\n').take(rows) {
         let mut values = Vec::new();
         for (key, json) in nested::members(line) {
-            let place = *places.entry(key).or_insert_with_key(|key| {
+            let index = *indexes.entry(key).or_insert_with_key(|key| {
                 header.push(String::from_utf8_lossy(key).into_owned());
                 header.len() - 1
             });
             values.resize(header.len(), None);
             let text = |value: Value<'_>| String::from_utf8_lossy(value.bytes).into_owned();
-            values[place] = (json != b"null").then(|| nested::with_value(json, text));
+            values[index] = (json != b"null").then(|| nested::with_value(json, text));
         }
         shown.push(values);
     }

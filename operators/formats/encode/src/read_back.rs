@@ -17,19 +17,19 @@ use orc_rust::schema::TimestampPrecision;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 
 use crate::digest::Digest;
-use crate::table::{Cells, Strings, Table, Values};
-use crate::{ColumnSpec, ColumnType, Compression, Encoding, Format};
+use crate::settings::{ColumnSpec, ColumnType, Compression, Encoding, Format};
+use crate::table::{ColumnValues, Strings, Table, Values};
 
 const BATCH_ROWS: usize = 256;
 /// No snappy block gives more than this many times its own length.
 const SNAPPY_GROWTH_MAX: usize = 32;
 
-type Reading = Result<(), Box<dyn Error>>;
+type ReadResult = Result<(), Box<dyn Error>>;
 
 /// The [`Encoded::digest`](crate::Encoded::digest) of `file`, or why it is no file of `encoding`.
 pub fn digest_of_file(encoding: &Encoding, mut file: File) -> Result<u64, String> {
     let mut digest = Digest::new(encoding);
-    let read = || -> Reading {
+    let read = || -> ReadResult {
         file.rewind()?;
         match encoding.format {
             Format::Json | Format::Csv => add_text(encoding.compression, file, &mut digest),
@@ -50,7 +50,7 @@ pub fn digest_of_file(encoding: &Encoding, mut file: File) -> Result<u64, String
     read.map(|()| digest.finish()).map_err(|error| error.to_string())
 }
 
-fn add_text(compression: Compression, file: File, digest: &mut Digest) -> Reading {
+fn add_text(compression: Compression, file: File, digest: &mut Digest) -> ReadResult {
     let mut file = BufReader::new(file);
     let plain: Box<dyn Read> = match compression {
         Compression::None => Box::new(file),
@@ -69,7 +69,7 @@ fn add_text(compression: Compression, file: File, digest: &mut Digest) -> Readin
     Ok(())
 }
 
-fn add_hadoop_blocks(file: &mut BufReader<File>, digest: &mut Digest) -> Reading {
+fn add_hadoop_blocks(file: &mut BufReader<File>, digest: &mut Digest) -> ReadResult {
     while !file.fill_buf()?.is_empty() {
         let mut lengths = [[0; 4]; 2];
         file.read_exact(lengths.as_flattened_mut())?;
@@ -98,7 +98,7 @@ fn add_rows(
     encoding: &Encoding,
     batches: impl Iterator<Item = Result<RecordBatch, ArrowError>>,
     digest: &mut Digest,
-) -> Reading {
+) -> ReadResult {
     let specs = encoding.file_columns();
     for batch in batches {
         let batch = batch?;
@@ -129,7 +129,7 @@ fn kind_of(data_type: &DataType) -> Option<ColumnType> {
     })
 }
 
-fn cells(kind: ColumnType, array: &ArrayRef) -> Result<Cells, ArrowError> {
+fn cells(kind: ColumnType, array: &ArrayRef) -> Result<ColumnValues, ArrowError> {
     let values = match kind {
         ColumnType::String => {
             let (mut offsets, mut data) = (vec![0], Vec::new());
@@ -149,7 +149,7 @@ fn cells(kind: ColumnType, array: &ArrayRef) -> Result<Cells, ArrowError> {
         }
     };
     let rows = array.nulls().map(|nulls| nulls.valid_indices().map(|row| row as u32).collect());
-    Ok(Cells { kind, rows, values })
+    Ok(ColumnValues { kind, rows, values })
 }
 
 /// A file that refuses ranges past its end, for which the ORC reader would first make room.

@@ -3,30 +3,8 @@
 use foldhash::HashSet;
 use logferry_record::reserved;
 
-use crate::{ColumnSpec, ColumnType, Encoding, Format, OnMismatch};
-
-/// A part of a record that is not a field.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Metadata<'a> {
-    Time,
-    Nanos,
-    Topic,
-    Source,
-    Tag(&'a str),
-}
-
-impl<'a> Metadata<'a> {
-    /// The metadata that `name` is reserved for.
-    pub fn named(name: &'a str) -> Option<Self> {
-        match name {
-            reserved::TIME => Some(Self::Time),
-            reserved::TIME_NS_PART => Some(Self::Nanos),
-            reserved::TOPIC => Some(Self::Topic),
-            reserved::SOURCE => Some(Self::Source),
-            _ => name.strip_prefix(reserved::TAG_PREFIX).map(Self::Tag),
-        }
-    }
-}
+use crate::metadata::Metadata;
+use crate::settings::{ColumnSpec, ColumnType, Encoding, Format, OnMismatch};
 
 /// The columns of a file, and the rules for filling them.
 #[derive(Debug)]

@@ -37,7 +37,7 @@ pub struct Encoding {
 }
 
 /// Defines an enum whose serde form and display are the job file's word for each variant.
-macro_rules! words {
+macro_rules! keyword_enum {
     ($(#[$doc:meta])* $name:ident { $($(#[$meta:meta])* $variant:ident = $word:literal,)+ }) => {
         $(#[$doc])*
         #[derive(Serialize, Deserialize, Clone, Copy, PartialEq, Eq, Debug, Default)]
@@ -55,7 +55,7 @@ macro_rules! words {
     };
 }
 
-words! {
+keyword_enum! {
     /// A file format.
     Format {
         /// JSON Lines.
@@ -70,7 +70,7 @@ words! {
     }
 }
 
-words! {
+keyword_enum! {
     /// A codec, with its framing.
     Compression {
         /// No compression.
@@ -89,7 +89,7 @@ words! {
     }
 }
 
-words! {
+keyword_enum! {
     /// A column's type.
     ColumnType {
         /// UTF-8 text.
@@ -110,7 +110,7 @@ words! {
     }
 }
 
-words! {
+keyword_enum! {
     /// What a value that does not fit its column causes.
     OnMismatch {
         /// The column holds null, and the misfit is counted.

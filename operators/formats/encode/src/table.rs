@@ -7,25 +7,26 @@ use std::mem;
 
 use bytes::Bytes;
 
+use crate::settings::{ColumnSpec, ColumnType};
 use crate::text::{write_integer, write_real};
-use crate::{ColumnSpec, ColumnType};
 
+mod column_builder;
 mod fill;
-mod filler;
 mod rest;
+mod slice;
 
 pub(crate) use fill::for_each_table;
 
-/// Some rows, with one [`Cells`] for each column of the schema.
+/// Some rows, with one [`ColumnValues`] for each column of the schema.
 #[derive(Debug)]
 pub(crate) struct Table {
     pub row_count: usize,
-    pub columns: Vec<Cells>,
+    pub columns: Vec<ColumnValues>,
 }
 
 /// The values of one column that are not null.
 #[derive(Debug)]
-pub(crate) struct Cells {
+pub(crate) struct ColumnValues {
     pub kind: ColumnType,
     /// Each value's row, ascending. `None` means that every row has a value.
     pub rows: Option<Vec<u32>>,
@@ -69,7 +70,7 @@ impl Strings {
     }
 }
 
-impl Cells {
+impl ColumnValues {
     fn empty(kind: ColumnType) -> Self {
         let values = match kind {
             ColumnType::String => Values::Strings(Strings { offsets: vec![0], data: Bytes::new() }),
@@ -125,7 +126,7 @@ impl Cells {
         values + 4 * self.rows.as_ref().map_or(0, Vec::len)
     }
 
-    fn append(&mut self, row_count: u32, other: &Cells) {
+    fn append(&mut self, row_count: u32, other: &ColumnValues) {
         if self.rows.is_some() || other.rows.is_some() {
             let rows = self.rows.get_or_insert_with(|| (0..row_count).collect());
             rows.extend(other.value_rows().map(|row| row_count + row as u32));
@@ -142,13 +143,13 @@ impl Cells {
 
 impl Table {
     pub fn empty(columns: &[ColumnSpec]) -> Self {
-        let columns = columns.iter().map(|column| Cells::empty(column.kind)).collect();
+        let columns = columns.iter().map(|column| ColumnValues::empty(column.kind)).collect();
         Self { row_count: 0, columns }
     }
 
     /// The memory that the values fill. Their buffers may have room for as much again.
     pub fn bytes(&self) -> usize {
-        self.columns.iter().map(Cells::bytes).sum()
+        self.columns.iter().map(ColumnValues::bytes).sum()
     }
 
     /// Copies the rows of `other` to the end.
@@ -161,7 +162,7 @@ impl Table {
 
     /// Takes the rows out.
     pub fn take(&mut self) -> Table {
-        let columns = self.columns.iter().map(|cells| Cells::empty(cells.kind)).collect();
+        let columns = self.columns.iter().map(|cells| ColumnValues::empty(cells.kind)).collect();
         mem::replace(self, Self { row_count: 0, columns })
     }
 }

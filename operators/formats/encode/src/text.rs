@@ -3,7 +3,7 @@
 use chrono::{Datelike, Timelike};
 use logferry_record::{Kind, Timestamp, Value};
 
-use crate::ColumnType;
+use crate::settings::ColumnType;
 
 /// The place of the first byte that is `special`. With a predicate free of branches, the search
 /// compiles to vector instructions.
@@ -15,7 +15,7 @@ pub(crate) fn find(bytes: &[u8], special: impl Fn(u8) -> bool) -> Option<usize> 
     if skipped == 16 * blocks.len() && bytes.last_chunk().as_ref().is_some_and(is_clean) {
         return None;
     }
-    bytes[skipped..].iter().position(|&byte| special(byte)).map(|place| skipped + place)
+    bytes[skipped..].iter().position(|&byte| special(byte)).map(|index| skipped + index)
 }
 
 /// Whether a JSON string cannot hold `byte` as it is.
@@ -28,9 +28,9 @@ pub(crate) fn needs_escape(byte: u8) -> bool {
 pub(crate) fn write_json_string(mut text: &[u8], out: &mut Vec<u8>) {
     const HEX: &[u8; 16] = b"0123456789abcdef";
     out.push(b'"');
-    while let Some(place) = find(text, needs_escape) {
-        out.extend_from_slice(&text[..place]);
-        match text[place] {
+    while let Some(index) = find(text, needs_escape) {
+        out.extend_from_slice(&text[..index]);
+        match text[index] {
             b'\n' => out.extend_from_slice(b"\\n"),
             b'\r' => out.extend_from_slice(b"\\r"),
             b'\t' => out.extend_from_slice(b"\\t"),
@@ -42,7 +42,7 @@ pub(crate) fn write_json_string(mut text: &[u8], out: &mut Vec<u8>) {
                 out.extend([byte >> 4, byte & 15].map(|digit| HEX[usize::from(digit)]));
             }
         }
-        text = &text[place + 1..];
+        text = &text[index + 1..];
     }
     out.extend_from_slice(text);
     out.push(b'"');
@@ -106,8 +106,8 @@ fn write_timestamp(micros: i64, out: &mut Vec<u8>) {
         (17..19, time.second()),
         (20..26, time.nanosecond() / 1000),
     ];
-    for (place, mut number) in parts {
-        for digit in text[place].iter_mut().rev() {
+    for (index, mut number) in parts {
+        for digit in text[index].iter_mut().rev() {
             *digit += (number % 10) as u8;
             number /= 10;
         }

@@ -1,5 +1,5 @@
 //! Takes parsed records into batches: it sets their metadata and time, picks their shard, and
-//! keeps the account of what went wrong.
+//! counts and reports what went wrong.
 
 use std::fmt::Display;
 
@@ -8,9 +8,9 @@ use logferry_record::{
     reserved,
 };
 
-use crate::fields::{Fields, Piece};
+use crate::fields::{Fields, Span};
 use crate::options::Settings;
-use crate::report::{Allowance, Concern, Counts, Notice, excerpt};
+use crate::report::{Counts, Notice, NoticeKind, NoticeLimiter, excerpt};
 
 /// How the notice about an unparsed line ends.
 pub(crate) const KEPT_RAW: &str = "; kept as __raw_log__";
@@ -23,10 +23,10 @@ pub(crate) struct Collector<'a> {
     pub notices: Vec<Notice>,
     /// Finished batches, each with its index in the ranges if records are keyed.
     pub batches: Vec<(Option<usize>, StoredBatch)>,
-    allowance: Allowance,
+    limiter: NoticeLimiter,
     /// The origin of records that bring no metadata.
     base: Origin,
-    /// That of the last record that did, kept for its allocations.
+    /// The origin of the last record that brought some. It is reused to save allocations.
     own: Origin,
     routing: Option<Routing>,
     builders: Vec<BatchBuilder>,
@@ -43,7 +43,7 @@ impl<'a> Collector<'a> {
             counts: Counts::default(),
             notices: Vec::new(),
             batches: Vec::new(),
-            allowance: Allowance::default(),
+            limiter: NoticeLimiter::default(),
             base,
             own: Origin::default(),
             routing,
@@ -72,14 +72,14 @@ impl<'a> Collector<'a> {
     /// Keeps the text that starts on `line` as it is.
     #[cold]
     pub fn unparsed(&mut self, line: u64, text: &[u8], why: impl Display) {
-        self.notice(Concern::Unparsed, line, || format!("{why}{KEPT_RAW}"));
+        self.notice(NoticeKind::Unparsed, line, || format!("{why}{KEPT_RAW}"));
         self.keep_raw(text);
     }
 
     /// As [`Self::unparsed`], for a record that is past a limit.
     #[cold]
     pub fn over_limit(&mut self, line: u64, text: &[u8], why: impl Display) {
-        self.notice(Concern::OverLimit, line, || format!("{why}{KEPT_RAW}"));
+        self.notice(NoticeKind::OverLimit, line, || format!("{why}{KEPT_RAW}"));
         self.counts.over_limit += 1;
         self.keep_raw(text);
     }
@@ -97,9 +97,9 @@ impl<'a> Collector<'a> {
         self.counts.continued += count;
     }
 
-    pub fn notice(&mut self, concern: Concern, line: u64, cause: impl FnOnce() -> String) {
-        if self.allowance.admits(concern) {
-            self.notices.push(Notice::new(concern, line, cause()));
+    pub fn notice(&mut self, kind: NoticeKind, line: u64, cause: impl FnOnce() -> String) {
+        if self.limiter.admits(kind) {
+            self.notices.push(Notice::new(kind, line, cause()));
         }
     }
 
@@ -150,7 +150,7 @@ impl<'a> Collector<'a> {
     #[cold]
     fn bad_time(&mut self, line: u64, cause: impl FnOnce() -> String) {
         self.counts.bad_times += 1;
-        self.notice(Concern::Time, line, cause);
+        self.notice(NoticeKind::Time, line, cause);
     }
 
     /// Moves the metadata out of `fields` into `self.own`, and returns the record's time.
@@ -184,6 +184,7 @@ impl<'a> Collector<'a> {
             Timestamp::from_parts(time?.seconds(), nanos)
         });
 
+        // Overwrite `own` in place. A reserved field that is not usable stays, under another name.
         let own = &mut self.own;
         own.topic.clone_from(&self.base.topic);
         own.source.clone_from(&self.base.source);
@@ -249,12 +250,12 @@ fn set_tag(origin: &mut Origin, count: &mut usize, name: &str, value: &str) {
 }
 
 /// `__time__` becomes `__invalid_time__`.
-fn renamed<'a>(key: Piece<'a>, scratch: &mut Vec<u8>) -> Piece<'a> {
+fn renamed<'a>(key: Span<'a>, scratch: &mut Vec<u8>) -> Span<'a> {
     let start = scratch.len();
     scratch.extend_from_slice(INVALID_PREFIX);
     match key {
-        Piece::Borrowed(key) => scratch.extend_from_slice(&key[2..]),
-        Piece::Rewritten(from, to) => scratch.extend_from_within(from as usize + 2..to as usize),
+        Span::Borrowed(key) => scratch.extend_from_slice(&key[2..]),
+        Span::Rewritten(from, to) => scratch.extend_from_within(from as usize + 2..to as usize),
     }
-    Piece::since(start, scratch)
+    Span::since(start, scratch)
 }

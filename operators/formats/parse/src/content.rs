@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use crate::packing::Packing;
-use crate::report::Failure;
+use crate::codec::InputCodec;
+use crate::report::InputError;
 
 pub(crate) type Stream = Box<dyn Read + Send>;
 
@@ -17,18 +17,18 @@ pub enum Content {
     File(File),
     /// Bytes that come as fast as they are asked for, such as an object or a request's body.
     Stream(Box<dyn Read + Send>),
-    /// A pipe, whose whole lines are handed over soon after they arrive.
+    /// A pipe, whose whole lines are emitted soon after they arrive.
     Live(Box<dyn Read + Send>),
 }
 
 /// What is known of the compressed bytes under a decompressor.
 #[derive(Debug, Default)]
-pub(crate) struct Archive {
+pub(crate) struct ArchiveState {
     bytes_read: AtomicU64,
     read_failed: AtomicBool,
 }
 
-impl Archive {
+impl ArchiveState {
     pub fn bytes_read(&self) -> u64 {
         self.bytes_read.load(Relaxed)
     }
@@ -37,19 +37,19 @@ impl Archive {
         error.kind() == ErrorKind::UnexpectedEof && !self.read_failed.load(Relaxed)
     }
 
-    /// Tells a fault in the archive from a fault in fetching it.
-    pub fn blame(&self, error: io::Error) -> Failure {
+    /// Tells a corrupt archive from an I/O error under the decompressor.
+    pub fn classify(&self, error: io::Error) -> InputError {
         if self.read_failed.load(Relaxed) {
-            Failure::Io(error)
+            InputError::Io(error)
         } else {
-            Failure::BrokenArchive(error)
+            InputError::BrokenArchive(error)
         }
     }
 }
 
-struct Watched(Stream, Arc<Archive>);
+struct CountingReader(Stream, Arc<ArchiveState>);
 
-impl Read for Watched {
+impl Read for CountingReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let result = read_some(&mut self.0, buffer);
         match result {
@@ -74,7 +74,7 @@ pub(crate) struct Opened {
     pub stream: Stream,
     /// The offset of the stream's next byte: the one asked for after a seek, and otherwise zero.
     pub offset: u64,
-    pub archive: Option<Arc<Archive>>,
+    pub archive: Option<Arc<ArchiveState>>,
     pub is_live: bool,
 }
 
@@ -84,7 +84,7 @@ impl Opened {
         let (mut stream, is_live): (Stream, _) = match content {
             Content::File(mut file) if file.metadata()?.is_file() => {
                 file.rewind()?;
-                let is_archive = Packing::of(&read_magic(&mut file)?).is_some();
+                let is_archive = InputCodec::of(&read_magic(&mut file)?).is_some();
                 file.seek(SeekFrom::Start(if is_archive { 0 } else { offset }))?;
                 if !is_archive {
                     return Ok(Self {
@@ -101,11 +101,11 @@ impl Opened {
             Content::Live(pipe) => (pipe, true),
         };
         let magic = read_magic(&mut stream)?;
-        let packing = Packing::of(&magic);
+        let codec = InputCodec::of(&magic);
         let raw: Stream = Box::new(Cursor::new(magic).chain(stream));
-        let archive = packing.map(|_| Arc::<Archive>::default());
-        let stream = match packing.zip(archive.clone()) {
-            Some((packing, archive)) => packing.unpack(Watched(raw, archive))?,
+        let archive = codec.map(|_| Arc::<ArchiveState>::default());
+        let stream = match codec.zip(archive.clone()) {
+            Some((codec, archive)) => codec.decompress(CountingReader(raw, archive))?,
             None => raw,
         };
         Ok(Self { stream, offset: 0, archive, is_live })
@@ -115,7 +115,7 @@ impl Opened {
 /// Reads only while the bytes could become a magic number, since a pipe may have no more yet.
 fn read_magic(stream: &mut impl Read) -> io::Result<Vec<u8>> {
     let (mut start, mut byte) = (Vec::new(), [0]);
-    while Packing::begun_by(&start).is_some() && read_some(stream, &mut byte)? == 1 {
+    while InputCodec::matching_prefix(&start).is_some() && read_some(stream, &mut byte)? == 1 {
         start.extend(byte);
     }
     Ok(start)

@@ -5,14 +5,14 @@ use logferry_record::{Kind, Value, find_named};
 
 /// A key or a value.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Piece<'a> {
+pub(crate) enum Span<'a> {
     /// Bytes that can be used as they stand.
     Borrowed(&'a [u8]),
     /// A range of [`Fields::scratch`], for text that had to be unescaped or joined.
     Rewritten(u32, u32),
 }
 
-impl<'a> Piece<'a> {
+impl<'a> Span<'a> {
     /// What has been added to `scratch` since it had the length `start`.
     #[inline]
     pub fn since(start: usize, scratch: &[u8]) -> Self {
@@ -38,8 +38,8 @@ impl<'a> Piece<'a> {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Field<'a> {
-    pub key: Piece<'a>,
-    pub value: Piece<'a>,
+    pub key: Span<'a>,
+    pub value: Span<'a>,
     pub kind: Kind,
 }
 
@@ -64,13 +64,13 @@ impl<'a> Fields<'a> {
     }
 
     #[inline]
-    pub fn push(&mut self, key: &'a str, value: Piece<'a>, kind: Kind) {
-        self.list.push(Field { key: Piece::Borrowed(key.as_bytes()), value, kind });
+    pub fn push(&mut self, key: &'a str, value: Span<'a>, kind: Kind) {
+        self.list.push(Field { key: Span::Borrowed(key.as_bytes()), value, kind });
     }
 
     #[inline]
     pub fn push_text(&mut self, key: &'a str, value: &'a [u8]) {
-        self.push(key, Piece::Borrowed(value), Kind::Text);
+        self.push(key, Span::Borrowed(value), Kind::Text);
     }
 
     #[inline]

@@ -14,11 +14,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::collector::Collector;
 use crate::options::{Format, Settings};
-use crate::report::Concern;
+use crate::report::{Counts, Notice, NoticeKind};
 
 const INVALID_BYTES: &str = "invalid bytes were replaced; name the file's encoding with --encoding";
 
-/// A format, with what a file's start adds to it. It is stored as a part of a place.
+/// A format, with what a file's start adds to it. It is stored as a part of a position.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Syntax {
@@ -32,10 +32,26 @@ pub(crate) enum Syntax {
     Text,
 }
 
+/// An input's syntax, and what precedes its first record.
+#[derive(Debug, Default)]
+pub(crate) struct Preamble {
+    pub syntax: Syntax,
+    /// The length of the text before the first record. `counts` and `notices` describe it.
+    pub preamble_bytes: usize,
+    pub counts: Counts,
+    pub notices: Vec<Notice>,
+}
+
+impl From<Syntax> for Preamble {
+    fn from(syntax: Syntax) -> Self {
+        Self { syntax, ..Self::default() }
+    }
+}
+
 /// What may follow some text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Tail {
-    /// Anything.
+pub(crate) enum Continuation {
+    /// More of any record.
     Open,
     /// The rest of a line, but no further line of the same multiline record.
     Quiet,
@@ -59,13 +75,13 @@ impl Cut {
 }
 
 /// Finds the end of a record that is too long to hold.
-pub(crate) enum Oversize {
+pub(crate) enum OversizeRecord {
     Line,
     Json(json::Brackets),
 }
 
-impl Oversize {
-    /// Given the record's text piece by piece, says where in a piece it ends.
+impl OversizeRecord {
+    /// Takes the record's next piece, and returns the offset in it at which the record ends.
     pub fn end(&mut self, piece: &[u8]) -> Option<usize> {
         match self {
             Self::Line => memchr::memchr(b'\n', piece).map(|end| end + 1),
@@ -97,22 +113,26 @@ impl Syntax {
     }
 
     /// Cuts `text` after its last whole record.
-    pub fn cut(&self, settings: &Settings, text: &[u8], tail: Tail) -> Cut {
-        Cut::at(match (self, &settings.multiline, tail) {
-            (Self::JsonDocuments, ..) => return json::cut_documents(text, tail == Tail::Complete),
-            (_, _, Tail::Complete) => text.len(),
+    pub fn cut(&self, settings: &Settings, text: &[u8], continuation: Continuation) -> Cut {
+        Cut::at(match (self, &settings.multiline, continuation) {
+            (Self::JsonDocuments, ..) => {
+                return json::cut_documents(text, continuation == Continuation::Complete);
+            }
+            (_, _, Continuation::Complete) => text.len(),
             (Self::Csv(table), ..) => table.whole_rows(text),
-            (Self::Text, Some(first_line), Tail::Open) => text::whole_records(text, first_line),
+            (Self::Text, Some(first_line), Continuation::Open) => {
+                text::whole_records(text, first_line)
+            }
             _ => lines::whole_lines(text),
         })
     }
 
-    /// Where to cut the largest window when it holds no whole record, or how to pass over it.
-    pub fn oversize(&self, window: &[u8]) -> Result<Cut, Oversize> {
+    /// Where to cut the largest window when it holds no whole record, or how to skip it.
+    pub fn oversize(&self, window: &[u8]) -> Result<Cut, OversizeRecord> {
         let lines = &window[..lines::whole_lines(window)];
         match self {
             Self::JsonDocuments => json::oversize(window).map(Cut::at),
-            _ if lines.is_empty() => Err(Oversize::Line),
+            _ if lines.is_empty() => Err(OversizeRecord::Line),
             Self::Csv(table) => Ok(Cut::at(table.first_row(lines))),
             // A multiline record goes on as a new one.
             _ => Ok(Cut::at(lines.len())),
@@ -141,7 +161,7 @@ fn replace_invalid<'a>(text: &'a [u8], first_line: u64, out: &mut Collector<'_>)
         let count = count_invalid(bytes);
         if count > 0 {
             out.counts.invalid_bytes += count;
-            out.notice(Concern::Encoding, line, || INVALID_BYTES.into());
+            out.notice(NoticeKind::Encoding, line, || INVALID_BYTES.into());
         }
     }
     Cow::Owned(String::from_utf8_lossy(text).into_owned().into_bytes())

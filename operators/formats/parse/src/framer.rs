@@ -1,5 +1,5 @@
 //! Cuts an input into blocks of whole records, which can then be parsed in any order. This is the
-//! only part of a read that runs one step after another.
+//! only sequential part of a read.
 
 use std::mem;
 use std::sync::Arc;
@@ -8,35 +8,35 @@ use std::time::Duration;
 
 use encoding_rs::{Encoding, UTF_8};
 
-use crate::feed::Feed;
-use crate::formats::{Cut, Oversize, Syntax, Tail};
+use crate::buffer::InputBuffer;
+use crate::detect::{self, Extent, Sample};
+use crate::formats::{Continuation, Cut, OversizeRecord, Preamble, Syntax};
 use crate::limits::{RECORD_BYTES_MAX, WINDOW_BYTES_MAX};
 use crate::options::Settings;
-use crate::place::{Layout, Place};
-use crate::report::{Concern, Counts, Failure, Notice};
-use crate::survey::{self, Extent, Sample};
+use crate::position::{Layout, ReadPosition};
+use crate::report::{Counts, InputError, Notice, NoticeKind};
 
-/// After this much silence on a pipe, a multiline record is taken to be over.
+/// A multiline record ends once its pipe has been idle for this long.
 const QUIET_AFTER: Duration = Duration::from_secs(1);
-/// How much of a file's start is surveyed first.
+/// How much of a file's start is sampled first.
 const SAMPLE_BYTES: usize = 64 << 10;
 
-/// Whole records, with what was passed over on the way to them.
+/// Whole records, with what was skipped on the way to them.
 pub(crate) struct Block {
     pub text: Vec<u8>,
     pub cut: Cut,
     pub first_line: u64,
-    pub end: Place,
+    pub end: ReadPosition,
     pub input_bytes: u64,
     pub counts: Counts,
     pub notices: Vec<Notice>,
-    /// Whether the input had more to give than one block.
+    /// Whether at least a full block was buffered, so that more threads would help.
     pub is_busy: bool,
 }
 
 pub(crate) struct Framer<'a> {
     settings: &'a Settings,
-    feed: Feed,
+    input: InputBuffer,
     layout: Arc<Layout>,
     block_bytes: usize,
     /// For the next block.
@@ -50,50 +50,53 @@ impl<'a> Framer<'a> {
     pub fn start(
         settings: &'a Settings,
         name: &str,
-        mut feed: Feed,
-        resume: &Place,
+        mut input: InputBuffer,
+        resume: &ReadPosition,
         block_bytes: usize,
-    ) -> Result<Option<Self>, Failure> {
+    ) -> Result<Option<Self>, InputError> {
         let mut layout = Layout::clone(&resume.layout);
         if resume.offset == 0 {
-            layout.mark = take_byte_order_mark(&mut feed).map(|mark| mark.name().to_owned());
+            layout.mark = take_byte_order_mark(&mut input).map(|mark| mark.name().to_owned());
         }
         let marked = layout.mark.as_ref().and_then(|name| Encoding::for_label(name.as_bytes()));
-        feed.decode_as(marked.or(settings.encoding).unwrap_or(UTF_8));
+        input.decode_as(marked.or(settings.encoding).unwrap_or(UTF_8));
         if layout.carriage_returns {
-            feed.end_lines_at_carriage_returns();
+            input.end_lines_at_carriage_returns();
         }
         let (mut counts, mut notices) = (Counts::default(), Vec::<Notice>::new());
         if layout.syntax == Syntax::Blank {
-            let Some(start) = survey_start(settings, name, &mut feed, &mut layout)? else {
-                return feed.failure.map_or(Ok(None), Err);
+            let Some(start) = detect_start(settings, name, &mut input, &mut layout)? else {
+                return input.failure.map_or(Ok(None), Err);
             };
             (layout.syntax, counts, notices) = (start.syntax, start.counts, start.notices);
-            notices.iter_mut().for_each(|notice| notice.line += feed.line() - 1);
-            feed.discard(start.preamble_bytes);
+            notices.iter_mut().for_each(|notice| notice.line += input.line() - 1);
+            input.discard(start.preamble_bytes);
         } else if let Some(edited) = settings.format.and_then(Syntax::without_header) {
             layout.syntax = edited;
         }
-        Ok(Some(Self { settings, feed, layout: Arc::new(layout), block_bytes, counts, notices }))
+        Ok(Some(Self { settings, input, layout: Arc::new(layout), block_bytes, counts, notices }))
     }
 
     /// The next block, whose text may reuse `spare`. `None` at the end, or once `stop` is set.
     pub fn next(&mut self, spare: Vec<u8>, stop: &AtomicBool) -> Option<Block> {
         // After a long record more than a block may be held; taking it at once saves copying.
-        let held = self.feed.text().len();
+        let held = self.input.text().len();
         let mut want = if held > 16 * SAMPLE_BYTES { held } else { 0 }.max(self.block_bytes);
         let mut tried = None;
+        // Double the window until it holds a whole record. `tried` avoids scanning the same text
+        // again while a pipe is idle.
         let cut = loop {
             if stop.load(Ordering::Relaxed) {
                 return None;
             }
             want = want.min(WINDOW_BYTES_MAX);
-            self.feed.fill(want);
-            let text = self.feed.text();
+            self.input.fill(want);
+            let text = self.input.text();
             let window = &text[..text.len().min(want)];
-            let tail = if window.len() < text.len() { Tail::Open } else { self.tail() };
-            if tried.replace((window.len(), tail)) != Some((window.len(), tail)) {
-                let cut = self.layout.syntax.cut(self.settings, window, tail);
+            let continuation =
+                if window.len() < text.len() { Continuation::Open } else { self.continuation() };
+            if tried.replace((window.len(), continuation)) != Some((window.len(), continuation)) {
+                let cut = self.layout.syntax.cut(self.settings, window, continuation);
                 if cut.length > 0 {
                     break cut;
                 }
@@ -108,17 +111,17 @@ impl<'a> Framer<'a> {
             } else if self.counts != Counts::default() {
                 // A header with no rows yet is progress too.
                 break Cut::default();
-            } else if self.feed.has_ended() {
+            } else if self.input.has_ended() {
                 return None;
             }
         };
-        let is_busy = self.feed.text().len() >= self.block_bytes;
+        let is_busy = self.input.text().len() >= self.block_bytes;
         Some(Block {
-            first_line: self.feed.line(),
-            text: self.feed.take(cut.length, spare),
+            first_line: self.input.line(),
+            text: self.input.take(cut.length, spare),
             cut,
-            end: self.feed.place(self.layout.clone()),
-            input_bytes: self.feed.take_progress(),
+            end: self.input.position(self.layout.clone()),
+            input_bytes: self.input.take_progress(),
             counts: mem::take(&mut self.counts),
             notices: mem::take(&mut self.notices),
             is_busy,
@@ -126,93 +129,93 @@ impl<'a> Framer<'a> {
     }
 
     /// Why the blocks ran out, if not because the input did.
-    pub fn into_failure(self) -> Option<Failure> {
-        self.feed.failure
+    pub fn into_failure(self) -> Option<InputError> {
+        self.input.failure
     }
 
-    fn tail(&self) -> Tail {
-        let is_quiet = self.feed.silence() >= QUIET_AFTER && self.feed.text().ends_with(b"\n");
-        if self.feed.is_complete() {
-            Tail::Complete
-        } else if is_quiet || self.feed.is_broken_off() {
-            Tail::Quiet
+    fn continuation(&self) -> Continuation {
+        let is_quiet = self.input.idle_time() >= QUIET_AFTER && self.input.text().ends_with(b"\n");
+        if self.input.is_complete() {
+            Continuation::Complete
+        } else if is_quiet || self.input.is_truncated() {
+            Continuation::Quiet
         } else {
-            Tail::Open
+            Continuation::Open
         }
     }
 
-    /// Passes over a record that is too long, a block at a time. False if its end is not there
+    /// Skips a record that is too long, a block at a time. False if its end is not there
     /// yet, which leaves it to a later read.
-    fn refuse(&mut self, mut record: Oversize, stop: &AtomicBool) -> bool {
-        let line = self.feed.line();
+    fn refuse(&mut self, mut record: OversizeRecord, stop: &AtomicBool) -> bool {
+        let line = self.input.line();
         loop {
-            let end = record.end(self.feed.text());
-            self.feed.discard(end.unwrap_or(self.feed.text().len()));
-            if end.is_some() || self.feed.is_complete() {
+            let end = record.end(self.input.text());
+            self.input.discard(end.unwrap_or(self.input.text().len()));
+            if end.is_some() || self.input.is_complete() {
                 break;
             }
-            if self.feed.has_ended() || stop.load(Ordering::Relaxed) {
+            if self.input.has_ended() || stop.load(Ordering::Relaxed) {
                 self.counts = Counts::default();
                 return false;
             }
-            self.feed.fill(self.block_bytes.max(SAMPLE_BYTES));
+            self.input.fill(self.block_bytes.max(SAMPLE_BYTES));
         }
         self.counts.lines += 1;
         self.counts.refused += 1;
         let limit = RECORD_BYTES_MAX >> 20;
         let cause = format!("the record is longer than the limit of {limit} MiB and is not stored");
-        self.notices.push(Notice::new(Concern::Refused, line, cause));
+        self.notices.push(Notice::new(NoticeKind::Refused, line, cause));
         true
     }
 }
 
-fn take_byte_order_mark(feed: &mut Feed) -> Option<&'static Encoding> {
-    while feed.text().len() < 3 && !feed.text().contains(&b'\n') && !feed.has_ended() {
-        feed.fill(3);
+fn take_byte_order_mark(input: &mut InputBuffer) -> Option<&'static Encoding> {
+    while input.text().len() < 3 && !input.text().contains(&b'\n') && !input.has_ended() {
+        input.fill(3);
     }
-    let (encoding, length) = Encoding::for_bom(feed.text())?;
-    feed.discard(length);
+    let (encoding, length) = Encoding::for_bom(input.text())?;
+    input.discard(length);
     Some(encoding)
 }
 
-/// Shows the survey more and more of the input until it decides, or no more can be had.
-fn survey_start(
+/// Samples more and more of the input until its syntax is detected, or the input ends.
+fn detect_start(
     settings: &Settings,
     name: &str,
-    feed: &mut Feed,
+    input: &mut InputBuffer,
     layout: &mut Layout,
-) -> Result<Option<survey::Start>, Failure> {
+) -> Result<Option<Preamble>, InputError> {
     let (mut want, mut tried) = (SAMPLE_BYTES, None);
     loop {
-        feed.fill(want);
-        survey::check_is_text(feed.text()).map_err(Failure::NothingParses)?;
+        input.fill(want);
+        detect::check_is_text(input.text()).map_err(InputError::NothingParses)?;
         // A log that was truncated under its writer starts with a hole.
-        let hole = feed.text().iter().take_while(|&&byte| byte == 0).count();
+        let hole = input.text().iter().take_while(|&&byte| byte == 0).count();
         if hole > 0 {
-            feed.discard(hole);
+            input.discard(hole);
             continue;
         }
-        let length = feed.text().len().min(want);
-        let extent = if feed.is_complete() && length == feed.text().len() {
+        let length = input.text().len().min(want);
+        let extent = if input.is_complete() && length == input.text().len() {
             Extent::All
         } else if length < want {
             Extent::SoFar
         } else {
             Extent::Part
         };
-        if extent != Extent::SoFar && survey::has_only_carriage_returns(&feed.text()[..length]) {
+        if extent != Extent::SoFar && detect::has_only_carriage_returns(&input.text()[..length]) {
             layout.carriage_returns = true;
-            feed.end_lines_at_carriage_returns();
+            input.end_lines_at_carriage_returns();
         }
         if tried.replace((length, extent)) != Some((length, extent)) {
-            let sample = Sample { settings, name, text: &feed.text()[..length], extent };
-            if let Some(start) = sample.survey().map_err(Failure::NothingParses)? {
+            let sample = Sample { settings, name, text: &input.text()[..length], extent };
+            if let Some(start) = sample.detect().map_err(InputError::NothingParses)? {
                 return Ok(Some(start));
             }
         }
         if extent == Extent::Part {
             want = (want * 4).min(WINDOW_BYTES_MAX);
-        } else if feed.has_ended() {
+        } else if input.has_ended() {
             return Ok(None);
         }
     }

@@ -90,7 +90,7 @@ impl JsonLines {
                 return Err(LineError { line, cause: "not valid UTF-8".into() });
             } else if !is_blank(text) {
                 json::object(text, &mut fields)
-                    .map_err(|fault| LineError { line, cause: fault.explain(text).to_string() })?;
+                    .map_err(|error| LineError { line, cause: error.explain(text).to_string() })?;
                 self.collector.record(line, &mut fields);
             }
         }

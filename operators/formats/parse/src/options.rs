@@ -9,6 +9,7 @@ use regex::bytes::Regex as BytesRegex;
 use regex::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 
+use crate::clock::WallClock;
 use crate::time_format::TimeFormat;
 
 /// How a file's text divides into records and fields.
@@ -116,6 +117,13 @@ pub struct ReadOptions {
     pub tags: Vec<(String, String)>,
 }
 
+impl ReadOptions {
+    /// Checks that a [`Reader`](crate::Reader) can be made of them.
+    pub fn validate(&self) -> Result<(), SettingError> {
+        Settings::new(self, WallClock::default()).map(drop)
+    }
+}
+
 /// Checked and compiled [`ReadOptions`].
 #[derive(Debug, Default)]
 pub(crate) struct Settings {
@@ -130,11 +138,12 @@ pub(crate) struct Settings {
     pub delimiter: Option<u8>,
     pub encoding: Option<&'static Encoding>,
     pub topic: String,
+    pub clock: WallClock,
     pub tags: Vec<(String, String)>,
 }
 
 impl Settings {
-    pub fn new(options: &ReadOptions) -> Result<Self, SettingError> {
+    pub fn new(options: &ReadOptions, clock: WallClock) -> Result<Self, SettingError> {
         if options.time_format.is_some() && options.time_field.is_none() {
             let message = "it describes the field that time_field names; set that too";
             return Err(SettingError::new("time_format", message));
@@ -156,6 +165,7 @@ impl Settings {
             encoding: options.encoding.as_deref().map(encoding).transpose()?,
             topic: options.topic.clone().unwrap_or_default(),
             tags: options.tags.clone(),
+            clock,
         })
     }
 
@@ -163,7 +173,7 @@ impl Settings {
     #[inline]
     pub fn time_of(&self, value: &[u8]) -> Option<Timestamp> {
         match &self.time_format {
-            Some(format) => format.parse(value, self.time_zone),
+            Some(format) => format.parse(value, self.time_zone, || self.clock.now()),
             None => parse_time_in(value, self.time_zone),
         }
     }

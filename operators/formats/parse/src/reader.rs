@@ -1,7 +1,7 @@
-//! Runs a read: blocks are parsed on as many threads as pay, and handed over in input order.
+//! Runs a read: blocks are parsed in parallel, and emitted in input order.
 //!
 //! Each thread cuts a block for itself, so the text is parsed on the core that read it. It queues
-//! a ticket for the result before it lets the next thread cut, which keeps the order and bounds
+//! a slot for the result before it lets the next thread cut, which keeps the order and bounds
 //! what is in flight.
 
 use std::mem;
@@ -10,16 +10,17 @@ use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::sync::{Arc, Mutex};
 use std::thread;
 
-use logferry_record::{HashRange, Origin, SettingError, StoredBatch};
+use logferry_record::{HashRange, Origin, SettingError, StoredBatch, Timestamp};
 
+use crate::buffer::InputBuffer;
+use crate::clock::WallClock;
 use crate::collector::Collector;
 use crate::content::Content;
-use crate::feed::Feed;
 use crate::framer::{Block, Framer};
 use crate::limits::RECORD_BYTES_MAX;
 use crate::options::{ReadOptions, Settings};
-use crate::place::Place;
-use crate::report::{Allowance, Counts, Notice, ReadError};
+use crate::position::ReadPosition;
+use crate::report::{Counts, Notice, NoticeLimiter, ReadError};
 
 /// The text that makes about one batch.
 const BLOCK_BYTES: usize = 1 << 20;
@@ -40,7 +41,7 @@ pub struct Input {
     /// Added to every record.
     pub tags: Vec<(String, String)>,
     /// The end of the last chunk of an earlier read.
-    pub resume: Option<Place>,
+    pub resume: Option<ReadPosition>,
     /// False if the file may grow. Then an unfinished last record is held back, and an archive
     /// that is cut off is no error.
     pub finished: bool,
@@ -48,13 +49,13 @@ pub struct Input {
     pub memory_bytes: usize,
 }
 
-/// The records of one stretch of input. There may be none, if its lines were all passed over.
+/// The records of one stretch of input. There may be none, if its lines were all skipped.
 #[derive(Clone, Debug)]
 pub struct Chunk {
     /// The batches in order, each with its index in the input's ranges if records are keyed.
     pub batches: Vec<(Option<usize>, StoredBatch)>,
     /// Where the stretch ends.
-    pub end: Place,
+    pub end: ReadPosition,
     /// The bytes consumed since the last chunk, before decompression.
     pub input_bytes: u64,
     /// What became of the stretch's lines.
@@ -77,9 +78,12 @@ pub(crate) struct Plan {
 }
 
 impl Reader {
-    /// Checks and compiles the settings.
-    pub fn new(options: &ReadOptions) -> Result<Self, SettingError> {
-        Ok(Self { settings: Arc::new(Settings::new(options)?) })
+    /// Checks and compiles the settings. `now` reads the wall clock.
+    pub fn new(
+        options: &ReadOptions,
+        now: impl Fn() -> Timestamp + Send + Sync + 'static,
+    ) -> Result<Self, SettingError> {
+        Ok(Self { settings: Arc::new(Settings::new(options, WallClock(Arc::new(now)))?) })
     }
 
     /// Reads `input` on up to `threads` threads. `sink` gets the chunks in input order, on the
@@ -93,7 +97,7 @@ impl Reader {
         let ranges = if self.settings.key_field.is_some() { input.ranges.len() } else { 0 };
         let ideal = (ranges * KEYED_BYTES_PER_RANGE).clamp(BLOCK_BYTES, RECORD_BYTES_MAX);
         let affordable = input.memory_bytes / BLOCKS_PER_THREAD;
-        // Threads go before blocks get so small that their batches would stay small for good.
+        // With little memory, use fewer threads before smaller blocks: small batches are stored so.
         let threads = threads.min(affordable / (ideal / 4)).max(1);
         let block_bytes = (affordable / threads).clamp(BLOCK_BYTES_MIN, ideal);
         self.read_by(Plan { threads, block_bytes }, input, sink)
@@ -109,8 +113,8 @@ impl Reader {
         let settings = &*self.settings;
         let resume = resume.unwrap_or_default();
         let (mut total, mut line) = (Counts::default(), resume.line);
-        let started = Feed::open(content, &resume, finished)
-            .and_then(|feed| Framer::start(settings, &name, feed, &resume, plan.block_bytes));
+        let started = InputBuffer::open(content, &resume, finished, settings.clock.clone())
+            .and_then(|input| Framer::start(settings, &name, input, &resume, plan.block_bytes));
         let mut framer = match started {
             Ok(Some(framer)) => framer,
             Ok(None) => return Ok(total),
@@ -119,9 +123,9 @@ impl Reader {
         let tags = settings.tags.iter().cloned().chain(tags).collect();
         let origin = Origin { topic: settings.topic.clone(), source: String::new(), tags };
         let new_collector = || Collector::new(settings, origin.clone(), ranges.clone());
-        let mut allowance = Allowance::default();
+        let mut limiter = NoticeLimiter::default();
         let mut deliver = |mut chunk: Chunk| {
-            chunk.notices.retain(|notice| allowance.admits(notice.concern));
+            chunk.notices.retain(|notice| limiter.admits(notice.kind));
             chunk.notices.iter_mut().for_each(|notice| notice.name.clone_from(&name));
             total += chunk.counts;
             line = chunk.end.line;
@@ -139,8 +143,9 @@ impl Reader {
         }
         drop(collector);
         if is_busy {
-            let crew = Crew { framer: Mutex::new(&mut framer), plan, stop: AtomicBool::new(false) };
-            crew.run(&new_collector, &mut deliver)?;
+            let pool =
+                ParserPool { framer: Mutex::new(&mut framer), plan, stop: AtomicBool::new(false) };
+            pool.run(&new_collector, &mut deliver)?;
         }
         framer.into_failure().map_or(Ok(total), |failure| Err(failure.named(name, line)))
     }
@@ -158,7 +163,7 @@ fn parse(block: Block, collector: &mut Collector<'_>) -> (Chunk, Vec<u8>) {
 }
 
 /// What the threads of one read share.
-struct Crew<'a, 'settings> {
+struct ParserPool<'a, 'settings> {
     framer: Mutex<&'a mut Framer<'settings>>,
     plan: Plan,
     stop: AtomicBool,
@@ -173,7 +178,7 @@ impl Drop for StopOnDrop<'_> {
     }
 }
 
-impl<'settings> Crew<'_, 'settings> {
+impl<'settings> ParserPool<'_, 'settings> {
     fn run<E>(
         &self,
         new_collector: &(impl Fn() -> Collector<'settings> + Sync),
@@ -181,14 +186,14 @@ impl<'settings> Crew<'_, 'settings> {
     ) -> Result<(), E> {
         thread::scope(|scope| {
             let _stop = StopOnDrop(&self.stop);
-            let (queue, tickets) = sync_channel(2 * self.plan.threads);
+            let (queue, slots) = sync_channel(2 * self.plan.threads);
             for _ in 0..self.plan.threads {
                 let queue = queue.clone();
                 scope.spawn(move || self.work(new_collector(), &queue));
             }
             drop(queue);
-            // A ticket fails only if its thread panicked, which the scope then passes on.
-            tickets.into_iter().map_while(|ticket| ticket.recv().ok()).try_for_each(deliver)
+            // A slot fails only if its thread panicked, which the scope then passes on.
+            slots.into_iter().map_while(|slot| slot.recv().ok()).try_for_each(deliver)
         })
     }
 
@@ -203,8 +208,8 @@ impl<'settings> Crew<'_, 'settings> {
             let block = framer.next(spare, &self.stop)?;
             // A block with a huge record keeps the lock until it is taken, so there is one at a time.
             let is_huge = block.text.len() > 2 * self.plan.block_bytes;
-            let (result, ticket) = sync_channel(usize::from(!is_huge));
-            queue.send(ticket).ok()?;
+            let (result, slot) = sync_channel(usize::from(!is_huge));
+            queue.send(slot).ok()?;
             let _held = is_huge.then_some(framer);
             let chunk;
             (chunk, spare) = parse(block, &mut collector);

@@ -5,7 +5,7 @@ use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
 
-/// The most notices about one concern from one read. The counts hold the rest.
+/// The most notices of one kind from one read. The counts hold the rest.
 const NOTICES_MAX: u8 = 5;
 const EXCERPT_CHARS_MAX: usize = 60;
 
@@ -59,9 +59,9 @@ impl AddAssign<&Self> for Counts {
     }
 }
 
-/// What a notice is about. Each has its own allowance, so that a flood of one hides no other.
+/// What a notice is about. Each kind has its own limit, so that a flood of one hides no other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Concern {
+pub(crate) enum NoticeKind {
     Unparsed,
     OverLimit,
     Time,
@@ -71,7 +71,7 @@ pub(crate) enum Concern {
     Refused,
 }
 
-/// Something about one line that its owner should hear. It shows as `NAME:LINE: CAUSE`.
+/// A warning about one line. It shows as `NAME:LINE: CAUSE`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Notice {
     /// The input's name.
@@ -80,13 +80,13 @@ pub struct Notice {
     pub line: u64,
     /// What happened, and the setting that fixes it if there is one.
     pub cause: String,
-    pub(crate) concern: Concern,
+    pub(crate) kind: NoticeKind,
 }
 
 impl Notice {
-    /// The reader adds the name as it hands the notice over.
-    pub(crate) fn new(concern: Concern, line: u64, cause: String) -> Self {
-        Self { name: String::new(), line, cause, concern }
+    /// The reader adds the name as it emits the notice.
+    pub(crate) fn new(kind: NoticeKind, line: u64, cause: String) -> Self {
+        Self { name: String::new(), line, cause, kind }
     }
 }
 
@@ -96,13 +96,13 @@ impl fmt::Display for Notice {
     }
 }
 
-/// How many notices of each concern have been given.
+/// How many notices of each kind have been given.
 #[derive(Debug, Default)]
-pub(crate) struct Allowance([u8; Concern::Refused as usize + 1]);
+pub(crate) struct NoticeLimiter([u8; NoticeKind::Refused as usize + 1]);
 
-impl Allowance {
-    pub fn admits(&mut self, concern: Concern) -> bool {
-        let given = &mut self.0[concern as usize];
+impl NoticeLimiter {
+    pub fn admits(&mut self, kind: NoticeKind) -> bool {
+        let given = &mut self.0[kind as usize];
         *given = given.saturating_add(1);
         *given <= NOTICES_MAX
     }
@@ -115,7 +115,7 @@ pub(crate) fn excerpt(text: &[u8]) -> String {
     format!("{shown:?}{}", if shown.len() < text.len() { "…" } else { "" })
 }
 
-/// Why a read stopped early. Chunks handed over before it are good.
+/// Why a read stopped early. Chunks emitted before it are good.
 #[derive(Debug, thiserror::Error)]
 pub enum ReadError<E> {
     /// The sink refused a chunk.
@@ -129,7 +129,7 @@ pub enum ReadError<E> {
         /// The system's error.
         source: io::Error,
     },
-    /// The archive ends too soon or is corrupt. Its whole lines up to there were handed over.
+    /// The archive ends too soon or is corrupt. Its whole lines up to there were emitted.
     #[error(
         "{name}: the archive is truncated or damaged after line {line} ({source}); \
          replace it with a whole copy"
@@ -142,7 +142,7 @@ pub enum ReadError<E> {
         /// The decompressor's error.
         source: io::Error,
     },
-    /// The start of the input does not fit the settings. No chunk was handed over.
+    /// The start of the input does not fit the settings. No chunk was emitted.
     #[error("{name}: {advice}")]
     NothingParses {
         /// The input's name.
@@ -150,7 +150,7 @@ pub enum ReadError<E> {
         /// What is wrong, and the setting to try.
         advice: String,
     },
-    /// The place to resume from was reached in other content. No chunk was handed over.
+    /// The position to resume from was reached in other content. No chunk was emitted.
     #[error("{name}: the content is not what an earlier read saw")]
     NotTheSameContent {
         /// The input's name.
@@ -160,14 +160,14 @@ pub enum ReadError<E> {
 
 /// A [`ReadError`] that does not yet know its input's name.
 #[derive(Debug)]
-pub(crate) enum Failure {
+pub(crate) enum InputError {
     Io(io::Error),
     BrokenArchive(io::Error),
     NothingParses(String),
     NotTheSameContent,
 }
 
-impl Failure {
+impl InputError {
     pub fn named<E>(self, name: String, line: u64) -> ReadError<E> {
         match self {
             Self::Io(source) => ReadError::Io { name, source },

@@ -20,6 +20,9 @@ use crate::*;
 /// The time of records that have none.
 const NO_TIME: Timestamp = Timestamp::from_nanos(-1);
 
+/// 2026-03-01T10:00:00Z, the time on the clock of every reader.
+const NOW: Timestamp = Timestamp::from_nanos(1_772_359_200_000_000_000);
+
 /// Options from `key=value` settings.
 fn options(settings: &[&str]) -> ReadOptions {
     let pairs = settings.iter().map(|setting| setting.split_once('=').unwrap());
@@ -105,15 +108,17 @@ impl Outcome {
     /// Also checks that each chunk's counts add up.
     fn by(plan: Plan, settings: &[&str], input: Input) -> Self {
         let mut outcome = Self::default();
-        let result = Reader::new(&options(settings)).unwrap().read_by(plan, input, |chunk| {
-            let Counts { lines, records, blank, skipped, continued, refused, .. } = chunk.counts;
-            assert_eq!(lines, records + blank + skipped + continued + refused);
-            outcome.records.extend(chunk.batches.iter().flat_map(|(_, batch)| shown(batch)));
-            outcome.counts += chunk.counts;
-            outcome.notices.extend(chunk.notices.iter().map(Notice::to_string));
-            outcome.chunks.push(chunk);
-            Ok(())
-        });
+        let result =
+            Reader::new(&options(settings), || NOW).unwrap().read_by(plan, input, |chunk| {
+                let Counts { lines, records, blank, skipped, continued, refused, .. } =
+                    chunk.counts;
+                assert_eq!(lines, records + blank + skipped + continued + refused);
+                outcome.records.extend(chunk.batches.iter().flat_map(|(_, batch)| shown(batch)));
+                outcome.counts += chunk.counts;
+                outcome.notices.extend(chunk.notices.iter().map(Notice::to_string));
+                outcome.chunks.push(chunk);
+                Ok(())
+            });
         assert_eq!(outcome.counts.records, outcome.records.len() as u64);
         match result {
             Ok(total) => assert_eq!(total, outcome.counts),
@@ -122,7 +127,7 @@ impl Outcome {
         outcome
     }
 
-    fn end(&self) -> Option<Place> {
+    fn end(&self) -> Option<ReadPosition> {
         self.chunks.last().map(|chunk| chunk.end.clone())
     }
 }

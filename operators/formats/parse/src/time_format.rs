@@ -7,7 +7,6 @@ use std::time::Duration;
 use chrono::format::{Fixed, Item, Numeric, Parsed, StrftimeItems, parse, parse_and_remainder};
 use chrono::{Datelike, NaiveDateTime};
 use logferry_record::{SettingError, Timestamp, Zone};
-use logferry_runtime::{Clock, SystemClock};
 
 /// How far ahead of this machine's clock a time with no year may be and still be this year's.
 const CLOCK_LEAD_MAX: Duration = Duration::from_secs(2 * 86_400);
@@ -37,10 +36,10 @@ impl FromStr for TimeFormat {
         let is_fraction = |item: &Item<'_>| matches!(item, Item::Numeric(Numeric::Nanosecond, _));
         let format = Self { fraction_at: items.iter().position(is_fraction), items };
 
-        // Some codes can be read and not written; a format with one goes untried.
+        // Some codes can be read and not written; a format with one is not checked.
         let mut sample = String::new();
         let written = write!(sample, "{}", Timestamp::default().datetime().format(text));
-        if written.is_ok() && format.parse(sample.as_bytes(), None).is_none() {
+        if written.is_ok() && format.parse(sample.as_bytes(), None, Timestamp::default).is_none() {
             return Err(refuse(
                 "does not give a whole time; it needs a month and a day, and %p beside %I",
             ));
@@ -50,8 +49,14 @@ impl FromStr for TimeFormat {
 }
 
 impl TimeFormat {
-    /// The time in `text`. One that names no offset is in `zone`, or else in UTC.
-    pub fn parse(&self, text: &[u8], zone: Option<Zone>) -> Option<Timestamp> {
+    /// The time in `text`. One that names no offset is in `zone`, or else in UTC. `now` is
+    /// called only for a time with no year.
+    pub fn parse(
+        &self,
+        text: &[u8],
+        zone: Option<Zone>,
+        now: impl FnOnce() -> Timestamp,
+    ) -> Option<Timestamp> {
         let mut parsed = self.read(str::from_utf8(text).ok()?.trim())?;
         if parsed.timestamp().is_some() {
             return Timestamp::from_parts(parsed.timestamp()?, parsed.nanosecond().unwrap_or(0));
@@ -66,7 +71,7 @@ impl TimeFormat {
             return instant(&parsed, zone);
         }
         // Syslog writes no year: take the latest that does not put the time in the future.
-        let latest = SystemClock.now() + CLOCK_LEAD_MAX;
+        let latest = now() + CLOCK_LEAD_MAX;
         let year = i64::from(latest.datetime().year());
         (year - 8..=year).rev().find_map(|year| {
             let mut dated = parsed.clone();

@@ -1,5 +1,5 @@
 //! Turns other encodings into UTF-8, and maps a length of that text back to the bytes it came
-//! from, since places count those.
+//! from, since positions count those.
 
 use encoding_rs::{Decoder, DecoderResult, Encoding};
 

@@ -1,7 +1,7 @@
 //! The process groups of running functions: how many there are, and that none is left behind.
 //!
-//! A process that is killed cannot clean up. So a shell beside it is told the groups through a
-//! pipe, and kills them when the pipe closes. Where there is no `/bin/sh`, that alone is lost.
+//! A process that is killed cannot clean up. So a watchdog shell is sent the groups through a
+//! pipe, and kills them when the pipe closes. Without `/bin/sh` there is no watchdog.
 
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
@@ -17,7 +17,7 @@ use tokio::sync::{Semaphore, SemaphorePermit, watch};
 pub(crate) const CHILDREN_MAX: usize = 32;
 const WATCHDOG: &str = "while read -r line; do groups=$line; done; kill -9 $groups";
 
-static TURNS: Semaphore = Semaphore::const_new(CHILDREN_MAX);
+static CHILD_SLOTS: Semaphore = Semaphore::const_new(CHILDREN_MAX);
 static STOPS: LazyLock<watch::Sender<()>> = LazyLock::new(|| watch::Sender::new(()));
 static GROUPS: Mutex<Groups> = Mutex::new(Groups { leaders: Vec::new(), watchdog: None });
 
@@ -77,15 +77,15 @@ impl Shutdown {
     }
 }
 
-/// Blocks until there is room for one more child.
-pub(crate) fn wait_for_turn() -> SemaphorePermit<'static> {
-    runtime().block_on(TURNS.acquire()).expect("the semaphore is never closed")
+/// Blocks until fewer than [`CHILDREN_MAX`] commands are running.
+pub(crate) fn acquire_child_slot() -> SemaphorePermit<'static> {
+    runtime().block_on(CHILD_SLOTS.acquire()).expect("the semaphore is never closed")
 }
 
 /// A child and all that it has started. Dropping it kills them.
-pub(crate) struct Group(Pid);
+pub(crate) struct ProcessGroup(Pid);
 
-impl Group {
+impl ProcessGroup {
     pub fn spawn(command: &mut Command, shutdown: &Shutdown) -> io::Result<(Self, Child)> {
         // Held throughout, so that a child cannot start unseen by `stop_children`.
         let mut groups = Groups::lock();
@@ -101,7 +101,7 @@ impl Group {
     }
 }
 
-impl Drop for Group {
+impl Drop for ProcessGroup {
     fn drop(&mut self) {
         killpg(self.0, Signal::SIGKILL).ok();
         let mut groups = Groups::lock();

@@ -13,19 +13,20 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{self, Child, ChildStderr, ChildStdin, ChildStdout};
 use tokio::time::timeout;
 
-use crate::attempt::{Attempt, Fault};
-use crate::children::{Group, Shutdown, wait_for_turn};
-use crate::exchange::{Answer, Batches, Lines, exchange};
+use crate::attempt::Attempt;
+use crate::children::{ProcessGroup, Shutdown, acquire_child_slot};
+use crate::error::CallError;
 use crate::log::Log;
+use crate::streaming::{Batches, Lines, OutputParser, exchange};
 
 const PIPE_BYTES: usize = 64 << 10;
 /// Once the child has exited, what it left running may still be writing its output, as a shell's
-/// process substitution does. This much silence is taken for the end.
-const OUTPUT_SILENCE: Duration = Duration::from_secs(1);
+/// process substitution does. The output ends once it has been idle for this long.
+const OUTPUT_IDLE_TIMEOUT: Duration = Duration::from_secs(1);
 /// For the rest of the log, in case a process that left the group holds the pipe.
-const LOG_PATIENCE: Duration = Duration::from_millis(250);
+const LOG_DRAIN_TIMEOUT: Duration = Duration::from_millis(250);
 
-fn is_withheld(variable: &OsStr) -> bool {
+fn is_secret(variable: &OsStr) -> bool {
     let name = variable.to_string_lossy();
     let is_cloud = name.starts_with("AWS_") || name.starts_with("OSS_");
     (is_cloud && ["KEY", "SECRET", "TOKEN"].iter().any(|word| name.contains(word)))
@@ -43,7 +44,7 @@ pub(crate) struct Command {
 
 /// The group comes first, and so is killed before its input closes as if it were complete.
 struct Running {
-    group: Option<Group>,
+    group: Option<ProcessGroup>,
     child: Child,
     stdin: Option<ChildStdin>,
     stdout: ChildStdout,
@@ -70,17 +71,17 @@ impl Command {
         attempt: &mut Attempt,
         variables: &[(&str, &str)],
         batches: Batches<'_>,
-        mut answer: Answer<'_>,
-    ) -> Result<(), Fault> {
-        let _turn = wait_for_turn();
+        mut parser: OutputParser<'_>,
+    ) -> Result<(), CallError> {
+        let _slot = acquire_child_slot();
         let shutdown = attempt.shutdown.clone();
         exchange(attempt, &self.label, batches, async |lines, log| {
             let running =
                 self.start(variables, &shutdown).map_err(|error| self.cannot_start(error))?;
             let mark = log.mark();
-            let status = running.converse(lines, &mut answer, log).await?;
+            let status = running.communicate(lines, &mut parser, log).await?;
             if status.success() {
-                answer.finish()
+                parser.finish()
             } else {
                 Err(self.failed(status, log.last_line(mark)))
             }
@@ -95,26 +96,26 @@ impl Command {
         };
         command.args(&self.arguments).current_dir(&self.directory).envs(variables.iter().copied());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        for (name, _) in env::vars_os().filter(|(name, _)| is_withheld(name)) {
+        for (name, _) in env::vars_os().filter(|(name, _)| is_secret(name)) {
             command.env_remove(name);
         }
-        let (group, mut child) = Group::spawn(&mut command, shutdown)?;
+        let (group, mut child) = ProcessGroup::spawn(&mut command, shutdown)?;
         let (stdout, stderr) =
             child.stdout.take().zip(child.stderr.take()).expect("both are piped");
         Ok(Running { group: Some(group), stdin: child.stdin.take(), stdout, stderr, child })
     }
 
-    fn cannot_start(&self, error: io::Error) -> Fault {
+    fn cannot_start(&self, error: io::Error) -> CallError {
         let fix = if self.program.contains(' ') {
             "give each word of the command as a string of its own"
         } else {
             "check the directory, and that the program is executable and on the PATH or starts with ./"
         };
         let directory = self.directory.display();
-        Fault::Other(format!("{} cannot start in {directory}: {error}; {fix}", self.label))
+        CallError::External(format!("{} cannot start in {directory}: {error}; {fix}", self.label))
     }
 
-    fn failed(&self, status: ExitStatus, last_line: Option<String>) -> Fault {
+    fn failed(&self, status: ExitStatus, last_line: Option<String>) -> CallError {
         let signal = status.signal().and_then(|number| Signal::try_from(number).ok());
         let ending = match (status.code(), signal) {
             (Some(code), _) => format!("exited with status {code}"),
@@ -122,7 +123,7 @@ impl Command {
                 format!("was killed by {}", signal.map_or("a signal", Signal::as_str))
             }
         };
-        Fault::Function(match last_line {
+        CallError::Function(match last_line {
             Some(line) => format!("{} {ending}: {line}; its log has more", self.label),
             None => {
                 format!("{} {ending} and logged nothing; run it by hand to see why", self.label)
@@ -131,28 +132,28 @@ impl Command {
     }
 }
 
-fn broken(error: io::Error) -> Fault {
-    Fault::Other(format!("lost touch with the function's process: {error}"))
+fn pipe_error(error: io::Error) -> CallError {
+    CallError::External(format!("cannot read from the function's process: {error}"))
 }
 
 impl Running {
-    /// Feeds the child and listens to it until it has exited, then kills what it left behind.
-    async fn converse(
+    /// Writes the input and reads the output and log until the child exits, then kills what it left behind.
+    async fn communicate(
         mut self,
         lines: Lines,
-        answer: &mut Answer<'_>,
+        parser: &mut OutputParser<'_>,
         log: &mut Log,
-    ) -> Result<ExitStatus, Fault> {
+    ) -> Result<ExitStatus, CallError> {
         let ended = tokio::select! {
-            ended = read_output(&mut self.child, &mut self.stdout, answer) => ended,
-            fault = write_input(lines, &mut self.stdin) => Err(fault),
+            ended = read_output(&mut self.child, &mut self.stdout, parser) => ended,
+            error = write_input(lines, &mut self.stdin) => Err(error),
             never = async {
                 read_log(&mut self.stderr, log).await;
                 future::pending().await
             } => never,
         };
         self.group = None;
-        timeout(LOG_PATIENCE, read_log(&mut self.stderr, log)).await.ok();
+        timeout(LOG_DRAIN_TIMEOUT, read_log(&mut self.stderr, log)).await.ok();
         let (status, output_ended) = ended?;
         if status.success() && !output_ended {
             log.write_line(
@@ -165,12 +166,12 @@ impl Running {
 }
 
 /// Returns only if the input cannot be read. The child is free to stop reading.
-async fn write_input(mut lines: Lines, stdin: &mut Option<ChildStdin>) -> Fault {
+async fn write_input(mut lines: Lines, stdin: &mut Option<ChildStdin>) -> CallError {
     while let (Some(piece), Some(pipe)) = (lines.recv().await, stdin.as_mut()) {
         match piece {
             Ok(piece) if pipe.write_all(&piece).await.is_ok() => {}
             Ok(_) => break,
-            Err(error) => return Fault::unreadable(error),
+            Err(error) => return CallError::unreadable(error),
         }
     }
     *stdin = None;
@@ -188,25 +189,25 @@ async fn read_log(stderr: &mut ChildStderr, log: &mut Log) {
 async fn read_output(
     child: &mut Child,
     stdout: &mut ChildStdout,
-    answer: &mut Answer<'_>,
-) -> Result<(ExitStatus, bool), Fault> {
+    parser: &mut OutputParser<'_>,
+) -> Result<(ExitStatus, bool), CallError> {
     let mut buffer = vec![0; PIPE_BYTES];
     loop {
         let gone = async {
             let status = child.wait().await?;
             if status.success() {
-                tokio::time::sleep(OUTPUT_SILENCE).await;
+                tokio::time::sleep(OUTPUT_IDLE_TIMEOUT).await;
             }
             Ok(status)
         };
         let count = tokio::select! {
             biased;
-            count = stdout.read(&mut buffer) => count.map_err(broken)?,
-            status = gone => return Ok((status.map_err(broken)?, false)),
+            count = stdout.read(&mut buffer) => count.map_err(pipe_error)?,
+            status = gone => return Ok((status.map_err(pipe_error)?, false)),
         };
         if count == 0 {
-            return Ok((child.wait().await.map_err(broken)?, true));
+            return Ok((child.wait().await.map_err(pipe_error)?, true));
         }
-        answer.push(&buffer[..count])?;
+        parser.push(&buffer[..count])?;
     }
 }

@@ -3,10 +3,12 @@
 //! The four always come last, so they are told from an original's fields of the same names.
 
 use logferry_record::{Batch, BatchBuilder, BatchError, Cursor, Record, StoredBatch, Value};
-use logferry_transform::Failure;
+use logferry_transform::RecordFailure;
 
-use crate::attempt::{Attempt, Fault};
-use crate::{Call, SpillBuffer};
+use crate::attempt::Attempt;
+use crate::call::Call;
+use crate::error::CallError;
+use crate::spill::SpillBuffer;
 
 const JOB: &str = "__job__";
 const ADDED: [&str; 4] = ["__error__", JOB, "__shard__", "__cursor__"];
@@ -17,14 +19,14 @@ pub(crate) fn cursor_of(batch: &Batch, first: Cursor, row: usize) -> Cursor {
 }
 
 pub(crate) struct DeadLetters {
-    pub pile: SpillBuffer,
+    pub buffer: SpillBuffer,
     /// These, and those that the attempt had before them.
     pub count: usize,
 }
 
 impl DeadLetters {
     pub fn new(attempt: &Attempt, earlier: usize) -> Self {
-        Self { pile: attempt.pile(), count: earlier }
+        Self { buffer: attempt.spill_buffer(), count: earlier }
     }
 
     /// Sets `failures` aside, or fails if the call allows no more. `batch` starts at `first`.
@@ -33,22 +35,22 @@ impl DeadLetters {
         call: &Call,
         first: Cursor,
         batch: &Batch,
-        failures: &[Failure],
-    ) -> Result<(), Fault> {
-        let Some(Failure { row, reason }) = failures.first() else { return Ok(()) };
+        failures: &[RecordFailure],
+    ) -> Result<(), CallError> {
+        let Some(RecordFailure { row, reason }) = failures.first() else { return Ok(()) };
         self.count += failures.len();
         let example = || format!("at cursor {}: {reason}", cursor_of(batch, first, *row));
         match call.dead_letters_max {
             Some(max) if self.count <= max => {}
             Some(max) => {
-                return Err(Fault::Other(format!(
+                return Err(CallError::External(format!(
                     "more than {max} records fail, one {}; fix the function or raise \
                      max_dead_letters",
                     example()
                 )));
             }
             None => {
-                return Err(Fault::Function(format!(
+                return Err(CallError::Function(format!(
                     "a record fails {}; fix the function or set on_failure = \"dead_letter\"",
                     example()
                 )));
@@ -71,7 +73,7 @@ impl DeadLetters {
                 batches.extend(builder.finish());
             }
         });
-        self.pile.extend(batches.into_iter().chain(builder.finish()))
+        self.buffer.extend(batches.into_iter().chain(builder.finish()))
     }
 }
 
@@ -88,7 +90,10 @@ fn original<'a>(record: Record<'a>, job: &str) -> Option<Vec<(&'a str, Value<'a>
 }
 
 /// The original records of those dead letters that are `job`'s, in order.
-pub fn revive(dead_letters: &StoredBatch, job: &str) -> Result<Vec<StoredBatch>, BatchError> {
+pub fn original_records(
+    dead_letters: &StoredBatch,
+    job: &str,
+) -> Result<Vec<StoredBatch>, BatchError> {
     let mut builder = BatchBuilder::default();
     dead_letters.decode()?.for_each_record(|record| {
         if let Some(fields) = original(record, job) {

@@ -7,7 +7,7 @@ use logferry_record::Cursor;
 use logferry_transform::Parameter;
 use serde_json::json;
 
-use crate::Call;
+use crate::call::Call;
 
 /// Rewrites JSON text so that it has only printable ASCII.
 pub(crate) fn escape_to_ascii(json: &str) -> String {

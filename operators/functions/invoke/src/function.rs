@@ -1,7 +1,7 @@
 //! A job's list of functions, checked, and one pass of records through all of it.
 //!
-//! Stages take turns, with a pile between each two. So a call holds one child at a time, and a
-//! later stage never acts on output that an earlier one goes on to disown.
+//! Stages run one after another, with a spill buffer between each two. So a call holds one child at
+//! a time, and a later stage never sees the partial output of an earlier one that then fails.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -12,16 +12,18 @@ use logferry_record::{Cursor, SettingError, StoredBatch};
 use logferry_transform::{Parameter, Program, Step, expand_variables};
 use serde::{Deserialize, Serialize};
 
-use crate::attempt::{Attempt, Fault};
+use crate::attempt::Attempt;
+use crate::call::{Call, CallResult};
 use crate::command::Command;
+use crate::error::CallError;
 use crate::event::{escape_to_ascii, event};
-use crate::exchange::{Answer, Batches};
-use crate::in_process::{Made, transform};
-use crate::isolate::isolate;
+use crate::in_process::{InProcessCall, PassOutput, transform};
+use crate::isolate::{Pass, isolate};
 use crate::log::Secrets;
 use crate::python::Handler;
+use crate::spill::SpillBuffer;
+use crate::streaming::{Batches, CursorBatches, OutputParser};
 use crate::url::Url;
-use crate::{Call, Finished, Run, SpillBuffer};
 
 /// Linux allows an environment variable twice this, which leaves room for the rest of the event.
 const PARAMETER_BYTES_MAX: usize = 64 << 10;
@@ -77,9 +79,6 @@ impl Stage {
 
 /// A range's batches from its start, each with the cursor of its first group.
 pub type Input = Box<dyn Iterator<Item = Result<(Cursor, StoredBatch), String>> + Send>;
-pub(crate) type Placed<'a> =
-    Box<dyn Iterator<Item = Result<(Cursor, StoredBatch), Fault>> + Send + 'a>;
-
 enum Callee {
     Command(Command),
     Url(Url),
@@ -87,7 +86,7 @@ enum Callee {
 }
 
 /// A stage outside the process, and the in-process stages that follow it.
-struct Outside {
+struct ExternalStage {
     callee: Callee,
     /// With its variables expanded.
     parameter: Parameter,
@@ -99,7 +98,7 @@ struct Outside {
 pub struct Function {
     /// The in-process stages at the start, which may be none.
     first: Program,
-    rest: Arc<[Outside]>,
+    rest: Arc<[ExternalStage]>,
     secrets: Secrets,
 }
 
@@ -145,7 +144,7 @@ impl Function {
                 }
             };
             let (parameter, then) = (event_parameter(stage)?, program_at(spec, step)?);
-            rest.push(Outside { callee, parameter, then });
+            rest.push(ExternalStage { callee, parameter, then });
         }
         let secrets = Secrets::of(spec.stages.iter().map(Stage::parameter));
         Ok(Self { first, rest: rest.into(), secrets })
@@ -160,49 +159,55 @@ impl Function {
     ///
     /// # Panics
     /// Unless [`Self::is_in_process`].
-    pub fn begin(&self, call: Call) -> Run {
+    pub fn begin(&self, call: Call) -> InProcessCall {
         assert!(self.is_in_process(), "a command or a URL needs `Function::call`");
-        Run::new(Attempt::new(call, self.secrets.clone()), self.first.clone())
+        InProcessCall::new(Attempt::new(call, self.secrets.clone()), self.first.clone())
     }
 
     /// Makes an attempt. It blocks, so it needs a thread of its own, outside Tokio.
-    pub fn call(&self, call: Call, input: &(dyn Fn() -> Input + Sync)) -> Finished {
-        let input = || -> Placed<'_> { Box::new(input().map(|it| it.map_err(Fault::unreadable))) };
+    pub fn call(&self, call: Call, input: &(dyn Fn() -> Input + Sync)) -> CallResult {
+        let input = || -> CursorBatches<'_> {
+            Box::new(input().map(|it| it.map_err(CallError::unreadable)))
+        };
         let mut attempt = Attempt::new(call.clone(), self.secrets.clone());
         let isolates = call.dead_letters_max.is_some() && !self.is_in_process();
-        let made = match self.pass(&mut attempt, &call, &input, 0) {
-            Err(Fault::Function(cause)) if isolates => isolate(self, &mut attempt, input(), cause),
-            made => made,
+        let pass = match self.pass(&mut attempt, &call, &input, 0) {
+            Err(CallError::Function(cause)) if isolates => {
+                let pass: Pass<'_> =
+                    &|attempt, call, input, earlier| self.pass(attempt, call, input, earlier);
+                isolate(pass, &mut attempt, input(), cause)
+            }
+            pass => pass,
         };
-        attempt.finish(made.map(Made::into_outcome))
+        attempt.finish(pass.map(PassOutput::into_output))
     }
 
-    /// Puts `input` through every stage, within one timeout. `told` is what events say of it.
+    /// Puts `input` through every stage, within one timeout. Events describe `event_call`.
     pub(crate) fn pass<'a>(
         &self,
         attempt: &mut Attempt,
-        told: &Call,
-        input: &dyn Fn() -> Placed<'a>,
+        event_call: &Call,
+        input: &dyn Fn() -> CursorBatches<'a>,
         earlier_dead_letters: usize,
-    ) -> Result<Made, Fault> {
+    ) -> Result<PassOutput, CallError> {
         attempt.spent = Duration::ZERO;
-        let mut made = Made::new(attempt, self.is_in_process(), earlier_dead_letters);
+        let mut pass = PassOutput::new(attempt, self.is_in_process(), earlier_dead_letters);
         let mut is_untouched = self.first.is_identity() && !self.is_in_process();
         if !is_untouched {
-            input().try_for_each(|placed| made.push(attempt, &self.first, placed?))?;
+            input().try_for_each(|placed| pass.push(attempt, &self.first, placed?))?;
         }
         for (number, stage) in (1..).zip(self.rest.iter()) {
             let batches = || -> Batches<'_> {
                 if is_untouched {
                     Box::new(input().map(|placed| placed.map(|(_, batch)| batch)))
                 } else {
-                    Box::new(made.output.batches())
+                    Box::new(pass.output.batches())
                 }
             };
-            made.output = stage.call(attempt, told, &batches, number == self.rest.len())?;
+            pass.output = stage.call(attempt, event_call, &batches, number == self.rest.len())?;
             is_untouched = false;
         }
-        Ok(made)
+        Ok(pass)
     }
 }
 
@@ -213,35 +218,37 @@ impl fmt::Debug for Function {
     }
 }
 
-impl Outside {
+impl ExternalStage {
     fn call<'a>(
         &self,
         attempt: &mut Attempt,
-        told: &Call,
+        event_call: &Call,
         batches: &dyn Fn() -> Batches<'a>,
         is_last: bool,
-    ) -> Result<SpillBuffer, Fault> {
-        let event = || event(told, &self.parameter, "");
-        let mut answered = attempt.output(is_last && self.then.is_identity());
+    ) -> Result<SpillBuffer, CallError> {
+        let event = || event(event_call, &self.parameter, "");
+        let mut returned = attempt.output(is_last && self.then.is_identity());
         let (Callee::Command(Command { label, .. })
         | Callee::Url(Url { label, .. })
         | Callee::Python(Handler(Command { label, .. }))) = &self.callee;
-        let answer = Answer::new(label, told.first_time, &mut answered);
+        let parser = OutputParser::new(label, event_call.first_time, &mut returned);
         match &self.callee {
             Callee::Command(command) => {
-                command.call(attempt, &[("LOGFERRY_EVENT", &event())], batches(), answer)?
+                command.call(attempt, &[("LOGFERRY_EVENT", &event())], batches(), parser)?
             }
-            Callee::Url(url) => url.call(attempt, &event(), batches, answer)?,
-            Callee::Python(handler) => handler.call(attempt, told, &self.parameter, answer)?,
+            Callee::Url(url) => url.call(attempt, &event(), batches, parser)?,
+            Callee::Python(handler) => {
+                handler.call(attempt, event_call, &self.parameter, parser)?
+            }
         }
         if self.then.is_identity() {
-            return Ok(answered);
+            return Ok(returned);
         }
         let mut output = attempt.output(is_last);
-        for batch in answered.batches() {
+        for batch in returned.batches() {
             // Which input record this one came from is not known, so the whole pass fails.
             transform(attempt, &self.then, batch?, &mut output, |_, _, failures| {
-                failures.first().map_or(Ok(()), |it| Err(Fault::Function(it.reason.clone())))
+                failures.first().map_or(Ok(()), |it| Err(CallError::Function(it.reason.clone())))
             })?;
         }
         Ok(output)

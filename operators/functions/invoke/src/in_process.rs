@@ -1,14 +1,16 @@
-//! VRL and templates over batches. They say which records fail, so nothing is tried twice.
+//! VRL and templates over batches. They report each failing record, so no bisection is needed.
 
 use std::ops::ControlFlow;
-use std::time::Instant;
 
 use logferry_record::{Batch, Cursor, StoredBatch};
-use logferry_transform::{Failure, Program};
+use logferry_runtime::{Clock, SystemClock};
+use logferry_transform::{Program, RecordFailure};
 
-use crate::attempt::{Attempt, Fault};
+use crate::attempt::Attempt;
+use crate::call::{CallOutput, CallResult};
 use crate::dead_letters::DeadLetters;
-use crate::{Finished, Outcome, SpillBuffer};
+use crate::error::CallError;
+use crate::spill::SpillBuffer;
 
 /// Puts `batch` through `program` into `output`. `on_failures` decides whether the run goes on.
 pub(crate) fn transform(
@@ -16,33 +18,33 @@ pub(crate) fn transform(
     program: &Program,
     batch: StoredBatch,
     output: &mut SpillBuffer,
-    on_failures: impl FnOnce(&Attempt, &Batch, &[Failure]) -> Result<(), Fault>,
-) -> Result<(), Fault> {
+    on_failures: impl FnOnce(&Attempt, &Batch, &[RecordFailure]) -> Result<(), CallError>,
+) -> Result<(), CallError> {
     if program.is_identity() {
         batch.verify()?;
         return output.push(batch);
     }
-    let started = Instant::now();
+    let started = SystemClock.instant();
     let batch = batch.decode()?;
-    let made = program.run(&batch);
-    attempt.spent += started.elapsed();
-    for line in &made.log {
+    let pass = program.run(&batch);
+    attempt.spent += SystemClock.elapsed(started);
+    for line in &pass.log {
         attempt.log.write_line(line);
     }
-    on_failures(attempt, &batch, &made.failures)?;
+    on_failures(attempt, &batch, &pass.failures)?;
     if attempt.spent > attempt.call.timeout {
         return Err(attempt.timed_out("the function"));
     }
-    output.extend(made.batches)
+    output.extend(pass.batches)
 }
 
 /// The output of a function's first program, whose failures are known to be input records.
-pub(crate) struct Made {
+pub(crate) struct PassOutput {
     pub output: SpillBuffer,
     pub dead_letters: DeadLetters,
 }
 
-impl Made {
+impl PassOutput {
     pub fn new(attempt: &Attempt, is_last: bool, earlier_dead_letters: usize) -> Self {
         let dead_letters = DeadLetters::new(attempt, earlier_dead_letters);
         Self { output: attempt.output(is_last), dead_letters }
@@ -53,41 +55,41 @@ impl Made {
         attempt: &mut Attempt,
         program: &Program,
         (cursor, batch): (Cursor, StoredBatch),
-    ) -> Result<(), Fault> {
+    ) -> Result<(), CallError> {
         transform(attempt, program, batch, &mut self.output, |attempt, batch, failures| {
             self.dead_letters.add(&attempt.call, cursor, batch, failures)
         })
     }
 
-    pub fn into_outcome(self) -> Outcome {
-        Outcome { output: self.output, dead_letters: self.dead_letters.pile }
+    pub fn into_output(self) -> CallOutput {
+        CallOutput { output: self.output, dead_letters: self.dead_letters.buffer }
     }
 }
 
 /// An attempt of an in-process function. Only the time inside [`Self::push`] counts for its timeout.
-pub struct Run {
+pub struct InProcessCall {
     attempt: Attempt,
     program: Program,
-    made: Result<Made, Fault>,
+    pass: Result<PassOutput, CallError>,
 }
 
-impl Run {
+impl InProcessCall {
     pub(crate) fn new(attempt: Attempt, program: Program) -> Self {
-        Self { made: Ok(Made::new(&attempt, true, 0)), attempt, program }
+        Self { pass: Ok(PassOutput::new(&attempt, true, 0)), attempt, program }
     }
 
     /// Takes the range's next batch, whose first group is at `cursor`. A break means it has failed.
     pub fn push(&mut self, cursor: Cursor, batch: StoredBatch) -> ControlFlow<()> {
-        if let Ok(made) = &mut self.made
-            && let Err(fault) = made.push(&mut self.attempt, &self.program, (cursor, batch))
+        if let Ok(pass) = &mut self.pass
+            && let Err(error) = pass.push(&mut self.attempt, &self.program, (cursor, batch))
         {
-            self.made = Err(fault);
+            self.pass = Err(error);
         }
-        if self.made.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        if self.pass.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     }
 
     /// Ends the range.
-    pub fn finish(self) -> Finished {
-        self.attempt.finish(self.made.map(Made::into_outcome))
+    pub fn finish(self) -> CallResult {
+        self.attempt.finish(self.pass.map(PassOutput::into_output))
     }
 }

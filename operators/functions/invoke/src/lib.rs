@@ -7,25 +7,27 @@
 #![doc(hidden)]
 
 mod attempt;
+mod call;
 mod children;
 mod command;
 mod dead_letters;
+mod error;
 mod event;
-mod exchange;
 mod function;
 mod in_process;
 mod isolate;
 mod log;
-mod pile;
 mod python;
+mod spill;
+mod streaming;
 #[cfg(test)]
 mod tests;
 mod url;
 
-pub use attempt::{Call, Finished, Outcome};
+pub use call::{Call, CallOutput, CallResult};
 pub use children::stop_children;
-pub use dead_letters::revive;
+pub use dead_letters::original_records;
 pub use function::{Function, FunctionSpec, Input, Stage};
-pub use in_process::Run;
-pub use pile::SpillBuffer;
-pub use python::{Ticket, set_ticket_office};
+pub use in_process::InProcessCall;
+pub use python::{TemporaryKey, set_key_issuer};
+pub use spill::SpillBuffer;

@@ -59,7 +59,7 @@ impl Log {
         }
     }
 
-    /// Ends an unfinished line, and returns the place for [`Self::last_line`].
+    /// Ends an unfinished line, and returns the offset for [`Self::last_line`].
     pub fn mark(&mut self) -> usize {
         if self.kept.last().is_some_and(|&last| last != b'\n') {
             self.write(b"\n");

@@ -11,18 +11,19 @@ use logferry_record::SettingError;
 use logferry_transform::Parameter;
 use serde_json::Value;
 
-use crate::Call;
-use crate::attempt::{Attempt, Fault};
+use crate::attempt::Attempt;
+use crate::call::Call;
 use crate::command::Command;
+use crate::error::CallError;
 use crate::event::event;
-use crate::exchange::Answer;
+use crate::streaming::OutputParser;
 
 const RUNTIME: &str = include_str!("python_runtime.py");
 /// A parameter with this value is given the endpoint, whose port nobody can know beforehand.
 const ENDPOINT_MARK: &str = "{endpoint}";
 
-/// One call's way to the Log Service API. Dropping it revokes the key.
-pub struct Ticket {
+/// One call's access to the Log Service API. Dropping it revokes the key.
+pub struct TemporaryKey {
     /// What the SDK is given as its endpoint.
     pub endpoint: String,
     /// The key's id.
@@ -33,19 +34,21 @@ pub struct Ticket {
     pub revoke: Box<dyn Fn() + Send>,
 }
 
-impl Drop for Ticket {
+impl Drop for TemporaryKey {
     fn drop(&mut self) {
         (self.revoke)();
     }
 }
 
-type TicketOffice = Box<dyn Fn(&Call) -> Result<Ticket, String> + Send + Sync>;
+type KeyIssuer = Box<dyn Fn(&Call) -> Result<TemporaryKey, String> + Send + Sync>;
 
-static TICKET_OFFICE: OnceLock<TicketOffice> = OnceLock::new();
+static KEY_ISSUER: OnceLock<KeyIssuer> = OnceLock::new();
 
-/// Says where this process gets its tickets. The API lies above this crate, so it is passed in.
-pub fn set_ticket_office(office: impl Fn(&Call) -> Result<Ticket, String> + Send + Sync + 'static) {
-    TICKET_OFFICE.get_or_init(|| Box::new(office));
+/// Sets what issues keys to handlers. The server depends on this crate, so it is passed in.
+pub fn set_key_issuer(
+    issuer: impl Fn(&Call) -> Result<TemporaryKey, String> + Send + Sync + 'static,
+) {
+    KEY_ISSUER.get_or_init(|| Box::new(issuer));
 }
 
 pub(crate) struct Handler(pub Command);
@@ -69,25 +72,28 @@ impl Handler {
     pub fn call(
         &self,
         attempt: &mut Attempt,
-        told: &Call,
+        event_call: &Call,
         parameter: &Parameter,
-        answer: Answer<'_>,
-    ) -> Result<(), Fault> {
+        parser: OutputParser<'_>,
+    ) -> Result<(), CallError> {
         let missing = || {
-            Fault::Other(format!("{} runs only under `run`, `cluster` and `serve`", self.0.label))
+            CallError::External(format!(
+                "{} runs only under `run`, `cluster` and `serve`",
+                self.0.label
+            ))
         };
-        let ticket = TICKET_OFFICE.get().ok_or_else(missing)?(told).map_err(Fault::Other)?;
+        let key = KEY_ISSUER.get().ok_or_else(missing)?(event_call).map_err(CallError::External)?;
         let mut parameter = parameter.clone();
-        parameter.values_mut().for_each(|value| fill_in(value, &ticket.endpoint));
+        parameter.values_mut().for_each(|value| fill_in(value, &key.endpoint));
         let variables = [
-            ("LOGFERRY_EVENT", &*event(told, &parameter, &ticket.endpoint)),
-            ("LOGFERRY_TIMEOUT_SECONDS", &told.timeout.as_secs().max(1).to_string()),
-            ("ALIBABA_CLOUD_ACCESS_KEY_ID", &ticket.key_id),
-            ("ALIBABA_CLOUD_ACCESS_KEY_SECRET", &ticket.secret),
+            ("LOGFERRY_EVENT", &*event(event_call, &parameter, &key.endpoint)),
+            ("LOGFERRY_TIMEOUT_SECONDS", &event_call.timeout.as_secs().max(1).to_string()),
+            ("ALIBABA_CLOUD_ACCESS_KEY_ID", &key.key_id),
+            ("ALIBABA_CLOUD_ACCESS_KEY_SECRET", &key.secret),
             // Handlers expect a token to pass on. The key alone decides.
             ("ALIBABA_CLOUD_SECURITY_TOKEN", "temporary"),
         ];
-        self.0.call(attempt, &variables, Box::new(iter::empty()), answer)
+        self.0.call(attempt, &variables, Box::new(iter::empty()), parser)
     }
 }
 

@@ -8,16 +8,17 @@ mod urls;
 
 use std::ops::Range;
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use logferry_record::{
     BatchBuilder, Cursor, Origin, Record, ShardId, StoredBatch, Timestamp, Value,
 };
+use logferry_runtime::{Clock, SystemClock};
 use logferry_transform::{Parameter, Step};
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::{Call, Finished, Function, FunctionSpec, Input, Outcome, SpillBuffer, Stage};
+use crate::{Call, CallOutput, CallResult, Function, FunctionSpec, Input, SpillBuffer, Stage};
 
 const FIRST_TIME: Timestamp = Timestamp::from_nanos(1_700_000_000_000_000_001);
 const FIRST_CURSOR: u64 = 100;
@@ -58,23 +59,23 @@ fn numbered(count: usize, noise_bytes: usize) -> Vec<StoredBatch> {
     batches.into_iter().chain(builder.finish()).collect()
 }
 
-/// Far more than a pipe holds, and more than a pile keeps in memory.
+/// Far more than a pipe holds, and more than a spill buffer keeps in memory.
 fn large() -> Vec<StoredBatch> {
     numbered(300, 10_000)
 }
 
 fn placed(batches: &[StoredBatch]) -> Vec<(Cursor, StoredBatch)> {
     let mut next = Cursor(FIRST_CURSOR);
-    let place = |batch: &StoredBatch| {
+    let location = |batch: &StoredBatch| {
         let cursor = next;
         next = next.after(batch.size.groups);
         (cursor, batch.clone())
     };
-    batches.iter().map(place).collect()
+    batches.iter().map(location).collect()
 }
 
-fn batches(pile: &SpillBuffer) -> Vec<StoredBatch> {
-    (0..pile.sizes().len()).map(|index| pile.get(index).unwrap()).collect()
+fn batches(buffer: &SpillBuffer) -> Vec<StoredBatch> {
+    (0..buffer.sizes().len()).map(|index| buffer.get(index).unwrap()).collect()
 }
 
 fn each<T>(batches: &[StoredBatch], read: impl Fn(Record<'_>) -> T) -> Vec<T> {
@@ -96,12 +97,12 @@ fn text_of(value: Value<'_>) -> String {
     String::from_utf8_lossy(value.bytes).into_owned()
 }
 
-fn column(pile: &SpillBuffer, key: &str) -> Vec<String> {
-    each(&batches(pile), |record| text_of(record.get(key).unwrap()))
+fn column(buffer: &SpillBuffer, key: &str) -> Vec<String> {
+    each(&batches(buffer), |record| text_of(record.get(key).unwrap()))
 }
 
-fn numbers(pile: &SpillBuffer) -> Vec<usize> {
-    column(pile, "n").iter().map(|number| number.parse().unwrap()).collect()
+fn numbers(buffer: &SpillBuffer) -> Vec<usize> {
+    column(buffer, "n").iter().map(|number| number.parse().unwrap()).collect()
 }
 
 fn all_but(range: Range<usize>, missing: &[usize]) -> Vec<usize> {
@@ -110,9 +111,9 @@ fn all_but(range: Range<usize>, missing: &[usize]) -> Vec<usize> {
 
 #[track_caller]
 fn wait_until(mut condition: impl FnMut() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(30);
+    let deadline = SystemClock.instant() + Duration::from_secs(30);
     while !condition() {
-        assert!(Instant::now() < deadline, "it never happened");
+        assert!(SystemClock.instant() < deadline, "it never happened");
         std::thread::sleep(Duration::from_millis(10));
     }
 }
@@ -126,18 +127,18 @@ fn assert_ends(file: &Path) {
 }
 
 #[track_caller]
-fn assert_fails(finished: Finished, cause: &str) {
+fn assert_fails(finished: CallResult, cause: &str) {
     let error = finished.result.map(drop).unwrap_err();
     assert!(error.contains(cause) && !error.contains('\n'), "{error}");
 }
 
-struct Rig {
+struct Fixture {
     directory: TempDir,
     stages: Vec<Stage>,
     call: Call,
 }
 
-impl Rig {
+impl Fixture {
     fn new(stages: impl Into<Vec<Stage>>) -> Self {
         let directory = tempfile::tempdir().unwrap();
         let call = Call {
@@ -181,18 +182,18 @@ impl Rig {
     }
 
     /// Calls with `batches`, and then the read error if there is one.
-    fn call_with(&self, batches: &[StoredBatch], error: Option<&'static str>) -> Finished {
+    fn call_with(&self, batches: &[StoredBatch], error: Option<&'static str>) -> CallResult {
         self.function().call(self.call.clone(), &|| -> Input {
             Box::new(placed(batches).into_iter().map(Ok).chain(error.map(|it| Err(it.into()))))
         })
     }
 
-    fn call(&self, batches: &[StoredBatch]) -> Finished {
+    fn call(&self, batches: &[StoredBatch]) -> CallResult {
         self.call_with(batches, None)
     }
 
     #[track_caller]
-    fn outcome(&self, batches: &[StoredBatch]) -> Outcome {
+    fn outcome(&self, batches: &[StoredBatch]) -> CallOutput {
         self.call(batches).result.unwrap()
     }
 }

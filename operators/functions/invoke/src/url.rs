@@ -9,13 +9,14 @@ use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use reqwest::{Body, Client, Response, redirect};
 use tokio::sync::oneshot;
 
-use crate::attempt::{Attempt, Fault};
-use crate::exchange::{Answer, Batches, exchange, lines_of};
+use crate::attempt::Attempt;
+use crate::error::CallError;
 use crate::log::Log;
+use crate::streaming::{Batches, OutputParser, exchange, lines_of};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// How long the body of a refusal is read into the log.
-const REFUSAL_PATIENCE: Duration = Duration::from_secs(1);
+/// How long the body of an error response is read into the log.
+const ERROR_BODY_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(crate) struct Url {
     /// Names it in messages by host and port alone, since the rest may hold a secret.
@@ -65,12 +66,12 @@ impl Url {
         attempt: &mut Attempt,
         event: &str,
         batches: &dyn Fn() -> Batches<'a>,
-        mut answer: Answer<'_>,
-    ) -> Result<(), Fault> {
+        mut parser: OutputParser<'_>,
+    ) -> Result<(), CallError> {
         // Some servers take a body without a length for an empty one, and would answer 200 with
         // no records. Encoding twice gives the length without holding the body.
         let lengths = batches().map(|batch| Ok(lines_of(&batch?)?.len()));
-        let length = lengths.sum::<Result<usize, Fault>>()?;
+        let length = lengths.sum::<Result<usize, CallError>>()?;
 
         exchange(attempt, &self.label, batches(), async |mut lines, log| {
             let (sending, sent) = oneshot::channel::<()>();
@@ -81,31 +82,34 @@ impl Url {
             let request = self.client.post(self.url.clone()).header("X-Logferry-Event", event);
             let request = request.header(CONTENT_TYPE, "application/x-ndjson");
             let request = request.header(CONTENT_LENGTH, length).body(Body::wrap_stream(body));
-            let mut response = request.send().await.map_err(|error| self.broken(error))?;
+            let mut response =
+                request.send().await.map_err(|error| self.connection_error(error))?;
             if !response.status().is_success() {
-                return Err(self.refused(response, log).await);
+                return Err(self.status_error(response, log).await);
             }
-            while let Some(piece) = response.chunk().await.map_err(|error| self.broken(error))? {
-                answer.push(&piece)?;
+            while let Some(piece) =
+                response.chunk().await.map_err(|error| self.connection_error(error))?
+            {
+                parser.push(&piece)?;
             }
             // A server may answer first and read afterwards.
             sent.await.ok();
-            answer.finish()
+            parser.finish()
         })
     }
 
-    fn broken(&self, error: reqwest::Error) -> Fault {
+    fn connection_error(&self, error: reqwest::Error) -> CallError {
         let (label, unreached, cause) = (&self.label, error.is_connect(), root_cause(error));
         if unreached {
-            Fault::Other(format!(
+            CallError::External(format!(
                 "{label} cannot be reached: {cause}; check the URL and the server"
             ))
         } else {
-            Fault::Function(format!("{label} broke off: {cause}; see the server's log"))
+            CallError::Function(format!("{label} broke off: {cause}; see the server's log"))
         }
     }
 
-    async fn refused(&self, mut response: Response, log: &mut Log) -> Fault {
+    async fn status_error(&self, mut response: Response, log: &mut Log) -> CallError {
         let status = response.status();
         log.mark();
         let read_body = async {
@@ -113,12 +117,12 @@ impl Url {
                 log.write(&piece);
             }
         };
-        tokio::time::timeout(REFUSAL_PATIENCE, read_body).await.ok();
+        tokio::time::timeout(ERROR_BODY_TIMEOUT, read_body).await.ok();
         let fix = if status.is_redirection() {
             "redirects are not followed, so give the final URL"
         } else {
             "its log has the answer's body"
         };
-        Fault::Function(format!("{} answered {status}; {fix}", self.label))
+        CallError::Function(format!("{} answered {status}; {fix}", self.label))
     }
 }

@@ -15,7 +15,7 @@ pub fn is_catching_panics() -> bool {
 }
 
 /// The result of `work`, or `None` if it panicked. The caller discards what `work` was changing.
-pub(crate) fn guarded<T>(work: impl FnOnce() -> T) -> Option<T> {
+pub(crate) fn catch_panic<T>(work: impl FnOnce() -> T) -> Option<T> {
     let outer = CATCHING.replace(true);
     let result = catch_unwind(AssertUnwindSafe(work));
     CATCHING.set(outer);

@@ -1,5 +1,5 @@
-//! JSON taken apart with each piece as it was written, so that a change to one member leaves the
-//! digits and the order of the others alone.
+//! A JSON tree that keeps the source text of each scalar and key, so that a change to one member
+//! leaves the digits and the order of the others alone.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -8,23 +8,23 @@ use bytes::Bytes;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use crate::row::Reason;
+use crate::reason::Reason;
 
 /// The deepest nesting that a step looks into or writes. It bounds every recursion.
 pub(crate) const DEPTH_MAX: usize = 128;
 pub(crate) const TOO_DEEP: &str = "a value is nested more than 128 levels deep";
 pub(crate) const INVALID: &str = "a value is not valid JSON";
 
-/// A value and its pieces.
-pub(crate) enum Tree<'a> {
+/// A JSON value.
+pub(crate) enum JsonTree<'a> {
     /// A string with its quotes, a number, a boolean or null.
     Scalar(&'a str),
-    Array(Vec<Tree<'a>>),
+    Array(Vec<JsonTree<'a>>),
     /// Keys with their quotes, and values.
-    Object(Vec<(&'a str, Tree<'a>)>),
+    Object(Vec<(&'a str, JsonTree<'a>)>),
 }
 
-impl<'a> Tree<'a> {
+impl<'a> JsonTree<'a> {
     pub fn parse(literal: &'a str) -> Result<Self, Reason> {
         Self::parse_at(literal.trim_ascii(), 0)
     }
@@ -47,7 +47,7 @@ impl<'a> Tree<'a> {
         }
     }
 
-    /// Appends the value, with no space between its pieces.
+    /// Appends the value, without whitespace.
     pub fn write(&self, json: &mut String) {
         match self {
             Self::Scalar(literal) => json.push_str(literal),
@@ -132,7 +132,7 @@ pub(crate) fn separate(json: &mut String) {
     }
 }
 
-/// Appends what stands before a member's value.
+/// Appends the comma, key and colon before a member's value.
 pub(crate) fn open_member(json: &mut String, quoted_key: &str) {
     separate(json);
     json.push_str(quoted_key);

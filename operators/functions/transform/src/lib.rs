@@ -9,6 +9,7 @@
 mod guard;
 mod json;
 mod program;
+mod reason;
 mod row;
 mod script;
 mod step;
@@ -18,7 +19,7 @@ mod tests;
 mod variables;
 
 pub use guard::is_catching_panics;
-pub use program::{Failure, Output, Program};
-pub use step::{Parameter, Step};
+pub use program::{Output, Program, RecordFailure};
+pub use step::Step;
 pub use templates::parameter_names;
-pub use variables::expand_variables;
+pub use variables::{Parameter, expand_variables};

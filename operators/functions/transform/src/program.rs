@@ -9,11 +9,13 @@ use std::sync::Arc;
 use logferry_record::{Batch, BatchBuilder, SettingError, StoredBatch};
 use tracing::Dispatch;
 
-use crate::guard::guarded;
-use crate::row::{Reason, Row, Stage};
+use crate::guard::catch_panic;
+use crate::reason::Reason;
+use crate::row::{Row, Stage};
 use crate::script::{self, Script};
+use crate::step::Step;
+use crate::templates;
 use crate::variables::{Environment, expand_from};
-use crate::{Step, templates};
 
 /// The most that one record may become.
 const RECORD_OUTPUT_BYTES_MAX: usize = 256 << 20;
@@ -21,25 +23,25 @@ const RECORD_OUTPUT_BYTES_MAX: usize = 256 << 20;
 /// Compiled steps. A clone shares them.
 #[derive(Clone)]
 pub struct Program {
-    /// Each with the words that name it in a failure.
+    /// Each with its label for messages, such as `step 2 (vrl)`.
     stages: Arc<[(String, Box<dyn Stage>)]>,
 }
 
-/// What a program made of a batch.
+/// A program's output for one batch.
 #[derive(Debug, Default)]
 pub struct Output {
     /// The records that came through, in order.
     pub batches: Vec<StoredBatch>,
     /// The records that did not, in order.
-    pub failures: Vec<Failure>,
+    pub failures: Vec<RecordFailure>,
     /// Lines from VRL's `log`: the first hundred, then a count of the rest.
     pub log: Vec<String>,
 }
 
 /// A record that gave no output because a step failed on it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Failure {
-    /// Its place in the batch.
+pub struct RecordFailure {
+    /// Its index in the batch.
     pub row: usize,
     /// The step and what went wrong, with none of the record's data and no variable's value.
     pub reason: String,
@@ -60,7 +62,7 @@ impl Program {
         for (number, step) in (1..).zip(steps) {
             let name = if let Step::Template { name, .. } = step { name } else { "vrl" };
             let label = format!("step {number} ({name})");
-            let stage = guarded(|| compile_step(step, directory, environment))
+            let stage = catch_panic(|| compile_step(step, directory, environment))
                 .unwrap_or_else(|| Err(SettingError::new("function", "it cannot be compiled")))
                 .map_err(|error| match steps {
                     [_] => error,
@@ -92,7 +94,7 @@ impl Program {
                     }
                 }
             }
-            Err(reason) => output.failures.push(Failure { row: record.row, reason }),
+            Err(reason) => output.failures.push(RecordFailure { row: record.row, reason }),
         });
         output.batches.extend(builder.finish());
         output.log = script::take_log();
@@ -103,7 +105,7 @@ impl Program {
         let mut rows = vec![row];
         let mut next = Vec::new();
         for (label, stage) in self.stages.iter() {
-            guarded(|| rows.drain(..).try_for_each(|row| stage.apply(row, &mut next)))
+            catch_panic(|| rows.drain(..).try_for_each(|row| stage.apply(row, &mut next)))
                 .unwrap_or_else(|| Err("an internal error stopped it".into()))
                 .and_then(|()| check_size(&next))
                 .map_err(|reason| format!("{label}: {reason}"))?;

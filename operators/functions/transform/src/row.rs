@@ -5,9 +5,7 @@ use std::borrow::Cow;
 use logferry_record::{Kind, Origin, Record, Timestamp, Value, parse_time, reserved};
 
 use crate::json;
-
-/// Why a step failed on a record. It goes to logs, so it holds neither data nor settings.
-pub(crate) type Reason = Cow<'static, str>;
+use crate::reason::Reason;
 
 /// A compiled step.
 pub(crate) trait Stage: Send + Sync {

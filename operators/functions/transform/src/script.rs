@@ -18,13 +18,14 @@ use vrl::path::{OwnedSegment, PathPrefix};
 use vrl::value::{ObjectMap, Value};
 
 pub(crate) use self::compiled::Snippet;
-use self::compiled::{Compiled, Ending};
+use self::compiled::{Compiled, Completion};
 pub(crate) use self::log::take_log;
 use self::target::RecordTarget;
-use self::values::Shown;
+use self::values::ExposedField;
 pub(crate) use self::values::to_field;
-use crate::Parameter;
-use crate::row::{Field, Reason, Row, Stage, is_reserved};
+use crate::reason::Reason;
+use crate::row::{Field, Row, Stage, is_reserved};
+use crate::variables::Parameter;
 
 pub(crate) struct Script {
     compiled: Compiled,
@@ -56,44 +57,46 @@ impl Script {
         Ok(Self { compiled, names, metadata_names, sees_all, constants })
     }
 
-    /// The program's `.`, and for each field of `row` what became of it there.
-    fn show<'r>(&self, row: &'r Row<'_>) -> Result<(ObjectMap, Vec<Role<'r>>), Reason> {
+    /// The program's `.`, and the visibility of each field of `row`.
+    fn expose<'r>(&self, row: &'r Row<'_>) -> Result<(ObjectMap, Vec<Visibility<'r>>), Reason> {
         let mut object = ObjectMap::new();
-        let mut roles = Vec::with_capacity(row.fields.len());
+        let mut visibilities = Vec::with_capacity(row.fields.len());
         for field in row.fields.iter().rev() {
-            roles.push(if !self.sees_all && !self.names.contains(&*field.key) {
-                Role::Hidden
+            visibilities.push(if !self.sees_all && !self.names.contains(&*field.key) {
+                Visibility::Hidden
             } else if object.contains_key(&field.key) {
-                Role::Shadowed
+                Visibility::Shadowed
             } else {
-                let (shown, value) = Shown::new(field)?;
+                let (exposed, value) = ExposedField::new(field)?;
                 object.insert((*field.key).into(), value);
-                Role::Shown(shown)
+                Visibility::Exposed(exposed)
             });
         }
-        roles.reverse();
-        Ok((object, roles))
+        visibilities.reverse();
+        Ok((object, visibilities))
     }
 
-    fn show_metadata(&self, row: &Row<'_>) -> Result<ObjectMap, Reason> {
+    fn expose_metadata(&self, row: &Row<'_>) -> Result<ObjectMap, Reason> {
         let present = self.metadata_names.iter().filter_map(|it| Some((it, row.metadata(it)?)));
-        present.map(|(name, field)| Ok((name.as_str().into(), Shown::new(&field)?.1))).collect()
+        present
+            .map(|(name, field)| Ok((name.as_str().into(), ExposedField::new(&field)?.1)))
+            .collect()
     }
 }
 
-/// What the program saw of one field.
-enum Role<'r> {
+/// Whether the program can see a field.
+enum Visibility<'r> {
     Hidden,
     /// An earlier value of a repeated key. It stays if the last one stays as it is.
     Shadowed,
-    Shown(Shown<'r>),
+    Exposed(ExposedField<'r>),
 }
 
 impl Stage for Script {
     fn apply<'a>(&'a self, row: Row<'a>, output: &mut Vec<Row<'a>>) -> Result<(), Reason> {
-        let (object, roles) = self.show(&row)?;
-        let mut target = RecordTarget::new(object, self.show_metadata(&row)?, &self.constants);
-        if let Ending::Aborted = self.compiled.run(&mut target)? {
+        let (object, visibilities) = self.expose(&row)?;
+        let mut target = RecordTarget::new(object, self.expose_metadata(&row)?, &self.constants);
+        if let Completion::Aborted = self.compiled.run(&mut target)? {
             return Ok(());
         }
         let (result, written) = target.finish();
@@ -108,7 +111,7 @@ impl Stage for Script {
             let Value::Object(object) = value else {
                 return Err("`.` must end as an object or an array of objects".into());
             };
-            rebuild(&row, &roles, metadata.clone(), object).map(|row| output.push(row))
+            rebuild(&row, &visibilities, metadata.clone(), object).map(|row| output.push(row))
         };
         match result {
             Value::Array(items) => items.into_iter().try_for_each(emit),
@@ -120,28 +123,28 @@ impl Stage for Script {
 /// The record for one resulting object: the fields of `row` in their order, then the new ones.
 fn rebuild<'a>(
     row: &Row<'a>,
-    roles: &[Role<'_>],
+    visibilities: &[Visibility<'_>],
     mut metadata: Vec<Field<'a>>,
     mut object: ObjectMap,
 ) -> Result<Row<'a>, Reason> {
     let mut fields = Vec::with_capacity(row.fields.len() + object.len());
     // For each repeated key, whether its last value is intact.
     let mut repeated: HashMap<&str, bool> = HashMap::default();
-    for (field, role) in row.fields.iter().zip(roles) {
-        if let Role::Shadowed = role {
+    for (field, visibility) in row.fields.iter().zip(visibilities) {
+        if let Visibility::Shadowed = visibility {
             repeated.insert(&field.key, false);
         }
     }
-    for (field, role) in row.fields.iter().zip(roles).rev() {
-        match role {
-            Role::Hidden => fields.push(field.clone()),
-            Role::Shadowed => fields.extend(repeated[&*field.key].then(|| field.clone())),
-            Role::Shown(shown) => match object.remove(&field.key) {
-                Some(value) if shown.equals(&value) => {
+    for (field, visibility) in row.fields.iter().zip(visibilities).rev() {
+        match visibility {
+            Visibility::Hidden => fields.push(field.clone()),
+            Visibility::Shadowed => fields.extend(repeated[&*field.key].then(|| field.clone())),
+            Visibility::Exposed(exposed) => match object.remove(&field.key) {
+                Some(value) if exposed.equals(&value) => {
                     repeated.entry(&field.key).and_modify(|intact| *intact = true);
                     fields.push(field.clone());
                 }
-                Some(value) => fields.push(shown.changed_to(field.key.clone(), value)?),
+                Some(value) => fields.push(exposed.changed_to(field.key.clone(), value)?),
                 None => {}
             },
         }

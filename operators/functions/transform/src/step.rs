@@ -3,10 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::templates::reads_files;
-use crate::variables::names_variable;
-
-/// A function's settings.
-pub type Parameter = serde_json::Map<String, serde_json::Value>;
+use crate::variables::{Parameter, names_variable};
 
 /// One function in a job's list.
 #[derive(Serialize, Deserialize, Clone, PartialEq, Debug)]

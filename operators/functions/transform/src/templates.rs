@@ -15,9 +15,8 @@ use std::path::Path;
 use logferry_record::SettingError;
 
 use self::settings::{Settings, choices};
-use crate::Parameter;
 use crate::row::Stage;
-use crate::variables::{Environment, expand_from};
+use crate::variables::{Environment, Parameter, expand_from};
 
 type Build = fn(&Settings<'_>) -> Result<Box<dyn Stage>, SettingError>;
 

@@ -7,7 +7,8 @@ use logferry_record::SettingError;
 use regex::Regex;
 use serde_json::Value;
 
-use crate::Parameter;
+/// A function's settings.
+pub type Parameter = serde_json::Map<String, serde_json::Value>;
 
 /// An escaped opening, a variable, or an opening that is neither.
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {

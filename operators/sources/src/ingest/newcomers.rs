@@ -15,7 +15,7 @@ use std::io;
 use std::time::Duration;
 
 use logferry_home::Id;
-use logferry_parse::Place;
+use logferry_parse::ReadPosition;
 
 use super::names;
 use super::probe::Probe;
@@ -59,7 +59,7 @@ impl Verdict {
         }))
     }
 
-    fn copy(probe: &Probe, end: Place, original: &str) -> io::Result<Self> {
+    fn copy(probe: &Probe, end: ReadPosition, original: &str) -> io::Result<Self> {
         let known = Known {
             fingerprint: probe.fingerprint.up_to(end.offset),
             place: end,

@@ -7,7 +7,7 @@ use std::io::{self, Cursor, ErrorKind, Read, Seek};
 use std::os::unix::fs::FileExt;
 
 use logferry_bucket::BucketError;
-use logferry_parse::{Content, Packing, Place};
+use logferry_parse::{Content, InputCodec, ReadPosition};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -16,7 +16,7 @@ use crate::source::{Opened, Source, Stat, has_moved};
 /// The lengths whose hashes make a fingerprint. They are stored, so they never change.
 const MARKED_LENGTHS: [usize; 5] = [64, 256, 1 << 10, 4 << 10, LEADING_BYTES];
 const LEADING_BYTES: usize = 16 << 10;
-const CHECKED_BYTES: u64 = Place::CHECKED_BYTES as u64;
+const CHECKED_BYTES: u64 = ReadPosition::CHECKED_BYTES as u64;
 /// Enough of any archive to give its leading bytes: zstd's blocks have up to 128 KiB.
 const DOWNLOADED_BYTES: u64 = 160 << 10;
 
@@ -44,7 +44,7 @@ impl Fingerprint {
 
 /// How far a file's content could be read.
 pub(super) struct Reach {
-    pub place: Place,
+    pub place: ReadPosition,
     /// Whether an archive broke off there.
     pub is_cut_off: bool,
 }
@@ -73,7 +73,7 @@ impl<'a> Probe<'a> {
                 Box::new(&downloaded[..])
             }
         };
-        let (content, is_archive) = unpack(raw)?;
+        let (content, is_archive) = decompress(raw)?;
         breaks_off(content.take(LEADING_BYTES as u64).read_to_end(&mut leading))?;
         let marks = MARKED_LENGTHS.iter().map_while(|&length| leading.get(..length)).map(xxh3_64);
         let fingerprint = Fingerprint(marks.collect());
@@ -87,7 +87,7 @@ impl<'a> Probe<'a> {
     /// The content up to `offset`, or up to its end if that comes first.
     pub fn reach(&self, offset: u64) -> io::Result<Reach> {
         let place = |offset, before: &[u8]| {
-            let mut place = Place::default();
+            let mut place = ReadPosition::default();
             place.offset = offset;
             place.checksum =
                 xxh3_64(&before[before.len().saturating_sub(CHECKED_BYTES as usize)..]);
@@ -117,7 +117,7 @@ impl<'a> Probe<'a> {
             },
         };
         let mut last = LastBytes::default();
-        let is_cut_off = breaks_off(io::copy(&mut unpack(raw)?.0.take(offset), &mut last))?;
+        let is_cut_off = breaks_off(io::copy(&mut decompress(raw)?.0.take(offset), &mut last))?;
         Ok(Reach { place: place(last.count, last.bytes.make_contiguous()), is_cut_off })
     }
 
@@ -126,7 +126,7 @@ impl<'a> Probe<'a> {
     }
 
     /// Whether it starts with the content that has this fingerprint and ends at `place`.
-    pub fn starts_with(&self, fingerprint: &Fingerprint, place: &Place) -> io::Result<bool> {
+    pub fn starts_with(&self, fingerprint: &Fingerprint, place: &ReadPosition) -> io::Result<bool> {
         if !self.fingerprint.agrees_with(fingerprint) {
             return Ok(false);
         }
@@ -184,7 +184,7 @@ impl Witness {
     }
 
     /// Whether the file still has its first bytes, and those before each of `places`.
-    pub fn still_holds(&self, places: [&Place; 2]) -> io::Result<bool> {
+    pub fn still_holds(&self, places: [&ReadPosition; 2]) -> io::Result<bool> {
         let Some(start) = &self.start else { return Ok(true) };
         for place in places.into_iter().filter(|place| place.offset > 0) {
             if xxh3_64(&read_before(&self.file, place.offset, CHECKED_BYTES)?) != place.checksum {
@@ -206,14 +206,16 @@ fn read_before(file: &File, offset: u64, length: u64) -> io::Result<Vec<u8>> {
 }
 
 /// The decompressed bytes, and whether they are an archive's. So is a half-written magic number.
-fn unpack<'a>(mut raw: Box<dyn Read + Send + 'a>) -> io::Result<(Box<dyn Read + Send + 'a>, bool)> {
+fn decompress<'a>(
+    mut raw: Box<dyn Read + Send + 'a>,
+) -> io::Result<(Box<dyn Read + Send + 'a>, bool)> {
     let mut start = Vec::new();
     (&mut raw).take(4).read_to_end(&mut start)?;
-    let half_written = Packing::begun_by(&start).filter(|_| !start.is_empty());
-    let packing = Packing::of(&start).or(half_written);
+    let half_written = InputCodec::matching_prefix(&start).filter(|_| !start.is_empty());
+    let packing = InputCodec::of(&start).or(half_written);
     let raw = Cursor::new(start).chain(raw);
     Ok(match packing {
-        Some(packing) => (packing.unpack(raw)?, true),
+        Some(packing) => (packing.decompress(raw)?, true),
         None => (Box::new(raw), false),
     })
 }

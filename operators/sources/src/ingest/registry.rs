@@ -6,7 +6,7 @@ use std::ops::Not;
 use std::time::Duration;
 
 use logferry_home::{Id, Staged, State};
-use logferry_parse::{Counts, Place};
+use logferry_parse::{Counts, ReadPosition};
 use logferry_record::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -26,7 +26,7 @@ pub(super) struct Known {
     /// Of the content before `place`.
     pub fingerprint: Fingerprint,
     /// Everything before it is stored.
-    pub place: Place,
+    pub place: ReadPosition,
     /// Where it was last seen.
     pub path: String,
     /// What held it there, unless that holds something else by now.

@@ -6,7 +6,7 @@ use std::io;
 use flate2::{FlushCompress, Status};
 use orc_rust::proto::CompressionKind;
 
-use crate::{Compression, Encoding};
+use crate::settings::{Compression, Encoding};
 
 pub(super) const CHUNK_BYTES: usize = 256 << 10;
 /// Less than this gains nothing, and a file of only such chunks never sets up a codec.

@@ -2,9 +2,9 @@
 
 use orc_rust::proto;
 
-use crate::ColumnType;
 use crate::bounds::{Bounds, STRING_BYTES_MAX, StringBound};
-use crate::table::{Cells, Values};
+use crate::settings::ColumnType;
+use crate::table::{ColumnValues, Values};
 
 #[derive(Default)]
 pub(super) struct Statistics {
@@ -26,7 +26,7 @@ pub(super) fn of_rows(rows: u64) -> proto::ColumnStatistics {
 }
 
 impl Statistics {
-    pub fn of(cells: &Cells, row_count: usize) -> Self {
+    pub fn of(cells: &ColumnValues, row_count: usize) -> Self {
         let values = cells.value_count();
         let (integer_sum, real_sum) = match &cells.values {
             Values::Integers(all) => (all.iter().map(|&value| i128::from(value)).sum(), 0.0),

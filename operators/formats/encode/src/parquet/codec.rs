@@ -6,7 +6,7 @@ use bytes::Bytes;
 use flate2::write::GzEncoder;
 use parquet::basic::Compression as Named;
 
-use crate::{Compression, Encoding};
+use crate::settings::{Compression, Encoding};
 
 pub(super) enum Codec {
     None,

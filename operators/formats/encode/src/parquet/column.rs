@@ -14,9 +14,9 @@ use parquet::schema::types::ColumnDescPtr;
 use super::codec::Codec;
 use super::dictionary::Dictionary;
 use super::{packing, plain};
-use crate::ColumnType;
 use crate::bounds::Bounds;
-use crate::table::Cells;
+use crate::settings::ColumnType;
+use crate::table::ColumnValues;
 
 const BOUND_BYTES_MAX: usize = 64;
 
@@ -33,7 +33,7 @@ pub(super) struct ColumnChunk {
 
 impl ColumnChunk {
     /// A chunk whose first page will be `cells`; `is_whole` if that will be its only one.
-    pub fn new(cells: &Cells, is_whole: bool, allows_delta: bool) -> Self {
+    pub fn new(cells: &ColumnValues, is_whole: bool, allows_delta: bool) -> Self {
         let is_delta = allows_delta && plain::is_integer(cells.kind);
         Self {
             kind: cells.kind,
@@ -49,7 +49,7 @@ impl ColumnChunk {
 
     pub fn add_page(
         &mut self,
-        cells: &Cells,
+        cells: &ColumnValues,
         row_count: usize,
         codec: &mut Codec,
         scratch: &mut Vec<u8>,

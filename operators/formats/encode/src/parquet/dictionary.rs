@@ -1,4 +1,4 @@
-//! The distinct values of one column in one row group, for as long as naming them pays.
+//! The distinct values of one column in one row group, for as long as a dictionary saves space.
 
 use std::hash::{BuildHasher, Hash};
 
@@ -8,9 +8,9 @@ use hashbrown::HashTable;
 use logferry_record::is_same;
 
 use super::plain;
-use crate::ColumnType;
 use crate::bounds::Bounds;
-use crate::table::{Cells, Strings, Values};
+use crate::settings::ColumnType;
+use crate::table::{ColumnValues, Strings, Values};
 
 /// Past this a dictionary grows only while most values are found in it.
 const USUAL_BYTES: usize = 1 << 20;
@@ -23,7 +23,7 @@ pub(super) struct Dictionary {
     /// The values in plain encoding, in the order of their ids.
     pub page: Vec<u8>,
     pub len: u32,
-    /// Whether later pages go without it.
+    /// Whether later pages fall back to plain encoding.
     pub is_closed: bool,
     /// Where each string lies in `page`, and its id.
     strings: HashTable<[u32; 3]>,
@@ -35,14 +35,14 @@ pub(super) struct Dictionary {
 impl Dictionary {
     /// A dictionary for a column that starts with `cells`, unless it would only add ids to the values.
     /// `is_whole` says that the column will get no more.
-    pub fn for_column(cells: &Cells, is_whole: bool) -> Option<Self> {
-        let is_telling = is_whole || cells.value_count() >= SAMPLE_VALUES / 2;
-        (cells.kind != ColumnType::Boolean && !(is_telling && hardly_repeats(cells)))
+    pub fn for_column(cells: &ColumnValues, is_whole: bool) -> Option<Self> {
+        let is_representative = is_whole || cells.value_count() >= SAMPLE_VALUES / 2;
+        (cells.kind != ColumnType::Boolean && !(is_representative && is_high_cardinality(cells)))
             .then(Self::default)
     }
 
     /// The id of each value, and bounds that cover at least the new ones.
-    pub fn add(&mut self, cells: &Cells) -> (Vec<u32>, Bounds) {
+    pub fn add(&mut self, cells: &ColumnValues) -> (Vec<u32>, Bounds) {
         let (known, kind) = (self.len, cells.kind);
         let (ids, bounds) = match &cells.values {
             Values::Strings(all) => self.add_strings(all),
@@ -106,7 +106,7 @@ impl Dictionary {
     }
 }
 
-fn hardly_repeats(cells: &Cells) -> bool {
+fn is_high_cardinality(cells: &ColumnValues) -> bool {
     fn distinct<T: Hash + Eq>(values: impl Iterator<Item = T>) -> usize {
         values.take(SAMPLE_VALUES).collect::<HashSet<_>>().len()
     }

@@ -2,7 +2,7 @@
 
 use prost::encoding::encode_varint;
 
-use crate::table::Cells;
+use crate::table::ColumnValues;
 
 /// Shorter runs are packed with their neighbours.
 const RUN_MIN: usize = 16;
@@ -41,7 +41,7 @@ fn packed_header(groups: usize) -> u8 {
     (groups << 1 | 1) as u8
 }
 
-/// Appends the hybrid of runs and packed bits. Only the last packed group may be short.
+/// Appends the RLE and bit-packing hybrid. Only the last packed group may be short.
 pub(super) fn hybrid(values: &[u32], width: u32, out: &mut Vec<u8>) {
     let pack = |values: &[u32], out: &mut Vec<u8>| {
         for part in values.chunks(8 * GROUPS_MAX) {
@@ -66,7 +66,7 @@ pub(super) fn hybrid(values: &[u32], width: u32, out: &mut Vec<u8>) {
 }
 
 /// Appends which rows have a value, as definition levels after their length.
-pub(super) fn presence(cells: &Cells, row_count: usize, out: &mut Vec<u8>) {
+pub(super) fn presence(cells: &ColumnValues, row_count: usize, out: &mut Vec<u8>) {
     let start = out.len();
     out.extend([0; 4]);
     if [0, row_count].contains(&cells.value_count()) {

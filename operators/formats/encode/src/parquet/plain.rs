@@ -1,10 +1,10 @@
-//! Values written out in full, with no dictionary.
+//! The plain and delta encodings, which use no dictionary.
 
 use parquet::basic::Encoding;
 
 use super::packing;
-use crate::ColumnType;
-use crate::table::{Cells, Values};
+use crate::settings::ColumnType;
+use crate::table::{ColumnValues, Values};
 
 #[inline]
 pub(super) fn string(text: &[u8], out: &mut Vec<u8>) {
@@ -34,7 +34,7 @@ pub(super) fn is_integer(kind: ColumnType) -> bool {
 }
 
 /// Appends the values of `cells`, and returns how they are encoded.
-pub(super) fn write(cells: &Cells, allows_delta: bool, out: &mut Vec<u8>) -> Encoding {
+pub(super) fn write(cells: &ColumnValues, allows_delta: bool, out: &mut Vec<u8>) -> Encoding {
     let (kind, is_delta) = (cells.kind, allows_delta && cells.value_count() > 0);
     match &cells.values {
         Values::Integers(all) if kind == ColumnType::Boolean => {

@@ -2,7 +2,7 @@
 
 use logferry_record::SettingError;
 
-use crate::{ColumnSpec, Encoding, Format};
+use super::{ColumnSpec, Encoding, Format};
 
 fn refuse(key: &str, reason: impl AsRef<str>) -> Result<(), SettingError> {
     let reason = reason.as_ref();
@@ -31,8 +31,8 @@ impl Encoding {
             return Ok(());
         }
         let columns = self.file_columns();
-        for (place, old) in earlier.file_columns().iter().enumerate() {
-            self.check_column(&columns, place, old, earlier.rest.as_ref() == Some(&old.name))?;
+        for (index, old) in earlier.file_columns().iter().enumerate() {
+            self.check_column(&columns, index, old, earlier.rest.as_ref() == Some(&old.name))?;
         }
         Ok(())
     }
@@ -56,7 +56,7 @@ impl Encoding {
     fn check_column(
         &self,
         columns: &[ColumnSpec],
-        place: usize,
+        index: usize,
         old: &ColumnSpec,
         was_rest: bool,
     ) -> Result<(), SettingError> {
@@ -90,12 +90,12 @@ impl Encoding {
                     columns[now].kind
                 ),
             ),
-            Some(now) if now != place && self.format == Format::Csv => refuse(
+            Some(now) if now != index && self.format == Format::Csv => refuse(
                 "columns",
                 format!(
                     "CSV is read by position, and `{name}` is column {} in the files so far; \
                      list \"{name}\" in that place and new columns at the end",
-                    place + 1
+                    index + 1
                 ),
             ),
             Some(_) => Ok(()),

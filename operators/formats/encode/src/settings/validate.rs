@@ -3,8 +3,8 @@
 use foldhash::{HashMap, HashMapExt};
 use logferry_record::{SettingError, reserved};
 
-use crate::schema::Metadata;
-use crate::{ColumnType, Compression, CsvOptions, Encoding, Format};
+use super::{ColumnType, Compression, CsvOptions, Encoding, Format};
+use crate::metadata::Metadata;
 
 fn refuse(key: &str, message: impl Into<String>) -> Result<(), SettingError> {
     Err(SettingError::new(key, message))

@@ -7,28 +7,27 @@ use std::ops::Range;
 
 use logferry_record::{Kind, Value, reserved};
 
-use super::fill::Part;
-use crate::Encoded;
-use crate::json::{distinct_tags, spare_name};
-use crate::schema::Metadata;
+use super::slice::BatchSlice;
+use crate::metadata::{Metadata, distinct_tags, unreserved_name};
+use crate::summary::Encoded;
 use crate::text::{close_json_object, write_json_key, write_json_value};
 
 /// The members of every row's object, in the order they were found.
 #[derive(Default)]
-pub(super) struct Leftovers {
+pub(super) struct RestBuilder {
     text: Vec<u8>,
     members: Vec<(u32, Range<usize>)>,
 }
 
-impl Leftovers {
+impl RestBuilder {
     /// Starts with the metadata and the fields that have no column.
-    pub fn of(part: &Part<'_>, totals: &mut Encoded) -> Self {
-        let mut leftovers = Self::default();
-        for group in &part.groups {
+    pub fn of(slice: &BatchSlice<'_>, totals: &mut Encoded) -> Self {
+        let mut rest = Self::default();
+        for group in &slice.groups {
             let origin = group.origin;
             let mut add = |name: &str, text: &str| {
-                if !part.schema.has(name) {
-                    leftovers.add(part.rows_of(group), name, Value::text(text));
+                if !slice.schema.has(name) {
+                    rest.add(slice.rows_of(group), name, Value::text(text));
                 }
             };
             [(reserved::TOPIC, &origin.topic), (reserved::SOURCE, &origin.source)]
@@ -38,18 +37,18 @@ impl Leftovers {
             distinct_tags(origin).iter().for_each(|(name, text)| add(name, text));
         }
         let mut fields: Vec<_> =
-            part.fields.iter().filter(|(key, _)| !part.schema.holds_field(key)).collect();
+            slice.fields.iter().filter(|(key, _)| !slice.schema.holds_field(key)).collect();
         fields.sort_unstable_by_key(|(key, _)| **key);
         for (key, column) in fields {
             let is_reserved = Metadata::named(key).is_some();
-            for (row, value) in part.values(column) {
+            for (row, value) in slice.values(column) {
                 totals.invalid_utf8 += u64::from(value.kind == Kind::Bytes);
-                let record = part.rows.start + row as usize;
-                let spare = is_reserved.then(|| spare_name(part.batch, record, key));
-                leftovers.add(row..row + 1, spare.as_deref().unwrap_or(key), value);
+                let record = slice.rows.start + row as usize;
+                let spare = is_reserved.then(|| unreserved_name(slice.batch, record, key));
+                rest.add(row..row + 1, spare.as_deref().unwrap_or(key), value);
             }
         }
-        leftovers
+        rest
     }
 
     /// Adds one member to each of `rows`.
@@ -66,8 +65,8 @@ impl Leftovers {
         let mut object = Vec::new();
         for members in self.members.chunk_by(|one, other| one.0 == other.0) {
             object.clear();
-            for (_, place) in members {
-                object.extend_from_slice(&self.text[place.clone()]);
+            for (_, index) in members {
+                object.extend_from_slice(&self.text[index.clone()]);
             }
             close_json_object(0, &mut object);
             visit(members[0].0, &object);

@@ -3,7 +3,7 @@
 use super::*;
 use crate::EncodeError;
 
-const SAME: (bool, u64) = (false, 0);
+const EXACT: (bool, u64) = (false, 0);
 /// The original goes to `rest`, but it is no misfit.
 const KEPT: (bool, u64) = (true, 0);
 const MISFIT: (bool, u64) = (true, 1);
@@ -11,14 +11,14 @@ const MISFIT: (bool, u64) = (true, 1);
 #[test]
 fn a_value_is_stored_whole_or_kept_in_rest() {
     let cases = [
-        ("int32", r#""200""#, "200", SAME),
-        ("int32", "-2147483648", "-2147483648", SAME),
+        ("int32", r#""200""#, "200", EXACT),
+        ("int32", "-2147483648", "-2147483648", EXACT),
         ("int32", "2147483648", "", MISFIT),
         ("int32", "1.5", "", MISFIT),
-        ("int32", "12.0", "12", SAME),
-        ("int32", "1.2e3", "1200", SAME),
-        ("int32", "1200e-2", "12", SAME),
-        ("int32", "0e999", "0", SAME),
+        ("int32", "12.0", "12", EXACT),
+        ("int32", "1.2e3", "1200", EXACT),
+        ("int32", "1200e-2", "12", EXACT),
+        ("int32", "0e999", "0", EXACT),
         ("int32", "1e99999999999", "", MISFIT),
         ("int32", "1.0000000000000000000001", "", MISFIT),
         ("int32", r#""00420""#, "420", KEPT),
@@ -29,35 +29,35 @@ fn a_value_is_stored_whole_or_kept_in_rest() {
         ("int32", "true", "", MISFIT),
         ("int32", "[1]", "", MISFIT),
         ("int32", r#""""#, "", KEPT),
-        ("int32", "null", "", SAME),
-        ("int64", "-9223372036854775808", "-9223372036854775808", SAME),
+        ("int32", "null", "", EXACT),
+        ("int64", "-9223372036854775808", "-9223372036854775808", EXACT),
         ("int64", "9223372036854775808", "", MISFIT),
         ("int64", "18446744073709551617", "", MISFIT),
-        ("double", "1.50", "1.5", SAME),
-        ("double", "0.30000000000000004", "0.30000000000000004", SAME),
+        ("double", "1.50", "1.5", EXACT),
+        ("double", "0.30000000000000004", "0.30000000000000004", EXACT),
         ("double", "0.12345678901234567890123", "0.12345678901234568", KEPT),
-        ("double", "9007199254740992", "9007199254740992.0", SAME),
+        ("double", "9007199254740992", "9007199254740992.0", EXACT),
         ("double", "9007199254740993", "", MISFIT),
         ("double", "1e999", "", MISFIT),
         ("double", "1e-999", "", MISFIT),
         ("double", r#""NaN""#, "", MISFIT),
         ("double", r#""1,5""#, "", MISFIT),
-        ("float", "0.1", "0.1", SAME),
+        ("float", "0.1", "0.1", EXACT),
         ("float", "3.141592653589793", "3.1415927", KEPT),
         ("float", "16777217", "", MISFIT),
         ("float", "1e39", "", MISFIT),
-        ("boolean", r#""TRUE""#, "true", SAME),
+        ("boolean", r#""TRUE""#, "true", EXACT),
         ("boolean", "0", "false", KEPT),
         ("boolean", "2", "", MISFIT),
-        ("timestamp", r#""2026-03-01T08:00:00+08:00""#, "2026-03-01T00:00:00.000000Z", SAME),
-        ("timestamp", r#""10/Oct/2000:13:55:36 -0700""#, "2000-10-10T20:55:36.000000Z", SAME),
-        ("timestamp", "1700000000", "2023-11-14T22:13:20.000000Z", SAME),
+        ("timestamp", r#""2026-03-01T08:00:00+08:00""#, "2026-03-01T00:00:00.000000Z", EXACT),
+        ("timestamp", r#""10/Oct/2000:13:55:36 -0700""#, "2000-10-10T20:55:36.000000Z", EXACT),
+        ("timestamp", "1700000000", "2023-11-14T22:13:20.000000Z", EXACT),
         ("timestamp", r#""1969-12-31T23:59:59.9999999Z""#, "1969-12-31T23:59:59.999999Z", KEPT),
         ("timestamp", r#""yesterday""#, "", MISFIT),
-        ("string", "1.50", "1.50", SAME),
-        ("string", "[1]", "[1]", SAME),
-        ("string", "null", "", SAME),
-        ("string", r#""null""#, "null", SAME),
+        ("string", "1.50", "1.50", EXACT),
+        ("string", "[1]", "[1]", EXACT),
+        ("string", "null", "", EXACT),
+        ("string", r#""null""#, "null", EXACT),
     ];
     for (kind, input, stored, (is_kept, misfits)) in cases {
         let settings = format!(
@@ -107,7 +107,7 @@ fn failing_on_a_mismatch_names_the_column_and_row_but_not_the_value() {
 }
 
 #[test]
-fn repeated_keys_and_invalid_utf8_are_mended_and_counted() {
+fn repeated_keys_and_invalid_utf8_are_fixed_and_counted() {
     let record = || {
         let bad = Value::text_or_bytes(b"a\xffb");
         let fields = [("k", Value::text("first")), ("b", bad), ("k", Value::text("last"))];

@@ -8,7 +8,7 @@ const COLUMNS: &str = r#"columns = ["grows", "runs", "late", "same", { name = "n
     { name = "f", type = "float" }, { name = "t", type = "timestamp" },
     { name = "b", type = "boolean" }]"#;
 
-/// Columns that change their habits as the pages go by.
+/// Columns that change their distribution from page to page.
 fn row(rng: &mut Rng, row: usize) -> Json {
     let grows = if row < 3000 { rng.usize(..50) } else { row };
     json!([
@@ -24,7 +24,7 @@ fn row(rng: &mut Rng, row: usize) -> Json {
 }
 
 #[test]
-fn pages_read_back_as_dictionaries_grow_and_are_given_up() {
+fn pages_read_back_as_dictionaries_grow_and_fall_back_to_plain() {
     let mut rng = Rng::with_seed(7);
     let mut rows: Vec<_> = (0..50_003).map(|number| row(&mut rng, number)).collect();
     let names = ["grows", "runs", "late", "same", "n", "f", "t", "b"].map(String::from);

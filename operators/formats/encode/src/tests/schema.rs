@@ -17,7 +17,7 @@ fn rows(settings: &str, batch: Batch) -> Vec<String> {
 }
 
 #[test]
-fn inference_is_careful() {
+fn inference_picks_only_types_that_lose_nothing() {
     let cases: &[(&[&str], &str)] = &[
         (&["1", "-2", "null"], "int64"),
         (&[r#""200""#, r#""""#, "0"], "int64"),

@@ -10,8 +10,8 @@ use logferry_record::{Kind, Value};
 
 use super::lines;
 use crate::collector::Collector;
-use crate::fields::{Fields, Piece};
-use crate::words::{equal, find, find_either};
+use crate::fields::{Fields, Span};
+use crate::swar::{equal, find, find_either};
 
 pub(super) fn parse(text: &[u8], first_line: u64, out: &mut Collector<'_>) {
     lines::parse_each(text, first_line, out, |number, line, fields, out| {
@@ -36,12 +36,12 @@ pub(crate) fn entry<'a>(line: &'a [u8], fields: &mut Fields<'a>) -> Option<()> {
     let line = line.trim_ascii();
     let time_start = find(line, 0, |word| equal(word, b'['));
     let (time_start, time_end) = time_brackets(line, time_start)?;
-    parties(line[..time_start].strip_suffix(b" ")?, fields)?;
+    client_fields(line[..time_start].strip_suffix(b" ")?, fields)?;
     fields.push_text("time", &line[time_start + 1..time_end]);
 
     let (request, rest) = quoted(&line[time_end + 2..], &mut fields.scratch)?;
     push_unless_dash("request", request, fields);
-    divide_request(request, fields);
+    split_request(request, fields);
     let (status, rest) = first_word(rest);
     let (bytes, mut rest) = first_word(rest);
     push_number("status", status, fields)?;
@@ -82,9 +82,9 @@ fn first_word(text: &[u8]) -> (&[u8], &[u8]) {
     (word, rest.trim_ascii_start())
 }
 
-/// Reads all that stands before the time.
+/// Reads the fields before the time: virtual host, client, ident and user.
 #[inline]
-fn parties<'a>(mut text: &'a [u8], fields: &mut Fields<'a>) -> Option<()> {
+fn client_fields<'a>(mut text: &'a [u8], fields: &mut Fields<'a>) -> Option<()> {
     let (mut word, mut rest) = first_word(text);
     if rest != b"- -" && !word.ends_with(b",") && is_address(first_word(rest).0) {
         fields.push_text("vhost", word);
@@ -97,14 +97,14 @@ fn parties<'a>(mut text: &'a [u8], fields: &mut Fields<'a>) -> Option<()> {
     }
     let client = text[..text.len() - rest.len()].trim_ascii_end();
     let (ident, user) = first_word(rest);
-    // Words that are not three fields are something else's, such as a syslog prefix.
+    // Other words here, such as a syslog prefix, mean that this is no access log line.
     if user.is_empty() || (ident != b"-" && user.contains(&b' ')) {
         return None;
     }
-    push_unless_dash("client", Piece::Borrowed(client), fields);
-    push_unless_dash("ident", Piece::Borrowed(ident), fields);
+    push_unless_dash("client", Span::Borrowed(client), fields);
+    push_unless_dash("ident", Span::Borrowed(ident), fields);
     // Apache writes an empty name as a pair of quotes.
-    push_unless_dash("user", Piece::Borrowed(if user == b"\"\"" { b"" } else { user }), fields);
+    push_unless_dash("user", Span::Borrowed(if user == b"\"\"" { b"" } else { user }), fields);
     Some(())
 }
 
@@ -113,8 +113,8 @@ fn is_address(word: &[u8]) -> bool {
 }
 
 #[inline]
-fn push_unless_dash<'a>(name: &'a str, value: Piece<'a>, fields: &mut Fields<'a>) {
-    if !matches!(value, Piece::Borrowed(b"-")) {
+fn push_unless_dash<'a>(name: &'a str, value: Span<'a>, fields: &mut Fields<'a>) {
+    if !matches!(value, Span::Borrowed(b"-")) {
         fields.push(name, value, Kind::Text);
     }
 }
@@ -125,14 +125,14 @@ fn push_number<'a>(name: &'a str, word: &'a [u8], fields: &mut Fields<'a>) -> Op
         (!word.is_empty() && word.iter().all(u8::is_ascii_digit)).then_some(())?;
         // nginx's status `000` is no JSON number.
         let kind = if matches!(word, [b'0', _, ..]) { Kind::Text } else { Kind::Json };
-        fields.push(name, Piece::Borrowed(word), kind);
+        fields.push(name, Span::Borrowed(word), kind);
     }
     Some(())
 }
 
 /// Adds `method`, `path` and `protocol`, if the client sent a request and not something else.
 #[inline]
-fn divide_request<'a>(request: Piece<'a>, fields: &mut Fields<'a>) {
+fn split_request<'a>(request: Span<'a>, fields: &mut Fields<'a>) {
     let text = request.bytes(&fields.scratch);
     let is_method = |byte: &&u8| matches!(byte, b'A'..=b'Z' | b'-' | b'_');
     let (method_end, end) = (text.iter().take_while(is_method).count(), text.len());
@@ -150,7 +150,7 @@ fn divide_request<'a>(request: Piece<'a>, fields: &mut Fields<'a>) {
 
 /// Reads the quoted value at the start of `text`, and returns what follows it too.
 #[inline]
-fn quoted<'a>(text: &'a [u8], scratch: &mut Vec<u8>) -> Option<(Piece<'a>, &'a [u8])> {
+fn quoted<'a>(text: &'a [u8], scratch: &mut Vec<u8>) -> Option<(Span<'a>, &'a [u8])> {
     let (mut at, mut has_escapes) = (1, false);
     loop {
         at = find_either(text, at, b'"', b'\\');
@@ -164,11 +164,11 @@ fn quoted<'a>(text: &'a [u8], scratch: &mut Vec<u8>) -> Option<(Piece<'a>, &'a [
     }
     let written = &text[1..at];
     let unescaped = has_escapes.then(|| unescape(written, scratch)).flatten();
-    Some((unescaped.unwrap_or(Piece::Borrowed(written)), text[at + 1..].trim_ascii_start()))
+    Some((unescaped.unwrap_or(Span::Borrowed(written)), text[at + 1..].trim_ascii_start()))
 }
 
 /// Undoes `\"`, `\\` and `\xHH`, unless the result is not printable text.
-fn unescape<'a>(mut written: &[u8], scratch: &mut Vec<u8>) -> Option<Piece<'a>> {
+fn unescape<'a>(mut written: &[u8], scratch: &mut Vec<u8>) -> Option<Span<'a>> {
     let start = scratch.len();
     let hex = |digit: u8| char::from(digit).to_digit(16);
     loop {
@@ -183,5 +183,5 @@ fn unescape<'a>(mut written: &[u8], scratch: &mut Vec<u8>) -> Option<Piece<'a>> 
         written = &written[length..];
     }
     let text = str::from_utf8(&scratch[start..]).ok()?;
-    (!text.contains(char::is_control)).then(|| Piece::since(start, scratch))
+    (!text.contains(char::is_control)).then(|| Span::since(start, scratch))
 }

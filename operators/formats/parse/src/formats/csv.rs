@@ -9,13 +9,13 @@ use logferry_record::Kind;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::header::{find_header, looks_like_table};
-use super::lines::{bare, count_line_ends, is_blank, whole_lines};
+use super::lines::{count_line_ends, is_blank, strip_line_end, whole_lines};
 use crate::collector::Collector;
-use crate::fields::{Field, Fields, Piece};
+use crate::fields::{Field, Fields, Span};
 use crate::limits::FIELDS_MAX;
-use crate::report::Concern;
+use crate::report::NoticeKind;
 
-/// What a file's header says. It is stored as a part of a place.
+/// What a file's header says. It is stored as a part of a position.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Table {
     delimiter: u8,
@@ -23,7 +23,7 @@ pub(crate) struct Table {
     spaced: bool,
     /// Each column's field name, which is empty where the header gives none.
     names: Vec<String>,
-    /// Tells the header when it comes again, as in files that were joined.
+    /// Recognises a repeated header, as in concatenated files.
     header_hash: u64,
 }
 
@@ -53,10 +53,10 @@ impl Table {
             let row = row::split(text, start, self.delimiter, self.spaced, scratch, |value| {
                 if list.len() <= FIELDS_MAX {
                     let name = self.names.get(list.len()).map_or(&[][..], String::as_bytes);
-                    list.push(Field { key: Piece::Borrowed(name), value, kind: Kind::Text });
+                    list.push(Field { key: Span::Borrowed(name), value, kind: Kind::Text });
                 }
             });
-            let written = bare(&text[start..row.end]);
+            let written = strip_line_end(&text[start..row.end]);
             if row.has_bad_quote {
                 out.unparsed(line, written, "a quoted value does not end at its closing quote");
             } else if fields.list.len() > FIELDS_MAX {
@@ -102,12 +102,12 @@ impl Table {
             is_ragged |= column > names;
             let start = scratch.len();
             write!(scratch, "column_{column}").expect("a vector takes any write");
-            field.key = Piece::since(start, scratch);
+            field.key = Span::since(start, scratch);
             true
         });
         if is_ragged {
             out.counts.ragged += 1;
-            out.notice(Concern::Ragged, line, || {
+            out.notice(NoticeKind::Ragged, line, || {
                 let outcome =
                     if values < names { "the last are absent" } else { "the rest are column_N" };
                 format!("{values} values under {names} names, so {outcome}; check --delimiter")

@@ -9,7 +9,7 @@ use std::ops::Range;
 pub(crate) use documents::{Brackets, cut_documents, oversize, spans_lines_or_shares_them};
 pub(crate) use scanner::object;
 
-use self::scanner::Fault;
+use self::scanner::JsonError;
 use super::{lines, replace_invalid};
 use crate::collector::Collector;
 use crate::fields::Fields;
@@ -40,10 +40,10 @@ pub(super) fn parse_documents(
 fn record<'a>(line: u64, text: &'a [u8], fields: &mut Fields<'a>, out: &mut Collector<'_>) {
     match object(text, fields) {
         Ok(()) => out.record(line, fields),
-        Err(fault @ (Fault::Nesting | Fault::Fields)) => {
-            out.over_limit(line, text, fault.explain(text));
+        Err(error @ (JsonError::Nesting | JsonError::Fields)) => {
+            out.over_limit(line, text, error.explain(text));
         }
-        Err(fault) => out.unparsed(line, text, fault.explain(text)),
+        Err(error) => out.unparsed(line, text, error.explain(text)),
     }
 }
 

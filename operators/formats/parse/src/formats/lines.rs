@@ -28,18 +28,18 @@ pub(crate) fn is_blank(line: &[u8]) -> bool {
 }
 
 #[inline]
-pub(crate) fn without_mark(text: &[u8]) -> &[u8] {
+pub(crate) fn strip_bom(text: &[u8]) -> &[u8] {
     text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text)
 }
 
 /// A line without its LF or CRLF, and without a byte-order mark.
 #[inline]
-pub(crate) fn bare(line: &[u8]) -> &[u8] {
+pub(crate) fn strip_line_end(line: &[u8]) -> &[u8] {
     let line = line.strip_suffix(b"\n").unwrap_or(line);
-    without_mark(line.strip_suffix(b"\r").unwrap_or(line))
+    strip_bom(line.strip_suffix(b"\r").unwrap_or(line))
 }
 
-/// The [`bare`] lines of a text.
+/// The [`strip_line_end`] lines of a text.
 pub(crate) struct Lines<'a>(&'a [u8]);
 
 impl<'a> Lines<'a> {
@@ -55,7 +55,7 @@ impl<'a> Iterator for Lines<'a> {
     fn next(&mut self) -> Option<&'a [u8]> {
         let line;
         (line, self.0) = self.0.split_at(next_line(self.0, 0));
-        (!line.is_empty()).then(|| bare(line))
+        (!line.is_empty()).then(|| strip_line_end(line))
     }
 }
 

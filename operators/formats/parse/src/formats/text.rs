@@ -5,9 +5,9 @@ use logferry_record::Kind;
 use regex::bytes::Regex as BytesRegex;
 use regex::{CaptureLocations, Regex};
 
-use super::lines::{self, Lines, bare, is_blank, whole_lines};
+use super::lines::{self, Lines, is_blank, strip_line_end, whole_lines};
 use crate::collector::Collector;
-use crate::fields::{Fields, Piece};
+use crate::fields::{Fields, Span};
 
 const CONTENT: &str = "content";
 
@@ -17,7 +17,10 @@ pub(super) fn whole_records(text: &[u8], first_line: &BytesRegex) -> usize {
     while end > 0 {
         let start = whole_lines(&text[..end - 1]);
         // The parser sees the line with its invalid bytes replaced, and the two must agree.
-        if starts_record(String::from_utf8_lossy(bare(&text[start..end])).as_bytes(), first_line) {
+        if starts_record(
+            String::from_utf8_lossy(strip_line_end(&text[start..end])).as_bytes(),
+            first_line,
+        ) {
             return start;
         }
         end = start;
@@ -32,11 +35,11 @@ fn starts_record(line: &[u8], first_line: &BytesRegex) -> bool {
 pub(super) fn parse(text: &[u8], first_line: u64, out: &mut Collector<'_>) {
     let settings = out.settings;
     let pattern = settings.pattern.as_ref().map(|regex| (regex, regex.capture_locations()));
-    let mut divider = Divider { pattern, fields: Fields::default() };
+    let mut extractor = FieldExtractor { pattern, fields: Fields::default() };
     let Some(start) = &settings.multiline else {
         return lines::parse_each(text, first_line, out, |number, line, _, out| {
-            divider.fields.clear();
-            divider.record(number, Piece::Borrowed(line), out);
+            extractor.fields.clear();
+            extractor.record(number, Span::Borrowed(line), out);
         });
     };
     let mut lines = (first_line..).zip(Lines::new(text));
@@ -47,8 +50,8 @@ pub(super) fn parse(text: &[u8], first_line: u64, out: &mut Collector<'_>) {
             next = lines.next();
             continue;
         }
-        divider.fields.clear();
-        let joined = &mut divider.fields.scratch;
+        extractor.fields.clear();
+        let joined = &mut extractor.fields.scratch;
         joined.extend_from_slice(first);
         // Blank lines belong to the record only if more of it follows them.
         let (mut length, mut last, mut seen) = (first.len(), number, number);
@@ -64,20 +67,20 @@ pub(super) fn parse(text: &[u8], first_line: u64, out: &mut Collector<'_>) {
             }
             false
         });
-        divider.record(number, Piece::Rewritten(0, length as u32), out);
+        extractor.record(number, Span::Rewritten(0, length as u32), out);
         out.continued_lines(last - number);
         (last..seen).for_each(|_| out.blank_line());
     }
 }
 
 /// Turns a record's text into fields.
-struct Divider<'a> {
+struct FieldExtractor<'a> {
     pattern: Option<(&'a Regex, CaptureLocations)>,
     fields: Fields<'a>,
 }
 
-impl<'a> Divider<'a> {
-    fn record(&mut self, line: u64, record: Piece<'a>, out: &mut Collector<'_>) {
+impl<'a> FieldExtractor<'a> {
+    fn record(&mut self, line: u64, record: Span<'a>, out: &mut Collector<'_>) {
         let Some((pattern, groups)) = &mut self.pattern else {
             self.fields.push(CONTENT, record, Kind::Text);
             return out.record(line, &mut self.fields);

@@ -46,7 +46,7 @@ fn a_truncated_archive_gives_its_whole_lines_and_then_an_error() {
 }
 
 #[test]
-fn damage_is_told_from_a_failure_to_read() {
+fn corruption_is_distinguished_from_an_io_error() {
     struct Reset;
     impl Read for Reset {
         fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {

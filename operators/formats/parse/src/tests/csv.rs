@@ -34,7 +34,7 @@ fn a_table_reads_the_same_however_it_was_saved() {
 }
 
 #[test]
-fn a_title_above_the_header_is_skipped_aloud() {
+fn a_title_above_the_header_is_skipped_with_a_notice() {
     for title in [
         "Orders\n",
         "Orders,,\n,,\n",

@@ -234,7 +234,7 @@ fn a_wrong_setting_is_named() {
         (&["time_field=t", "time_format=%F %I:%M"], "time_format"),
         (&["time_field=t", "time_format=%F %T %Z"], "time_format"),
     ] {
-        assert_eq!(Reader::new(&options(settings)).unwrap_err().key, key, "{settings:?}");
+        assert_eq!(Reader::new(&options(settings), || NOW).unwrap_err().key, key, "{settings:?}");
     }
     assert!("xml".parse::<Format>().unwrap_err().message.contains("jsonl, json, csv"));
 }

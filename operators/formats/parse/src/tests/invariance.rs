@@ -140,17 +140,17 @@ fn resuming_at_any_chunk_changes_nothing() {
 #[test]
 fn following_a_file_that_grows_a_byte_at_a_time_changes_nothing() {
     for_each_sample(25, |kind, bytes, whole, _, case| {
-        let (mut records, mut counts, mut place) = (Vec::new(), Counts::default(), None);
+        let (mut records, mut counts, mut position) = (Vec::new(), Counts::default(), None);
         for length in 0..=bytes.len() {
-            let (resume, finished) = (place.clone(), length == bytes.len());
+            let (resume, finished) = (position.clone(), length == bytes.len());
             let input = Input { resume, finished, ..input(kind.name, stream(&bytes[..length])) };
             let step = Outcome::of(kind.settings, input);
             assert!(step.error.is_none(), "{case}: {:?}", step.error);
-            place = step.end().or(place);
+            position = step.end().or(position);
             records.extend(step.records);
             counts += step.counts;
         }
         assert_eq!(records, whole.records, "{case}");
-        assert_eq!((counts, place), (whole.counts, whole.end()), "{case}");
+        assert_eq!((counts, position), (whole.counts, whole.end()), "{case}");
     });
 }

@@ -1,4 +1,4 @@
-//! At each limit a record is whole; past it the place is named and the rest goes on.
+//! At each limit a record is whole; past it the position is named and the rest goes on.
 
 use super::*;
 use crate::limits::{FIELDS_MAX, NESTING_MAX, RECORD_BYTES_MAX};

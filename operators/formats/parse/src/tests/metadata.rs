@@ -1,7 +1,6 @@
 //! Times, topics, sources, tags and keys.
 
 use logferry_record::{HashKey, HashRange};
-use logferry_runtime::{Clock, SystemClock};
 
 use super::*;
 
@@ -18,7 +17,7 @@ fn metadata_fields_set_the_metadata() {
         records.extend(shown(&chunk.batches[0].1));
         Ok::<_, Infallible>(())
     };
-    Reader::new(&options).unwrap().read(input, 1, sink).unwrap();
+    Reader::new(&options, || NOW).unwrap().read(input, 1, sink).unwrap();
     let expected = [
         "@2026-03-01T10:00:00.000000005Z|topic t|source s|#k 7|#env prod|#path a.log|a:1",
         "@1970-08-23T11:51:41Z|topic given|#env prod|#path a.log|__other__:1",
@@ -89,8 +88,7 @@ fn time_format_and_time_zone_cover_the_rest() {
 #[test]
 fn a_time_with_no_year_is_the_latest_that_is_not_in_the_future() {
     for days_ago in [0, 100, 300] {
-        let then =
-            (SystemClock.now() - std::time::Duration::from_secs(days_ago * 86_400)).datetime();
+        let then = (NOW - std::time::Duration::from_secs(days_ago * 86_400)).datetime();
         let read = time_of(&then.format("%b %e %T").to_string(), &["time_format=%b %e %T"]);
         assert_eq!(read, then.format("@%FT%TZ").to_string());
     }

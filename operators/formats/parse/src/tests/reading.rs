@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::*;
 
 /// Only so that a test that would hang fails instead.
-const PATIENCE: Duration = Duration::from_secs(60);
+const DEADLINE: Duration = Duration::from_secs(60);
 
 #[test]
 fn chunks_come_in_order_on_the_calling_thread() {
@@ -22,7 +22,7 @@ fn chunks_come_in_order_on_the_calling_thread() {
         assert_eq!((chunk.end.offset, chunk.end.line), (bytes, records.len() as u64));
         Ok::<_, Infallible>(())
     };
-    Reader::new(&ReadOptions::default()).unwrap().read(input, 4, sink).unwrap();
+    Reader::new(&ReadOptions::default(), || NOW).unwrap().read(input, 4, sink).unwrap();
     assert!(records.into_iter().eq((0..100_000).map(|n| format!("n:{n}"))));
     assert!(chunks > 3 && bytes == text.len() as u64);
 }
@@ -32,7 +32,7 @@ fn a_sink_error_ends_the_read_even_while_a_pipe_stays_open() {
     let (pipe, mut writer) = pipe().unwrap();
     writer.write_all(numbered(0..2000).as_bytes()).unwrap();
     let mut chunks = 0;
-    let result = Reader::new(&ReadOptions::default()).unwrap().read_by(
+    let result = Reader::new(&ReadOptions::default(), || NOW).unwrap().read_by(
         Plan { threads: 3, block_bytes: 8000 },
         input("-", Content::Live(Box::new(pipe))),
         |_| {
@@ -44,7 +44,7 @@ fn a_sink_error_ends_the_read_even_while_a_pipe_stays_open() {
 }
 
 #[test]
-fn a_pipe_hands_over_whole_records_without_waiting_for_more() {
+fn a_pipe_emits_whole_records_without_waiting_for_more() {
     for (settings, steps) in [
         (&[][..], [("{}\n{\"a\"", ""), (":1}\n", "a:1")]),
         (&["format=text"], [("(\n", "content=("), ("b\nc", "content=b")]),
@@ -53,7 +53,7 @@ fn a_pipe_hands_over_whole_records_without_waiting_for_more() {
     ] {
         let (pipe, mut writer) = pipe().unwrap();
         let (sender, records) = channel();
-        let reader = Reader::new(&options(settings)).unwrap();
+        let reader = Reader::new(&options(settings), || NOW).unwrap();
         let reading = thread::spawn(move || {
             reader.read(input("-", Content::Live(Box::new(pipe))), 2, |chunk| {
                 chunk.batches.iter().flat_map(|(_, b)| shown(b)).try_for_each(|r| sender.send(r))
@@ -61,14 +61,14 @@ fn a_pipe_hands_over_whole_records_without_waiting_for_more() {
         });
         for (written, expected) in steps {
             writer.write_all(written.as_bytes()).unwrap();
-            assert_eq!(records.recv_timeout(PATIENCE).unwrap(), expected);
+            assert_eq!(records.recv_timeout(DEADLINE).unwrap(), expected);
         }
         drop(writer);
         reading.join().unwrap().unwrap();
     }
 }
 
-fn growing(name: &str, settings: &[&str], text: &str, resume: Option<Place>) -> Outcome {
+fn growing(name: &str, settings: &[&str], text: &str, resume: Option<ReadPosition>) -> Outcome {
     Outcome::of(settings, Input { finished: false, resume, ..input(name, file(text)) })
 }
 
@@ -92,30 +92,31 @@ fn a_growing_file_holds_back_what_is_unfinished() {
 }
 
 #[test]
-fn a_place_holds_through_growth_renaming_and_compression() {
+fn a_position_survives_growth_renaming_and_compression() {
     let (start, whole) = ("Orders\na;b\n1;2\n", "Orders\na;b\n1;2\n\"\"x\n3;4\n");
-    let place = growing("a.csv", &[], start, None).end().unwrap();
-    let stored = serde_json::to_string(&place).unwrap();
+    let position = growing("a.csv", &[], start, None).end().unwrap();
+    let stored = serde_json::to_string(&position).unwrap();
     for content in [file(whole), stream(whole), file(gzip(whole)), stream(zstd(whole))] {
         let resume = Some(serde_json::from_str(&stored).unwrap());
         let outcome = Outcome::of(&[], Input { resume, ..input("a.old", content) });
         assert_eq!(outcome.records, ["__raw_log__=\"\"x", "a=3|b=4"]);
         assert!(outcome.notices[0].starts_with("a.old:4: "));
     }
-    let place = growing("-", &[], "{}\n", None).end();
-    assert_eq!(growing("-", &[], "{}\nbad\n", place.clone()).records, ["__raw_log__=bad"]);
-    assert_eq!(growing("-", &["format=text"], "{}\nbad\n", place).records, ["content=bad"]);
+    let position = growing("-", &[], "{}\n", None).end();
+    assert_eq!(growing("-", &[], "{}\nbad\n", position.clone()).records, ["__raw_log__=bad"]);
+    assert_eq!(growing("-", &["format=text"], "{}\nbad\n", position).records, ["content=bad"]);
 }
 
 #[test]
-fn a_place_in_other_content_is_refused_before_any_chunk() {
+fn a_position_in_other_content_is_refused_before_any_chunk() {
     let text = numbered(0..2000);
-    let place = growing("-", &[], &text, None).end();
+    let position = growing("-", &[], &text, None).end();
     for other in
         [text.replace("1999", "1998") + "{}\n", numbered(0..1999), numbered(0..9), String::new()]
     {
         for content in [file(&other), stream(&other), file(gzip(&other))] {
-            let outcome = Outcome::of(&[], Input { resume: place.clone(), ..input("-", content) });
+            let outcome =
+                Outcome::of(&[], Input { resume: position.clone(), ..input("-", content) });
             assert!(matches!(outcome.error, Some(ReadError::NotTheSameContent { .. })));
             assert!(outcome.chunks.is_empty());
         }
@@ -123,10 +124,10 @@ fn a_place_in_other_content_is_refused_before_any_chunk() {
 }
 
 #[test]
-fn a_stored_place_keeps_its_meaning() {
+fn a_stored_position_keeps_its_meaning() {
     let stored = r#"{"offset":11,"line":2,"checksum":7373712728073309185,"layout":{"mark":"UTF-8",
         "carriage_returns":false,"syntax":{"csv":{"delimiter":59,"spaced":false,
         "names":["a","b"],"header_hash":16769568593148757260}}}}"#;
-    let place = growing("a.csv", &[], "\u{feff}a;b\n1;2\n", None).end().unwrap();
-    assert_eq!(serde_json::to_string(&place).unwrap(), stored.replace(['\n', ' '], ""));
+    let position = growing("a.csv", &[], "\u{feff}a;b\n1;2\n", None).end().unwrap();
+    assert_eq!(serde_json::to_string(&position).unwrap(), stored.replace(['\n', ' '], ""));
 }

@@ -44,7 +44,7 @@ fn a_child_inherits_no_secret() {
     let variables = [&secrets.map(|name| (name, "dummy-secret"))[..], &[("AWS_REGION", "here")]];
     alone(&variables.concat(), || {
         let script = "env | grep -e dummy-secret -e ^AWS_REGION= >&2";
-        assert_eq!(Rig::new([sh(script)]).call(&[]).log, "AWS_REGION=here\n");
+        assert_eq!(Fixture::new([sh(script)]).call(&[]).log, "AWS_REGION=here\n");
     });
 }
 
@@ -55,9 +55,9 @@ fn a_variable_reaches_the_function_and_no_log_or_error() {
             r#"printf '%s\n' "$LOGFERRY_EVENT" | tee event >&2; echo "no $SALT" >&2; false"#;
         let command = ["sh", "-c", script].map(String::from).to_vec();
         let parameter = parameter(json!({"keys": ["<${SALT}>"]}));
-        let rig = Rig::new([Stage::Command { command, parameter }]);
-        let finished = rig.call(&[]);
-        assert!(rig.lines("event")[0].contains(r#"["<pepper\"\u00e9>"]"#));
+        let fixture = Fixture::new([Stage::Command { command, parameter }]);
+        let finished = fixture.call(&[]);
+        assert!(fixture.lines("event")[0].contains(r#"["<pepper\"\u00e9>"]"#));
         assert!(finished.log.contains("<***>") && !format!("{finished:?}").contains("pepper"));
         assert_fails(finished, "no ***");
     });
@@ -67,32 +67,35 @@ fn a_variable_reaches_the_function_and_no_log_or_error() {
 fn a_shutdown_stops_children_and_blames_no_record() {
     alone(&[], || {
         let script = "grep -q . || exit 0; sleep 600 & echo $! > id; mv id fork; wait";
-        let rig = Rig::new([sh(script)]).isolating(9);
+        let fixture = Fixture::new([sh(script)]).isolating(9);
         thread::scope(|scope| {
-            let call = scope.spawn(|| rig.call(&numbered(1, 0)));
-            wait_until(|| rig.file("fork").exists());
+            let call = scope.spawn(|| fixture.call(&numbered(1, 0)));
+            wait_until(|| fixture.file("fork").exists());
             stop_children();
             assert_fails(call.join().unwrap(), "shutdown");
         });
-        assert_ends(&rig.file("fork"));
+        assert_ends(&fixture.file("fork"));
     });
 }
 
 #[test]
 fn children_beyond_the_limit_wait_without_timing_out() {
     alone(&[], || {
-        let holders = Rig::new([sh("echo >> started; exec sleep 600")]);
-        let waiter = Rig::new([sh("touch started")]).within(Duration::from_secs(2));
+        let holders = Fixture::new([sh("echo >> started; exec sleep 600")]);
+        let waiter = Fixture::new([sh("touch started")]).within(Duration::from_secs(2));
         fs::write(holders.file("started"), "").unwrap();
         let holders = holders.within(Duration::from_secs(5));
         thread::scope(|scope| {
-            let began = Instant::now();
+            let began = SystemClock.instant();
             for _ in 0..CHILDREN_MAX {
                 scope.spawn(|| holders.call(&[]));
             }
             wait_until(|| holders.lines("started").len() == CHILDREN_MAX);
             waiter.outcome(&[]);
-            assert!(began.elapsed() >= holders.call.timeout, "it did not wait for a holder's end");
+            assert!(
+                SystemClock.elapsed(began) >= holders.call.timeout,
+                "it did not wait for a holder's end"
+            );
         });
     });
 }
@@ -102,8 +105,9 @@ fn children_do_not_outlive_a_killed_parent() {
     if let Ok(shared) = env::var(ALONE) {
         // It reads first, since input comes only once the child is known to the watchdog.
         let script = "read line; sleep 600 & echo $! > fork; echo $$ > id; mv id child; wait";
-        let rig = Rig::new([command(&["sh", "-c", &format!("cd \"$0\"; {script}"), &shared])]);
-        rig.call(&numbered(1, 0));
+        let fixture =
+            Fixture::new([command(&["sh", "-c", &format!("cd \"$0\"; {script}"), &shared])]);
+        fixture.call(&numbered(1, 0));
         unreachable!("the parent kills this process");
     }
     let shared = tempfile::tempdir().unwrap();

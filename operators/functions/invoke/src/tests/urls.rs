@@ -63,9 +63,11 @@ impl Server {
         Self { process, directory, port: port.parse().unwrap() }
     }
 
-    fn rig(&self, path: &str) -> Rig {
+    fn fixture(&self, path: &str) -> Fixture {
         let url = format!("http://127.0.0.1:{}{path}?token=private", self.port);
-        Rig::new([Stage::Url { url, parameter: parameter(json!({"text": "杭州\n😀\u{7f}"})) }])
+        Fixture::new([Stage::Url {
+            url, parameter: parameter(json!({"text": "杭州\n😀\u{7f}"}))
+        }])
     }
 
     fn requests(&self) -> String {
@@ -83,17 +85,17 @@ impl Drop for Server {
 #[test]
 fn records_flow_both_ways_at_once() {
     let (server, input) = (Server::start(), vec![large(); 5].concat());
-    let output = server.rig("/echo").outcome(&input).output;
+    let output = server.fixture("/echo").outcome(&input).output;
     assert!(whole(&batches(&output)) == whole(&input));
 }
 
 #[test]
 fn the_event_travels_in_a_header_and_no_content_is_no_records() {
     let server = Server::start();
-    let output = server.rig("/event").outcome(&numbered(1, 0)).output;
+    let output = server.fixture("/event").outcome(&numbered(1, 0)).output;
     let sent: serde_json::Value = column(&output, "parameter")[0].parse().unwrap();
     assert_eq!(sent["text"], "杭州\n😀\u{7f}");
-    assert!(server.rig("/204").outcome(&numbered(1, 0)).output.sizes().is_empty());
+    assert!(server.fixture("/204").outcome(&numbered(1, 0)).output.sizes().is_empty());
 }
 
 #[test]
@@ -106,26 +108,26 @@ fn a_failure_is_named_and_neither_repeated_nor_redirected() {
         ("/short", "broke off"),
         ("/drop", "broke off"),
     ] {
-        let finished = server.rig(path).call(&numbered(10, 0));
+        let finished = server.fixture(path).call(&numbered(10, 0));
         assert!(!format!("{finished:?}").contains("private"));
         assert_fails(finished, cause);
     }
-    assert_fails(server.rig("/echo").call_with(&large(), Some("disk gone")), "disk gone");
+    assert_fails(server.fixture("/echo").call_with(&large(), Some("disk gone")), "disk gone");
     assert_eq!(server.requests(), "/503\n/307\n/page\n/short\n/drop\n");
 }
 
 #[test]
 fn a_server_that_never_reads_times_out() {
     let server = Server::start();
-    let rig = server.rig("/hang").within(Duration::from_secs(1));
-    assert_fails(rig.call(&vec![large(); 5].concat()), "timed out");
+    let fixture = server.fixture("/hang").within(Duration::from_secs(1));
+    assert_fails(fixture.call(&vec![large(); 5].concat()), "timed out");
 }
 
 #[test]
 fn a_refused_record_is_isolated() {
     let server = Server::start();
-    let Finished { result, log } = server.rig("/picky").isolating(1).call(&numbered(20, 0));
-    let Outcome { output, dead_letters } = result.unwrap();
+    let CallResult { result, log } = server.fixture("/picky").isolating(1).call(&numbered(20, 0));
+    let CallOutput { output, dead_letters } = result.unwrap();
     assert_eq!((numbers(&output), numbers(&dead_letters)), (all_but(0..20, &[7]), vec![7]));
     assert!(log.starts_with("not seven\n"), "{log}");
 }
@@ -136,6 +138,6 @@ fn a_server_that_is_down_is_no_records_fault() {
     let socket = tokio::net::TcpSocket::new_v4().unwrap();
     socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
     let url = format!("http://{}", socket.local_addr().unwrap());
-    let rig = Rig::new([Stage::Url { url, parameter: Parameter::new() }]).isolating(9);
-    assert_fails(rig.call(&numbered(1, 0)), "cannot be reached");
+    let fixture = Fixture::new([Stage::Url { url, parameter: Parameter::new() }]).isolating(9);
+    assert_fails(fixture.call(&numbered(1, 0)), "cannot be reached");
 }

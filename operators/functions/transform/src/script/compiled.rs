@@ -17,7 +17,7 @@ use vrl::value::{Kind, ObjectMap, Value};
 
 use super::log::Log;
 use super::target::RecordTarget;
-use crate::row::Reason;
+use crate::reason::Reason;
 
 /// Expressions evaluated for one record. A count, unlike a clock, fails the same records each time.
 const OPERATIONS_MAX: u32 = 10_000_000;
@@ -39,7 +39,7 @@ pub(super) struct Compiled {
     program: Program,
 }
 
-pub(super) enum Ending {
+pub(super) enum Completion {
     /// With the value of the last expression.
     Finished(Value),
     Aborted,
@@ -53,10 +53,11 @@ impl Compiled {
             Ok(result) => Ok(Self { source: source.into(), program: result.program }),
             Err(diagnostics) => {
                 let spans = diagnostics.iter().flat_map(|it| &it.labels).filter(|it| it.primary);
-                let place = spans.filter_map(|label| place(source, label.span.start())).next();
-                let place = place.map(|place| format!(" at {place}")).unwrap_or_default();
+                let at =
+                    spans.filter_map(|label| line_and_column(source, label.span.start())).next();
+                let at = at.map(|at| format!(" at {at}")).unwrap_or_default();
                 let details = Formatter::new(source, diagnostics).to_string();
-                Err(format!("the VRL program does not compile{place}:{}", details.trim_end()))
+                Err(format!("the VRL program does not compile{at}:{}", details.trim_end()))
             }
         }
     }
@@ -67,7 +68,7 @@ impl Compiled {
         info.target_queries.iter().chain(&info.target_assignments)
     }
 
-    pub fn run(&self, target: &mut dyn Target) -> Result<Ending, Reason> {
+    pub fn run(&self, target: &mut dyn Target) -> Result<Completion, Reason> {
         let mut operations = 0;
         let mut control = || {
             operations += 1;
@@ -79,8 +80,8 @@ impl Compiled {
         };
         let zone = TimeZone::Named(chrono_tz::UTC);
         match Runtime::default().resolve_with_control(target, &self.program, &zone, &mut control) {
-            Ok(value) => Ok(Ending::Finished(value)),
-            Err(Terminate::Abort(ExpressionError::Abort { .. })) => Ok(Ending::Aborted),
+            Ok(value) => Ok(Completion::Finished(value)),
+            Err(Terminate::Abort(ExpressionError::Abort { .. })) => Ok(Completion::Aborted),
             Err(Terminate::Interrupted) => {
                 Err("one record took more than 10,000,000 operations".into())
             }
@@ -97,14 +98,14 @@ impl Compiled {
             Some(label) => label.span.start(),
             None => CALL.captures(message)?[1].parse().ok()?,
         };
-        let place = place(&self.source, offset)?;
+        let at = line_and_column(&self.source, offset)?;
         let name =
             self.source[offset..].split(|c: char| !c.is_alphanumeric() && c != '_').next()?;
-        Some(format!("{name} failed at {place}"))
+        Some(format!("{name} failed at {at}"))
     }
 }
 
-fn place(source: &str, offset: usize) -> Option<String> {
+fn line_and_column(source: &str, offset: usize) -> Option<String> {
     let before = source.get(..offset)?;
     let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
     Some(format!("line {}, column {column}", before.matches('\n').count() + 1))
@@ -123,8 +124,8 @@ impl Snippet {
     /// The value of the last expression; `None` after an error or `abort`.
     pub fn evaluate(&self, text: &[u8], settings: &Value) -> Option<Value> {
         match self.0.run(&mut RecordTarget::new(text, ObjectMap::new(), settings)) {
-            Ok(Ending::Finished(value)) => Some(value),
-            Ok(Ending::Aborted) | Err(_) => None,
+            Ok(Completion::Finished(value)) => Some(value),
+            Ok(Completion::Aborted) | Err(_) => None,
         }
     }
 }

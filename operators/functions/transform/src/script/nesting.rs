@@ -8,7 +8,7 @@ use vrl::parser::ast::{
     QueryTarget, RootExpr, Unary,
 };
 
-use crate::guard::guarded;
+use crate::guard::catch_panic;
 
 const SOURCE_BYTES_MAX: usize = 256 << 10;
 /// Running this many levels fits an ordinary thread's stack.
@@ -37,8 +37,8 @@ pub(super) fn compile_within_limits<T: Send>(
         )),
     };
     thread::scope(|scope| {
-        let roomy = thread::Builder::new().stack_size(STACK_BYTES);
-        let compiling = roomy.spawn_scoped(scope, || guarded(checked));
+        let big_stack = thread::Builder::new().stack_size(STACK_BYTES);
+        let compiling = big_stack.spawn_scoped(scope, || catch_panic(checked));
         let compiling = compiling.map_err(|error| format!("cannot start the compiler: {error}"))?;
         compiling.join().ok().flatten().unwrap_or_else(|| Err("it cannot be compiled".into()))
     })
@@ -51,7 +51,7 @@ struct Depth {
     calls: usize,
 }
 
-/// Of a source that does not parse, none: the compiler has the better words for that.
+/// Zero for a source that does not parse, so that the compiler reports the syntax error.
 fn depth(source: &str) -> Depth {
     let roots = vrl::parser::parse(source).into_iter().flatten();
     let roots = roots.filter_map(|root| match root.into_inner() {

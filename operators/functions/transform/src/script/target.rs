@@ -1,6 +1,6 @@
 //! What a running program reads and writes.
 //!
-//! Metadata answers to its reserved names but lies beside `.`, so `encode_json(.)` does not show it
+//! Metadata is read by its reserved names but is not a part of `.`, so `encode_json(.)` does not show it
 //! and `. = {}` does not clear it.
 
 use std::borrow::Cow;

@@ -166,8 +166,8 @@ fn no_function_reaches_the_network_the_environment_or_a_file() {
 
 #[test]
 fn a_panic_fails_only_its_record() {
-    use crate::guard::guarded;
-    assert_eq!(guarded(crate::is_catching_panics), Some(true));
+    use crate::guard::catch_panic;
+    assert_eq!(catch_panic(crate::is_catching_panics), Some(true));
     // The vrl crate panics on `%#z`, which chrono can parse but not print.
     let output = run(
         &[vrl(".n = format_timestamp!(t'2026-03-01T00:00:00Z', string!(.n))")],
@@ -192,7 +192,7 @@ fn runaway_programs_and_values_fail_their_record() {
 }
 
 #[test]
-fn showing_only_the_named_fields_changes_no_result() {
+fn exposing_only_the_named_fields_changes_no_result() {
     let statements = [
         ".a = .b",
         "del(.c)",

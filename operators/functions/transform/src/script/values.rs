@@ -1,5 +1,5 @@
 //! Fields as VRL values and back. Inside a changed object or array, what is equal keeps its
-//! spelling and its place.
+//! spelling and its position.
 
 use std::borrow::Cow;
 
@@ -8,23 +8,24 @@ use logferry_record::Kind;
 use vrl::prelude::NotNan;
 use vrl::value::Value;
 
-use crate::json::{self, Tree};
-use crate::row::{Field, Reason};
+use crate::json::{self, JsonTree};
+use crate::reason::Reason;
+use crate::row::Field;
 
-/// A field as the program got it.
-pub(super) enum Shown<'r> {
+/// A field as it was before the program ran, to detect changes.
+pub(super) enum ExposedField<'r> {
     Text(&'r [u8]),
-    Json(Tree<'r>, Value),
+    Json(JsonTree<'r>, Value),
 }
 
-impl<'r> Shown<'r> {
-    /// The memory of `field`, and its value for the program.
+impl<'r> ExposedField<'r> {
+    /// A snapshot of `field`, and its value for the program.
     pub fn new(field: &'r Field<'_>) -> Result<(Self, Value), Reason> {
         let Some(literal) = field.literal()? else {
             let value = Value::from_utf8_or_bytes(bytes::Bytes::copy_from_slice(&field.bytes));
             return Ok((Self::Text(&field.bytes), value));
         };
-        let tree = Tree::parse(literal)?;
+        let tree = JsonTree::parse(literal)?;
         let value = from_tree(&tree);
         Ok((Self::Json(tree, value.clone()), value))
     }
@@ -52,7 +53,7 @@ pub(crate) fn to_field(key: Cow<'_, str>, value: Value) -> Result<Field<'_>, Rea
 fn convert<'a>(
     key: Cow<'a, str>,
     value: Value,
-    before: Option<&Tree<'_>>,
+    before: Option<&JsonTree<'_>>,
 ) -> Result<Field<'a>, Reason> {
     if is_text(&value) {
         return Ok(Field::text(key, &*value.coerce_to_bytes()));
@@ -66,11 +67,11 @@ fn is_text(value: &Value) -> bool {
     matches!(value, Value::Bytes(_) | Value::String(_) | Value::Timestamp(_) | Value::Regex(_))
 }
 
-fn from_tree(tree: &Tree<'_>) -> Value {
+fn from_tree(tree: &JsonTree<'_>) -> Value {
     match tree {
-        Tree::Scalar(literal) => from_scalar(literal),
-        Tree::Array(items) => Value::Array(items.iter().map(from_tree).collect()),
-        Tree::Object(members) => Value::Object(
+        JsonTree::Scalar(literal) => from_scalar(literal),
+        JsonTree::Array(items) => Value::Array(items.iter().map(from_tree).collect()),
+        JsonTree::Object(members) => Value::Object(
             members.iter().map(|(key, it)| (json::unquote(key).into(), from_tree(it))).collect(),
         ),
     }
@@ -92,10 +93,11 @@ fn from_scalar(literal: &str) -> Value {
     number.unwrap_or_else(|| literal.into())
 }
 
+/// Appends `value` as JSON, reusing the order and spelling of `before` where they are equal.
 fn write(
     out: &mut String,
     value: &Value,
-    before: Option<&Tree<'_>>,
+    before: Option<&JsonTree<'_>>,
     depth: usize,
 ) -> Result<(), Reason> {
     match (value, before) {
@@ -103,7 +105,7 @@ fn write(
             return Err(json::TOO_DEEP.into());
         }
         (Value::Array(items), _) => {
-            let old = if let Some(Tree::Array(old)) = before { &old[..] } else { &[] };
+            let old = if let Some(JsonTree::Array(old)) = before { &old[..] } else { &[] };
             out.push('[');
             for (index, item) in items.iter().enumerate() {
                 json::separate(out);
@@ -112,7 +114,7 @@ fn write(
             out.push(']');
         }
         (Value::Object(object), _) => {
-            let old = if let Some(Tree::Object(old)) = before { &old[..] } else { &[] };
+            let old = if let Some(JsonTree::Object(old)) = before { &old[..] } else { &[] };
             let mut written = HashSet::default();
             out.push('{');
             for (quoted_key, tree) in old {
@@ -128,7 +130,9 @@ fn write(
             }
             out.push('}');
         }
-        (_, Some(Tree::Scalar(literal))) if from_scalar(literal) == *value => out.push_str(literal),
+        (_, Some(JsonTree::Scalar(literal))) if from_scalar(literal) == *value => {
+            out.push_str(literal)
+        }
         (Value::Float(float), _) if !float.is_finite() => {
             return Err("the result holds an infinite number, which JSON cannot".into());
         }

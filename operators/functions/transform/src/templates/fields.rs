@@ -8,8 +8,9 @@ use logferry_record::SettingError;
 use super::Template;
 use super::paths::Paths;
 use super::settings::{Settings, refuse};
-use crate::json::{self, Tree};
-use crate::row::{Field, Reason, Row, Stage, is_reserved};
+use crate::json::{self, JsonTree};
+use crate::reason::Reason;
+use crate::row::{Field, Row, Stage, is_reserved};
 
 pub(super) const TEMPLATE: Template = Template {
     name: "fields",
@@ -21,11 +22,11 @@ pub(super) const TEMPLATE: Template = Template {
 struct Fields {
     /// `None` keeps everything.
     keep: Option<Paths>,
-    /// Includes the renamed, which leave their old places.
+    /// Includes the old names of renamed fields.
     drop: Paths,
     new_names: HashMap<String, String>,
     /// The renames that may reach into an object or copy metadata, in the order written.
-    lifts: Vec<(String, String)>,
+    nested_renames: Vec<(String, String)>,
 }
 
 fn build(settings: &Settings<'_>) -> Result<Box<dyn Stage>, SettingError> {
@@ -52,44 +53,44 @@ fn build(settings: &Settings<'_>) -> Result<Box<dyn Stage>, SettingError> {
         keep: keep.map(Paths::from_iter),
         drop: drop.into_iter().chain(rename.iter().map(|&(old, _)| old)).collect(),
         new_names: pairs.clone().collect(),
-        lifts: pairs.filter(|(old, _)| old.contains('.') || is_reserved(old)).collect(),
+        nested_renames: pairs.filter(|(old, _)| old.contains('.') || is_reserved(old)).collect(),
     }))
 }
 
 /// What becomes of the value at a path.
-enum Fate {
-    Stays,
-    Goes,
-    /// Its members are judged one by one; `kept` says that `keep` covers them all.
-    Opened {
+enum Action {
+    Keep,
+    Remove,
+    /// Each member is decided separately; `kept` says that `keep` covers them all.
+    Descend {
         kept: bool,
     },
 }
 
 impl Fields {
-    fn fate(&self, path: &str, parent_kept: bool) -> Fate {
+    fn action(&self, path: &str, parent_kept: bool) -> Action {
         let keep = self.keep.as_ref();
         let kept = parent_kept || keep.is_none_or(|keep| keep.names(path));
         if self.drop.names(path) || !(kept || keep.is_some_and(|keep| keep.leads_into(path))) {
-            Fate::Goes
+            Action::Remove
         } else if kept && !self.drop.leads_into(path) {
-            Fate::Stays
+            Action::Keep
         } else {
-            Fate::Opened { kept }
+            Action::Descend { kept }
         }
     }
 
-    /// Removes from `tree` what goes, and says whether `tree` itself stays.
-    fn prune(&self, tree: &mut Tree<'_>, path: &str, kept: bool) -> bool {
+    /// Removes the dropped members of `tree`, and returns whether `tree` itself is kept.
+    fn prune(&self, tree: &mut JsonTree<'_>, path: &str, kept: bool) -> bool {
         match tree {
-            Tree::Scalar(_) => return kept,
-            Tree::Array(items) => items.retain_mut(|item| self.prune(item, path, kept)),
-            Tree::Object(members) => members.retain_mut(|(key, value)| {
+            JsonTree::Scalar(_) => return kept,
+            JsonTree::Array(items) => items.retain_mut(|item| self.prune(item, path, kept)),
+            JsonTree::Object(members) => members.retain_mut(|(key, value)| {
                 let path = format!("{path}.{}", json::unquote(key));
-                match self.fate(&path, kept) {
-                    Fate::Stays => true,
-                    Fate::Goes => false,
-                    Fate::Opened { kept } => self.prune(value, &path, kept),
+                match self.action(&path, kept) {
+                    Action::Keep => true,
+                    Action::Remove => false,
+                    Action::Descend { kept } => self.prune(value, &path, kept),
                 }
             }),
         }
@@ -97,14 +98,14 @@ impl Fields {
     }
 
     fn select<'a>(&self, field: Field<'a>) -> Result<Option<Field<'a>>, Reason> {
-        match self.fate(&field.key, false) {
-            Fate::Stays => Ok(Some(field)),
-            Fate::Goes => Ok(None),
-            Fate::Opened { kept } => self.pruned(field, kept),
+        match self.action(&field.key, false) {
+            Action::Keep => Ok(Some(field)),
+            Action::Remove => Ok(None),
+            Action::Descend { kept } => self.pruned(field, kept),
         }
     }
 
-    /// What `drop` names inside a field goes, whatever the field is called afterwards.
+    /// Members that `drop` names are removed from a renamed field too.
     fn renamed<'a>(&self, field: Field<'a>, new: &'a str) -> Result<Option<Field<'a>>, Reason> {
         let inside = self.drop.leads_into(&field.key);
         let field = if inside { self.pruned(field, true)? } else { Some(field) };
@@ -113,7 +114,7 @@ impl Fields {
 
     fn pruned<'a>(&self, mut field: Field<'a>, kept: bool) -> Result<Option<Field<'a>>, Reason> {
         let Some(literal) = field.literal()? else { return Ok(kept.then_some(field)) };
-        let mut tree = Tree::parse(literal)?;
+        let mut tree = JsonTree::parse(literal)?;
         let stays = self.prune(&mut tree, &field.key, kept);
         let mut pruned = String::new();
         tree.write(&mut pruned);
@@ -124,10 +125,10 @@ impl Fields {
 
 impl Stage for Fields {
     fn apply<'a>(&'a self, mut row: Row<'a>, output: &mut Vec<Row<'a>>) -> Result<(), Reason> {
-        let mut lifted = Vec::new();
-        for (old, new) in &self.lifts {
+        let mut extracted = Vec::new();
+        for (old, new) in &self.nested_renames {
             if let Some(Cow::Owned(field)) = row.lookup(old) {
-                lifted.extend(self.renamed(Field { key: old.into(), ..field }, new)?);
+                extracted.extend(self.renamed(Field { key: old.into(), ..field }, new)?);
             }
         }
         let renamed = row.fields.iter().filter_map(|field| self.new_names.get(&*field.key));
@@ -139,8 +140,8 @@ impl Stage for Fields {
                 row.fields.extend(self.select(field)?);
             }
         }
-        if !lifted.is_empty() {
-            row.merge(lifted)?;
+        if !extracted.is_empty() {
+            row.merge(extracted)?;
         }
         output.push(row);
         Ok(())

@@ -9,7 +9,8 @@ use vrl::value::{ObjectMap, Value};
 
 use super::Template;
 use super::settings::{Settings, choices, one_or_many, refuse};
-use crate::row::{Reason, Row, Stage};
+use crate::reason::Reason;
+use crate::row::{Row, Stage};
 use crate::script::Snippet;
 
 pub(super) const TEMPLATE: Template = Template {
@@ -22,7 +23,7 @@ pub(super) const TEMPLATE: Template = Template {
 const TESTS: [&str; 7] = ["equals", "matches", "at_least", "at_most", "above", "below", "exists"];
 
 /// Text that is no number ends this with an error, and so does not meet the condition.
-static MEETS: LazyLock<Snippet> = LazyLock::new(|| {
+static CONDITION: LazyLock<Snippet> = LazyLock::new(|| {
     Snippet::new(
         "(%equals == null || includes(array!(%equals), .)) &&
          (%matches == null || match!(., %matches)) &&
@@ -41,7 +42,7 @@ struct Filter {
 struct Condition {
     field: String,
     exists: bool,
-    /// What [`MEETS`] reads as `%`.
+    /// What [`CONDITION`] reads as `%`.
     tests: Value,
 }
 
@@ -102,7 +103,7 @@ impl Condition {
     fn holds(&self, row: &Row<'_>) -> bool {
         match row.lookup(&self.field).filter(|field| !field.is_null()) {
             Some(field) => {
-                self.exists && MEETS.evaluate(&field.bytes, &self.tests) == Some(true.into())
+                self.exists && CONDITION.evaluate(&field.bytes, &self.tests) == Some(true.into())
             }
             None => !self.exists,
         }

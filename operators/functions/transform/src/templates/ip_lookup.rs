@@ -10,7 +10,8 @@ use serde_json::Value;
 
 use super::Template;
 use super::settings::{Settings, refuse};
-use crate::row::{Field, Reason, Row, Stage};
+use crate::reason::Reason;
+use crate::row::{Field, Row, Stage};
 
 pub(super) const TEMPLATE: Template = Template {
     name: "ip_lookup",

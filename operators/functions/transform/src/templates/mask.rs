@@ -18,8 +18,9 @@ use self::text::Masker;
 use super::Template;
 use super::paths::Paths;
 use super::settings::{Settings, refuse};
-use crate::json::{self, Tree};
-use crate::row::{Field, Reason, Row, Stage, is_reserved};
+use crate::json::{self, JsonTree};
+use crate::reason::Reason;
+use crate::row::{Field, Row, Stage, is_reserved};
 
 pub(super) const TEMPLATE: Template = Template {
     name: "mask",
@@ -87,20 +88,20 @@ fn build(settings: &Settings<'_>) -> Result<Box<dyn Stage>, SettingError> {
 
 /// What is done to a value, and to all inside it that the settings do not name.
 #[derive(Clone, Copy, PartialEq)]
-enum Treatment {
+enum MaskMode {
     Leave,
     Search,
     Hash,
 }
 
 impl Mask {
-    fn treatment(&self, path: &str, inherited: Treatment) -> Treatment {
+    fn mode(&self, path: &str, inherited: MaskMode) -> MaskMode {
         if self.hash.names(path) {
-            Treatment::Hash
+            MaskMode::Hash
         } else if self.except.names(path) {
-            Treatment::Leave
+            MaskMode::Leave
         } else if self.fields.as_ref().is_some_and(|fields| fields.names(path)) {
-            Treatment::Search
+            MaskMode::Search
         } else {
             inherited
         }
@@ -111,11 +112,11 @@ impl Mask {
     }
 
     /// What `text` becomes, if it changes.
-    fn treat(&self, text: &[u8], treatment: Treatment) -> Option<Vec<u8>> {
-        match treatment {
-            Treatment::Leave => None,
-            Treatment::Search => self.masker.mask(text),
-            Treatment::Hash => {
+    fn apply_mode(&self, text: &[u8], mode: MaskMode) -> Option<Vec<u8>> {
+        match mode {
+            MaskMode::Leave => None,
+            MaskMode::Search => self.masker.mask(text),
+            MaskMode::Hash => {
                 let digest = self.hasher.clone().chain_update(text).finalize().into_bytes();
                 Some(format!("{digest:x}").into_bytes())
             }
@@ -123,51 +124,51 @@ impl Mask {
     }
 
     /// Appends a scalar or a key, and says whether it changed. A changed number becomes a string.
-    fn write_scalar(&self, literal: &str, treatment: Treatment, out: &mut String) -> bool {
-        let treated = match literal {
+    fn write_scalar(&self, literal: &str, mode: MaskMode, out: &mut String) -> bool {
+        let masked = match literal {
             "null" => None,
-            "true" | "false" if treatment == Treatment::Search => None,
+            "true" | "false" if mode == MaskMode::Search => None,
             _ if literal.starts_with('"') => {
-                self.treat(json::unquote(literal).as_bytes(), treatment)
+                self.apply_mode(json::unquote(literal).as_bytes(), mode)
             }
-            _ => self.treat(literal.as_bytes(), treatment),
+            _ => self.apply_mode(literal.as_bytes(), mode),
         };
-        match &treated {
+        match &masked {
             Some(text) => out.push_str(&json::quote(&String::from_utf8_lossy(text))),
             None => out.push_str(literal),
         }
-        treated.is_some()
+        masked.is_some()
     }
 
-    /// Appends `tree`, and says whether it changed. `path` is given while a name leads further.
+    /// Appends `tree`, and says whether it changed. `path` is `None` once no setting names
+    /// anything below it.
     fn write(
         &self,
-        tree: &Tree<'_>,
+        tree: &JsonTree<'_>,
         path: Option<&str>,
-        treatment: Treatment,
+        mode: MaskMode,
         out: &mut String,
     ) -> bool {
         let mut changed = false;
         match tree {
-            Tree::Scalar(literal) => changed = self.write_scalar(literal, treatment, out),
-            Tree::Array(items) => {
+            JsonTree::Scalar(literal) => changed = self.write_scalar(literal, mode, out),
+            JsonTree::Array(items) => {
                 out.push('[');
                 for item in items {
                     json::separate(out);
-                    changed |= self.write(item, path, treatment, out);
+                    changed |= self.write(item, path, mode, out);
                 }
                 out.push(']');
             }
-            Tree::Object(members) => {
+            JsonTree::Object(members) => {
                 out.push('{');
                 for (key, value) in members {
                     json::separate(out);
-                    let for_key =
-                        if treatment == Treatment::Hash { Treatment::Search } else { treatment };
+                    let for_key = if mode == MaskMode::Hash { MaskMode::Search } else { mode };
                     changed |= self.write_scalar(key, for_key, out);
                     out.push(':');
                     let path = path.map(|path| format!("{path}.{}", json::unquote(key)));
-                    let inner = path.as_ref().map_or(treatment, |it| self.treatment(it, treatment));
+                    let inner = path.as_ref().map_or(mode, |it| self.mode(it, mode));
                     let path = path.filter(|path| self.leads_into(path));
                     changed |= self.write(value, path.as_deref(), inner, out);
                 }
@@ -177,15 +178,15 @@ impl Mask {
         changed
     }
 
-    fn mask_value(&self, field: &mut Field<'_>, inherited: Treatment) -> Result<(), Reason> {
-        let treatment = self.treatment(&field.key, inherited);
+    fn mask_value(&self, field: &mut Field<'_>, inherited: MaskMode) -> Result<(), Reason> {
+        let mode = self.mode(&field.key, inherited);
         let path = Some(&*field.key).filter(|path| self.leads_into(path));
         let masked = match field.literal()? {
-            _ if treatment == Treatment::Leave && path.is_none() => None,
-            None => self.treat(&field.bytes, treatment).map(|text| Field::text("", text)),
+            _ if mode == MaskMode::Leave && path.is_none() => None,
+            None => self.apply_mode(&field.bytes, mode).map(|text| Field::text("", text)),
             Some(literal) => {
                 let mut out = String::new();
-                let changed = self.write(&Tree::parse(literal)?, path, treatment, &mut out);
+                let changed = self.write(&JsonTree::parse(literal)?, path, mode, &mut out);
                 changed.then(|| Field::from_json("", &out))
             }
         };
@@ -198,10 +199,10 @@ impl Mask {
 
 impl Stage for Mask {
     fn apply<'a>(&'a self, mut row: Row<'a>, output: &mut Vec<Row<'a>>) -> Result<(), Reason> {
-        let general = if self.fields.is_none() { Treatment::Search } else { Treatment::Leave };
+        let general = if self.fields.is_none() { MaskMode::Search } else { MaskMode::Leave };
         for field in &mut row.fields {
             self.mask_value(field, general)?;
-            if let Some(key) = self.treat(field.key.as_bytes(), general) {
+            if let Some(key) = self.apply_mode(field.key.as_bytes(), general) {
                 field.key = Cow::Owned(String::from_utf8_lossy(&key).into_owned());
             }
         }
@@ -209,7 +210,7 @@ impl Stage for Mask {
         for name in &self.metadata {
             if let Some(field) = row.metadata(name).filter(|field| !field.bytes.is_empty()) {
                 let mut field = Field { key: name.into(), ..field };
-                self.mask_value(&mut field, Treatment::Leave)?;
+                self.mask_value(&mut field, MaskMode::Leave)?;
                 metadata.push(field);
             }
         }
@@ -219,7 +220,7 @@ impl Stage for Mask {
     }
 }
 
-/// Where the numbers lie in `run`, a stretch of `text` in which one byte parts each from the next.
+/// The ranges of the digit groups in `run`, a part of `text` where single bytes separate them.
 fn digit_groups(text: &[u8], run: Range<usize>) -> Vec<Range<usize>> {
     let mut next = run.start;
     let groups = text[run].split(|byte| !byte.is_ascii_digit()).map(|digits| {

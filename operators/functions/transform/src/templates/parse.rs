@@ -14,7 +14,8 @@ use logferry_record::{SettingError, Timestamp, Zone};
 use self::time::TimeField;
 use super::Template;
 use super::settings::{Settings, refuse};
-use crate::row::{Field, Reason, Row, Stage};
+use crate::reason::Reason;
+use crate::row::{Field, Row, Stage};
 
 pub(super) const TEMPLATE: Template = Template {
     name: "parse",
@@ -45,9 +46,9 @@ trait Format: Send + Sync {
 
 type Built = Result<Box<dyn Format>, SettingError>;
 /// How to make a format's reader, and which of [`FORMAT_PARAMETERS`] it takes.
-type Recipe = (fn(&Settings<'_>) -> Built, &'static [&'static str]);
+type FormatEntry = (fn(&Settings<'_>) -> Built, &'static [&'static str]);
 
-const FORMATS: [(&str, Recipe); 7] = [
+const FORMATS: [(&str, FormatEntry); 7] = [
     ("access", (access::build, &[])),
     ("regex", (patterns::regex, &["pattern"])),
     ("grok", (patterns::grok, &["pattern", "definitions"])),

@@ -7,8 +7,7 @@ use std::path::Path;
 use logferry_record::SettingError;
 use serde_json::Value;
 
-use crate::Parameter;
-use crate::variables::names_variable;
+use crate::variables::{Parameter, names_variable};
 
 pub(super) struct Settings<'a> {
     pub written: &'a Parameter,

@@ -1,5 +1,5 @@
-//! Finds a table's delimiter and its header, which may have a title above it. Whatever is passed
-//! over or renamed is reported.
+//! Finds a table's delimiter and its header, which may have a title above it. Whatever is skipped
+//! or renamed is reported.
 
 use std::collections::HashSet;
 
@@ -7,11 +7,10 @@ use logferry_record::parse_time;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{Table, row};
-use crate::formats::lines::{bare, count_line_ends, next_line};
-use crate::formats::{INVALID_BYTES, Syntax, count_invalid};
+use crate::formats::lines::{count_line_ends, next_line, strip_line_end};
+use crate::formats::{INVALID_BYTES, Preamble, Syntax, count_invalid};
 use crate::limits::FIELDS_MAX;
-use crate::report::{Concern, Counts, Notice, excerpt};
-use crate::survey::Start;
+use crate::report::{Counts, Notice, NoticeKind, excerpt};
 
 /// In order of preference, where they divide the rows equally well.
 const DELIMITERS: [u8; 4] = *b"\t;,|";
@@ -64,7 +63,7 @@ fn is_date_or_address(cell: &str) -> bool {
 }
 
 /// The first rows, as one delimiter divides them.
-struct Reading {
+struct Candidate {
     delimiter: u8,
     rows: Vec<SampleRow>,
     /// The usual number of cells, and how many rows have it.
@@ -72,7 +71,7 @@ struct Reading {
     agreeing: usize,
 }
 
-impl Reading {
+impl Candidate {
     fn new(text: &[u8], mut start: usize, delimiter: u8) -> Self {
         let (mut rows, mut follows_empty_row) = (Vec::new(), false);
         let (mut scratch, mut pieces) = (Vec::new(), Vec::new());
@@ -99,15 +98,18 @@ impl Reading {
         Self { delimiter, rows, width, agreeing }
     }
 
+    /// Tries each delimiter. The best gives a header of several names, none of which contains
+    /// another delimiter, and then the most rows of one width.
     fn best(text: &[u8], start: usize) -> Self {
-        let readings = DELIMITERS.iter().rev().map(|&delimiter| Self::new(text, start, delimiter));
-        let best = readings.max_by_key(|reading| match reading.header() {
-            Some(header) if reading.rows[header].width() > 1 => {
-                let header = &reading.rows[header];
+        let candidates =
+            DELIMITERS.iter().rev().map(|&delimiter| Self::new(text, start, delimiter));
+        let best = candidates.max_by_key(|candidate| match candidate.header() {
+            Some(header) if candidate.rows[header].width() > 1 => {
+                let header = &candidate.rows[header];
                 let is_clean = !header.cells.iter().any(|cell| has_delimiter(cell));
-                (true, !header.must_be_data(), is_clean, reading.agreeing, header.width())
+                (true, !header.must_be_data(), is_clean, candidate.agreeing, header.width())
             }
-            _ => (false, false, reading.delimiter == b',', 0, 0),
+            _ => (false, false, candidate.delimiter == b',', 0, 0),
         });
         best.expect("there are delimiters")
     }
@@ -142,6 +144,7 @@ impl Reading {
     }
 }
 
+/// The most common number of cells, and how many rows have it.
 fn usual_width(rows: &[SampleRow]) -> (usize, usize) {
     let sound = || rows.iter().filter(|row| !row.has_bad_quote);
     let agreeing = |width| sound().filter(|row| row.width() == width).count();
@@ -151,62 +154,62 @@ fn usual_width(rows: &[SampleRow]) -> (usize, usize) {
 
 /// Whether `text` has names over rows that nearly all have as many cells.
 pub(crate) fn looks_like_table(text: &[u8]) -> bool {
-    let reading = Reading::best(text, 0);
-    reading.width > 1
-        && reading.agreeing > 1
-        && 4 * reading.agreeing >= 3 * reading.rows.len()
-        && reading.header().is_some_and(|header| reading.rows[header].could_be_names())
+    let candidate = Candidate::best(text, 0);
+    candidate.width > 1
+        && candidate.agreeing > 1
+        && 4 * candidate.agreeing >= 3 * candidate.rows.len()
+        && candidate.header().is_some_and(|header| candidate.rows[header].could_be_names())
 }
 
-/// Surveys whole lines. `None` asks for more of them, which it does not do if they are the last.
+/// Finds the header in whole lines. Returns `None` if it needs more lines, unless `is_last`.
 pub(crate) fn find_header(
     text: &[u8],
     delimiter: Option<u8>,
     is_last: bool,
-) -> Result<Option<Start>, String> {
+) -> Result<Option<Preamble>, String> {
     let first_line_end = next_line(text, 0);
-    let reading = match (bare(&text[..first_line_end]), delimiter) {
+    let candidate = match (strip_line_end(&text[..first_line_end]), delimiter) {
         // Excel's way to name the delimiter.
         (&[b's', b'e', b'p', b'=', named @ ..=127], _) if named != b'"' => {
-            Reading::new(text, first_line_end, delimiter.unwrap_or(named))
+            Candidate::new(text, first_line_end, delimiter.unwrap_or(named))
         }
-        (_, Some(delimiter)) => Reading::new(text, 0, delimiter),
-        (_, None) => Reading::best(text, 0),
+        (_, Some(delimiter)) => Candidate::new(text, 0, delimiter),
+        (_, None) => Candidate::best(text, 0),
     };
-    let is_settled =
-        (reading.width > 1 && reading.agreeing > 1) || reading.rows.len() >= SAMPLE_ROWS_ENOUGH;
+    let is_settled = (candidate.width > 1 && candidate.agreeing > 1)
+        || candidate.rows.len() >= SAMPLE_ROWS_ENOUGH;
     if !is_settled && !is_last {
         return Ok(None);
     }
-    let Some(index) = reading.header() else {
+    let Some(index) = candidate.header() else {
         return Err("no header row was found; try --format text".into());
     };
-    let (titles, header) = (&reading.rows[..index], &reading.rows[index]);
+    let (titles, header) = (&candidate.rows[..index], &candidate.rows[index]);
     let line_of = |row: &SampleRow| 1 + count_line_ends(&text[..row.start]);
-    let shown = |row: &SampleRow| excerpt(bare(&text[row.start..row.end]));
+    let shown = |row: &SampleRow| excerpt(strip_line_end(&text[row.start..row.end]));
     check_header(header, delimiter.is_some())
         .map_err(|why| format!("line {}, {}, {why}", line_of(header), shown(header)))?;
 
     let mut notices: Vec<_> = (titles.iter())
         .map(|title| {
             let cause = format!("{} stands above the header and is skipped", shown(title));
-            Notice::new(Concern::Header, line_of(title), cause)
+            Notice::new(NoticeKind::Header, line_of(title), cause)
         })
         .collect();
-    let mut notice = |cause| notices.push(Notice::new(Concern::Header, line_of(header), cause));
+    let mut notice = |cause| notices.push(Notice::new(NoticeKind::Header, line_of(header), cause));
     let invalid_bytes = count_invalid(&text[header.start..header.end]);
     if invalid_bytes > 0 {
         notice(INVALID_BYTES.into());
     }
     let table = Table {
-        delimiter: reading.delimiter,
-        spaced: is_spaced(text, &reading.rows[index..], reading.delimiter),
+        delimiter: candidate.delimiter,
+        spaced: is_spaced(text, &candidate.rows[index..], candidate.delimiter),
         names: distinct_names(&header.cells, notice),
         header_hash: hash(header.cells.iter().map(String::as_bytes)),
     };
-    let lines = 1 + count_line_ends(bare(&text[..header.end]));
+    let lines = 1 + count_line_ends(strip_line_end(&text[..header.end]));
     let counts = Counts { lines, skipped: lines, invalid_bytes, ..Counts::default() };
-    Ok(Some(Start { syntax: Syntax::Csv(table), preamble_bytes: header.end, counts, notices }))
+    Ok(Some(Preamble { syntax: Syntax::Csv(table), preamble_bytes: header.end, counts, notices }))
 }
 
 /// Whether a header and the rows under it are all typed like `a, b, c`.

@@ -1,11 +1,11 @@
 //! The grammar of a row: RFC 4180, with spaces allowed around a quoted value.
 //!
 //! A quote that is not closed properly spoils only its own line. A lenient reader would let it
-//! swallow the rows that follow, without a word.
+//! swallow the rows that follow, silently.
 
-use crate::fields::Piece;
-use crate::formats::lines::{next_line, without_mark};
-use crate::words::{equal, find, find_either};
+use crate::fields::Span;
+use crate::formats::lines::{next_line, strip_bom};
+use crate::swar::{equal, find, find_either};
 
 pub(super) struct Row {
     /// Where the next row starts.
@@ -67,8 +67,8 @@ fn may_be_text(delimiter: u8, is_padded: bool) -> bool {
 }
 
 #[inline]
-fn after_mark(text: &[u8], start: usize) -> usize {
-    text.len() - without_mark(&text[start..]).len()
+fn after_bom(text: &[u8], start: usize) -> usize {
+    text.len() - strip_bom(&text[start..]).len()
 }
 
 /// Gives `value` each value of the row at `start`. The end of the text ends the row.
@@ -80,18 +80,18 @@ pub(super) fn split<'a>(
     delimiter: u8,
     spaced: bool,
     scratch: &mut Vec<u8>,
-    mut value: impl FnMut(Piece<'a>),
+    mut value: impl FnMut(Span<'a>),
 ) -> Row {
-    let (mut at, mut row_spans_lines) = (after_mark(text, start), false);
+    let (mut at, mut row_spans_lines) = (after_bom(text, start), false);
     loop {
         let open = skip_padding(text, at, delimiter);
         let next = match (text.get(open) == Some(&b'"')).then(|| quoted(text, open, delimiter)) {
             Some(Quoted::Closed { close, next, has_doubled_quotes, spans_lines }) => {
                 let inner = &text[open + 1..close];
                 value(if has_doubled_quotes {
-                    undouble(inner, scratch)
+                    unescape_quotes(inner, scratch)
                 } else {
-                    Piece::Borrowed(inner)
+                    Span::Borrowed(inner)
                 });
                 row_spans_lines |= spans_lines;
                 next
@@ -102,7 +102,7 @@ pub(super) fn split<'a>(
             }
             _ => {
                 let next = find_either(text, at, delimiter, b'\n');
-                value(Piece::Borrowed(match &text[at + usize::from(spaced && open > at)..next] {
+                value(Span::Borrowed(match &text[at + usize::from(spaced && open > at)..next] {
                     [last @ .., b'\r'] if text.get(next) != Some(&delimiter) => last,
                     whole => whole,
                 }));
@@ -120,21 +120,21 @@ pub(super) fn split<'a>(
     }
 }
 
-fn undouble<'a>(inner: &[u8], scratch: &mut Vec<u8>) -> Piece<'a> {
+fn unescape_quotes<'a>(inner: &[u8], scratch: &mut Vec<u8>) -> Span<'a> {
     let (start, mut at) = (scratch.len(), 0);
     while at < inner.len() {
         let quote = find(inner, at, |word| equal(word, b'"'));
         scratch.extend_from_slice(&inner[at..inner.len().min(quote + 1)]);
         at = quote + 2;
     }
-    Piece::since(start, scratch)
+    Span::since(start, scratch)
 }
 
 /// Where [`split`] will end the row at `start`, unless that depends on text that is yet to come.
 /// It stops only at quotes, so it is several times as fast.
 #[inline]
 pub(super) fn end(text: &[u8], start: usize, delimiter: u8) -> Option<usize> {
-    let start = after_mark(text, start);
+    let start = after_bom(text, start);
     let mut at = start;
     loop {
         let found = at + memchr::memchr2(b'"', b'\n', &text[at..])?;

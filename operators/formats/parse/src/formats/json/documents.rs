@@ -1,12 +1,12 @@
 //! Finds the objects in JSON that is not one object a line: an array, pretty-printed objects, or
 //! objects with nothing between them.
 //!
-//! The brackets and commas around the objects are passed over like spaces. So no state is needed
+//! The brackets and commas around the objects are skipped like spaces. So no state is needed
 //! to resume, and an array that is still being written reads like a finished one.
 
-use super::scanner::{Fault, skip_space, skip_value};
-use crate::formats::lines::{whole_lines, without_mark};
-use crate::formats::{Cut, Oversize};
+use super::scanner::{JsonError, skip_space, skip_value};
+use crate::formats::lines::{strip_bom, whole_lines};
+use crate::formats::{Cut, OversizeRecord};
 use crate::limits::NESTING_MAX;
 
 /// Finds the whole documents, valid or not, at the start of `text`.
@@ -26,11 +26,11 @@ pub(crate) fn cut_documents(text: &[u8], is_complete: bool) -> Cut {
     }
 }
 
-/// Where to cut a full window that holds no whole document, or how to pass over its document.
-pub(crate) fn oversize(window: &[u8]) -> Result<usize, Oversize> {
+/// Where to cut a full window that holds no whole document, or how to skip its document.
+pub(crate) fn oversize(window: &[u8]) -> Result<usize, OversizeRecord> {
     match (skip_gap(window, 0), window[0]) {
-        (0, b'{' | b'[') => Err(Oversize::Json(Brackets::default())),
-        (0, _) => Err(Oversize::Line),
+        (0, b'{' | b'[') => Err(OversizeRecord::Json(Brackets::default())),
+        (0, _) => Err(OversizeRecord::Line),
         (gap, _) => Ok(gap),
     }
 }
@@ -49,7 +49,7 @@ pub(crate) fn spans_lines_or_shares_them(text: &[u8]) -> bool {
             text[start..end].contains(&b'\n') || matches!(rest, Some(b'{' | b','))
         }
         // A line that was cut short stops being valid on the next line, which starts an object.
-        Err(Fault::Syntax(at)) => {
+        Err(JsonError::Syntax(at)) => {
             let second_line = text[start..at].split(|&byte| byte == b'\n').nth(1);
             second_line.is_some_and(|line| line.trim_ascii_start().starts_with(b"\""))
         }
@@ -57,6 +57,7 @@ pub(crate) fn spans_lines_or_shares_them(text: &[u8]) -> bool {
     }
 }
 
+/// Skips the spaces, commas, array brackets and byte-order marks between documents.
 fn skip_gap(text: &[u8], mut at: usize) -> usize {
     loop {
         at = skip_space(text, at);
@@ -65,7 +66,7 @@ fn skip_gap(text: &[u8], mut at: usize) -> usize {
             [b'[', ..] if matches!(text.get(skip_space(text, at + 1)), Some(b'{' | b']')) => {
                 at += 1
             }
-            _ if without_mark(&text[at..]).len() < text.len() - at => at += '\u{feff}'.len_utf8(),
+            _ if strip_bom(&text[at..]).len() < text.len() - at => at += '\u{feff}'.len_utf8(),
             _ => return at,
         }
     }
@@ -75,7 +76,7 @@ fn skip_gap(text: &[u8], mut at: usize) -> usize {
 fn end_of(text: &[u8], from: usize, start: usize, is_complete: bool) -> Option<usize> {
     match (text[start], skip_value(text, start, NESTING_MAX)) {
         (b'{' | b'[', Ok(end)) => Some(end),
-        (_, Err(Fault::Syntax(at))) if at >= text.len() && !is_complete => None,
+        (_, Err(JsonError::Syntax(at))) if at >= text.len() && !is_complete => None,
         (b'{', Err(_)) => {
             let indent = text[from..start].iter().rev().take_while(|byte| is_indent(byte)).count();
             Brackets { sibling_indent: Some(indent), ..Brackets::default() }
@@ -102,7 +103,7 @@ pub(crate) struct Brackets {
 }
 
 impl Brackets {
-    /// Given the document piece by piece, says where in a piece it ends.
+    /// Takes the document's next piece, and returns the offset in it at which the document ends.
     pub fn end(&mut self, piece: &[u8]) -> Option<usize> {
         for (at, &byte) in piece.iter().enumerate() {
             let is_escaped = std::mem::take(&mut self.after_backslash);

@@ -8,12 +8,12 @@ use std::fmt::{self, Display};
 
 use logferry_record::Kind;
 
-use crate::fields::{Field, Fields, Piece};
+use crate::fields::{Field, Fields, Span};
 use crate::limits::{FIELDS_MAX, NESTING_MAX};
-use crate::words::{below, equal, find};
+use crate::swar::{below, equal, find};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Fault {
+pub(crate) enum JsonError {
     NotAnObject,
     /// At this position, which is the text's length if it stops too soon.
     Syntax(usize),
@@ -21,7 +21,7 @@ pub(crate) enum Fault {
     Fields,
 }
 
-impl Fault {
+impl JsonError {
     /// Says what is wrong with `text`, and quotes none of it.
     pub fn explain(self, text: &[u8]) -> impl Display {
         let length = text.len();
@@ -36,13 +36,13 @@ impl Fault {
 }
 
 /// The position after what was read.
-type Scanned = Result<usize, Fault>;
+type Scanned = Result<usize, JsonError>;
 
 /// Reads a text that is one object into `fields`.
 #[inline]
-pub(crate) fn object<'a>(text: &'a [u8], fields: &mut Fields<'a>) -> Result<(), Fault> {
+pub(crate) fn object<'a>(text: &'a [u8], fields: &mut Fields<'a>) -> Result<(), JsonError> {
     fields.clear();
-    let mut at = expect(text, 0, b'{').map_err(|_| Fault::NotAnObject)?;
+    let mut at = expect(text, 0, b'{').map_err(|_| JsonError::NotAnObject)?;
     if let Ok(end) = expect(text, at, b'}') {
         return nothing_after(text, end);
     }
@@ -61,11 +61,11 @@ pub(crate) fn object<'a>(text: &'a [u8], fields: &mut Fields<'a>) -> Result<(), 
             }
             _ => {
                 let end = skip_literal(text, start)?;
-                (Piece::Borrowed(&text[start..end]), Kind::Json, end)
+                (Span::Borrowed(&text[start..end]), Kind::Json, end)
             }
         };
         if fields.list.len() == FIELDS_MAX {
-            return Err(Fault::Fields);
+            return Err(JsonError::Fields);
         }
         fields.list.push(Field { key, value, kind });
         match expect(text, at, b',') {
@@ -76,9 +76,9 @@ pub(crate) fn object<'a>(text: &'a [u8], fields: &mut Fields<'a>) -> Result<(), 
 }
 
 #[inline]
-fn nothing_after(text: &[u8], at: usize) -> Result<(), Fault> {
+fn nothing_after(text: &[u8], at: usize) -> Result<(), JsonError> {
     let end = skip_space(text, at);
-    if end == text.len() { Ok(()) } else { Err(Fault::Syntax(end)) }
+    if end == text.len() { Ok(()) } else { Err(JsonError::Syntax(end)) }
 }
 
 /// Past the end this is zero, which is valid nowhere.
@@ -100,7 +100,7 @@ fn expect(text: &[u8], mut at: usize, byte: u8) -> Scanned {
     if peek(text, at) != byte {
         at = skip_space(text, at);
         if peek(text, at) != byte {
-            return Err(Fault::Syntax(at));
+            return Err(JsonError::Syntax(at));
         }
     }
     Ok(at + 1)
@@ -120,15 +120,15 @@ fn string<'a>(
     text: &'a [u8],
     start: usize,
     scratch: &mut Vec<u8>,
-) -> Result<(Piece<'a>, usize), Fault> {
+) -> Result<(Span<'a>, usize), JsonError> {
     let end = plain_run(text, start);
     if peek(text, end) == b'"' {
-        return Ok((Piece::Borrowed(&text[start..end]), end + 1));
+        return Ok((Span::Borrowed(&text[start..end]), end + 1));
     }
     let from = scratch.len();
     scratch.extend_from_slice(&text[start..end]);
     let end = rest_of_string(text, end, |bytes| scratch.extend_from_slice(bytes))?;
-    Ok((Piece::since(from, scratch), end))
+    Ok((Span::since(from, scratch), end))
 }
 
 /// Goes on from the end of a plain run, giving `keep` the string's remaining content.
@@ -139,7 +139,7 @@ fn rest_of_string(text: &[u8], mut at: usize, mut keep: impl FnMut(&[u8])) -> Sc
         at = plain_run(text, start);
         keep(&text[start..at]);
     }
-    if peek(text, at) == b'"' { Ok(at + 1) } else { Err(Fault::Syntax(at)) }
+    if peek(text, at) == b'"' { Ok(at + 1) } else { Err(JsonError::Syntax(at)) }
 }
 
 #[inline]
@@ -150,7 +150,7 @@ fn skip_string(text: &[u8], start: usize) -> Scanned {
 
 /// Reads the escape whose backslash is just before `at`.
 #[inline]
-fn escape(text: &[u8], at: usize) -> Result<(char, usize), Fault> {
+fn escape(text: &[u8], at: usize) -> Result<(char, usize), JsonError> {
     let letter = match peek(text, at) {
         byte @ (b'"' | b'\\' | b'/') => char::from(byte),
         b'n' => '\n',
@@ -159,15 +159,15 @@ fn escape(text: &[u8], at: usize) -> Result<(char, usize), Fault> {
         b'b' => '\u{8}',
         b'f' => '\u{c}',
         b'u' => return unicode_escape(text, at + 1),
-        _ => return Err(Fault::Syntax(at)),
+        _ => return Err(JsonError::Syntax(at)),
     };
     Ok((letter, at + 1))
 }
 
-fn unicode_escape(text: &[u8], at: usize) -> Result<(char, usize), Fault> {
+fn unicode_escape(text: &[u8], at: usize) -> Result<(char, usize), JsonError> {
     let unit = |start: usize| {
         (start..start + 4).try_fold(0, |unit, at| {
-            let digit = char::from(peek(text, at)).to_digit(16).ok_or(Fault::Syntax(at))?;
+            let digit = char::from(peek(text, at)).to_digit(16).ok_or(JsonError::Syntax(at))?;
             Ok(unit * 16 + digit as u16)
         })
     };
@@ -178,14 +178,14 @@ fn unicode_escape(text: &[u8], at: usize) -> Result<(char, usize), Fault> {
     let second = unit(skip_word(text, at + 4, br"\u")?)?;
     match char::decode_utf16([first, second]).next() {
         Some(Ok(letter)) => Ok((letter, at + 10)),
-        _ => Err(Fault::Syntax(at)),
+        _ => Err(JsonError::Syntax(at)),
     }
 }
 
 #[inline]
 fn skip_word(text: &[u8], at: usize, word: &[u8]) -> Scanned {
     match (at..).zip(word).find(|&(at, &byte)| peek(text, at) != byte) {
-        Some((at, _)) => Err(Fault::Syntax(at)),
+        Some((at, _)) => Err(JsonError::Syntax(at)),
         None => Ok(at + word.len()),
     }
 }
@@ -196,10 +196,10 @@ fn skip_digits(text: &[u8], start: usize) -> Scanned {
     while peek(text, at).is_ascii_digit() {
         at += 1;
     }
-    if at > start { Ok(at) } else { Err(Fault::Syntax(at)) }
+    if at > start { Ok(at) } else { Err(JsonError::Syntax(at)) }
 }
 
-/// Passes a number, a boolean or null.
+/// Skips a number, a boolean or null.
 #[inline(always)]
 fn skip_literal(text: &[u8], mut at: usize) -> Scanned {
     match peek(text, at) {
@@ -219,7 +219,7 @@ fn skip_literal(text: &[u8], mut at: usize) -> Scanned {
     Ok(at)
 }
 
-/// Checks and passes any value that has at most `depth_max` levels, which is 128 or fewer.
+/// Checks and skips any value that has at most `depth_max` levels, which is 128 or fewer.
 pub(super) fn skip_value(text: &[u8], mut at: usize, depth_max: u32) -> Scanned {
     let skip_key = |at| expect(text, skip_string(text, expect(text, at, b'"')?)?, b':');
     // A bit for each open level, the innermost lowest: set for an object, clear for an array.
@@ -228,7 +228,7 @@ pub(super) fn skip_value(text: &[u8], mut at: usize, depth_max: u32) -> Scanned 
         at = skip_space(text, at);
         at = match peek(text, at) {
             b'"' => skip_string(text, at + 1)?,
-            b'{' | b'[' if depth == depth_max => return Err(Fault::Nesting),
+            b'{' | b'[' if depth == depth_max => return Err(JsonError::Nesting),
             open @ (b'{' | b'[') => {
                 let is_object = open == b'{';
                 match expect(text, at + 1, if is_object { b'}' } else { b']' }) {
@@ -259,9 +259,9 @@ pub(super) fn skip_value(text: &[u8], mut at: usize, depth_max: u32) -> Scanned 
 
 /// A valid array or object as written, or with its spacing removed if it has line breaks.
 #[inline]
-fn on_one_line<'a>(value: &'a [u8], scratch: &mut Vec<u8>) -> Piece<'a> {
+fn on_one_line<'a>(value: &'a [u8], scratch: &mut Vec<u8>) -> Span<'a> {
     if memchr::memchr2(b'\n', b'\r', value).is_none() {
-        return Piece::Borrowed(value);
+        return Span::Borrowed(value);
     }
     let (from, mut at) = (scratch.len(), 0);
     while at < value.len() {
@@ -270,5 +270,5 @@ fn on_one_line<'a>(value: &'a [u8], scratch: &mut Vec<u8>) -> Piece<'a> {
         scratch.extend_from_slice(&value[at..end]);
         at = skip_space(value, end);
     }
-    Piece::since(from, scratch)
+    Span::since(from, scratch)
 }

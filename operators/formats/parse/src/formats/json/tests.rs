@@ -62,7 +62,7 @@ fn members(rng: &mut Rng, depth: u32, with_keys: bool) -> String {
     members.collect::<Vec<_>>().join(",") + space(rng)
 }
 
-fn scan(text: &str) -> Result<Map<String, Value>, Fault> {
+fn scan(text: &str) -> Result<Map<String, Value>, JsonError> {
     let mut fields = Fields::default();
     object(text.as_bytes(), &mut fields)?;
     let meaning = fields.iter().map(|(key, value)| {
@@ -112,8 +112,8 @@ fn an_object_cut_anywhere_is_known_to_be_unfinished() {
     for seed in 0..300 {
         let text = format!("{{{}}}", members(&mut Rng::with_seed(seed), 3, true));
         for length in 1..text.len() {
-            let fault = scanner::skip_value(&text.as_bytes()[..length], 0, 128);
-            assert_eq!(fault, Err(Fault::Syntax(length)), "seed {seed}");
+            let error = scanner::skip_value(&text.as_bytes()[..length], 0, 128);
+            assert_eq!(error, Err(JsonError::Syntax(length)), "seed {seed}");
         }
     }
 }

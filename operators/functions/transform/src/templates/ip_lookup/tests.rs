@@ -57,13 +57,13 @@ fn database(ip_version: u32, networks: &[(&str, u32, Value)]) -> Vec<u8> {
             IpAddr::V4(address) => (u128::from(address.to_bits()), 32 - prefix),
             IpAddr::V6(address) => (address.to_bits(), 128 - prefix),
         };
-        let side = |place: u32| (bits >> place & 1) as usize;
+        let side = |bit: u32| (bits >> bit & 1) as usize;
         let mut node = 0;
-        for place in (spare + 1..if ip_version == 4 { 32 } else { 128 }).rev() {
+        for bit in (spare + 1..if ip_version == 4 { 32 } else { 128 }).rev() {
             let next =
-                if let Link::Node(next) = nodes[node][side(place)] { next } else { nodes.len() };
+                if let Link::Node(next) = nodes[node][side(bit)] { next } else { nodes.len() };
             nodes.resize(nodes.len().max(next + 1), [Link::Empty; 2]);
-            nodes[node][side(place)] = Link::Node(next);
+            nodes[node][side(bit)] = Link::Node(next);
             node = next;
         }
         nodes[node][side(spare)] = Link::Data(data.len());

@@ -41,7 +41,7 @@ impl Truncation {
         for run in COLONS.find_iter(text) {
             // `client:2001:db8::1:50312` holds an address between a label and a port.
             let words = run.as_bytes();
-            for start in (0..words.len()).filter(|&at| at == 0 || is_joint(words[at - 1])) {
+            for start in (0..words.len()).filter(|&at| at == 0 || is_separator(words[at - 1])) {
                 if let Some((length, address)) = longest_ipv6(&words[start..]) {
                     let start = run.start() + start;
                     found(start..start + length, self.ipv6_network(address).to_string());
@@ -62,7 +62,7 @@ impl Truncation {
     }
 }
 
-fn is_joint(byte: u8) -> bool {
+fn is_separator(byte: u8) -> bool {
     matches!(byte, b':' | b'.')
 }
 
@@ -78,7 +78,7 @@ fn ipv4(text: &[u8], numbers: &[Range<usize>]) -> Option<Ipv4Addr> {
 /// The longest address at the start of `words` that ends where a word does.
 fn longest_ipv6(words: &[u8]) -> Option<(usize, Ipv6Addr)> {
     let ends = (2..=words.len().min(IPV6_LENGTH_MAX)).rev();
-    ends.filter(|&end| words.get(end).is_none_or(|&next| is_joint(next))).find_map(|end| {
+    ends.filter(|&end| words.get(end).is_none_or(|&next| is_separator(next))).find_map(|end| {
         let candidate = std::str::from_utf8(&words[..end]).ok()?;
         let address = candidate.parse().ok()?;
         // `Face::add` is a name in a program, and pairs of digits are a key's fingerprint.

@@ -50,8 +50,8 @@ fn is_card(digits: &[u8]) -> bool {
         [2, 2..=7, ..] | [8, 1..=2, ..] | [9, 7, 9, 2, ..] => digits.len() >= 16,
         _ => false,
     };
-    let weigh = |(place, &digit): (usize, &u8)| {
-        let weighted = u32::from(digit) << (place % 2);
+    let weigh = |(position, &digit): (usize, &u8)| {
+        let weighted = u32::from(digit) << (position % 2);
         weighted / 10 + weighted % 10
     };
     issued && digits.iter().rev().enumerate().map(weigh).sum::<u32>() % 10 == 0

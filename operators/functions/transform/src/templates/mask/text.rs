@@ -38,12 +38,12 @@ pub(super) struct Masker {
 
 struct Finding {
     range: Range<usize>,
-    cover: Cover,
+    replacement: Replacement,
     /// Whether it starts with what may be the rest of an escape, as `20bob@…` in `%20bob@…`.
     in_escape: bool,
 }
 
-enum Cover {
+enum Replacement {
     Label(&'static str),
     Truncated(String),
 }
@@ -75,32 +75,39 @@ impl Masker {
     /// The masked text, if anything was found.
     pub fn mask(&self, text: &[u8]) -> Option<Vec<u8>> {
         let mut findings = self.search(text, 0).unwrap_or_else(|| {
-            vec![Finding { range: 0..text.len(), cover: Cover::Label(REDACTED), in_escape: false }]
+            vec![Finding {
+                range: 0..text.len(),
+                replacement: Replacement::Label(REDACTED),
+                in_escape: false,
+            }]
         });
         if findings.is_empty() {
             return None;
         }
+        // Merge overlapping findings into the one that starts first.
         findings.sort_by_key(|it| (it.range.start, std::cmp::Reverse(it.range.end)));
         findings.dedup_by(|next, first| {
             let overlaps = next.range.start < first.range.end;
             if overlaps {
                 first.range.end = first.range.end.max(next.range.end);
                 // A truncated address shows a part of the text, which a label must not.
-                if let Cover::Label(label) = next.cover
-                    && let Cover::Truncated(_) = first.cover
+                if let Replacement::Label(label) = next.replacement
+                    && let Replacement::Truncated(_) = first.replacement
                 {
-                    first.cover = Cover::Label(label);
+                    first.replacement = Replacement::Label(label);
                 }
             }
             overlaps
         });
         let mut masked = Vec::with_capacity(text.len());
         let mut done = 0;
-        for Finding { range, cover, .. } in findings {
+        for Finding { range, replacement, .. } in findings {
             masked.extend_from_slice(&text[done..range.start]);
-            masked.extend_from_slice(match &cover {
-                Cover::Label(label) => self.replacement.as_deref().unwrap_or(label).as_bytes(),
-                Cover::Truncated(address) => address.as_bytes(),
+            masked.extend_from_slice(match &replacement {
+                Replacement::Label(label) => {
+                    self.replacement.as_deref().unwrap_or(label).as_bytes()
+                }
+                Replacement::Truncated(address) => address.as_bytes(),
             });
             done = range.end;
         }
@@ -126,8 +133,12 @@ impl Masker {
 
     fn find(&self, text: &[u8]) -> Vec<Finding> {
         let mut findings = Vec::new();
-        let mut found = |range: Range<usize>, cover, in_escape| {
-            findings.extend((!range.is_empty()).then_some(Finding { range, cover, in_escape }));
+        let mut found = |range: Range<usize>, replacement, in_escape| {
+            findings.extend((!range.is_empty()).then_some(Finding {
+                range,
+                replacement,
+                in_escape,
+            }));
         };
         let in_escape = |range: &Range<usize>| {
             let escape = ESCAPE.find(&text[range.start.saturating_sub(1)..range.end]);
@@ -135,18 +146,21 @@ impl Masker {
         };
         if self.email && text.contains(&b'@') {
             for email in EMAIL.find_iter(text) {
-                found(email.range(), Cover::Label("[email]"), in_escape(&email.range()));
+                found(email.range(), Replacement::Label("[email]"), in_escape(&email.range()));
             }
         }
         if self.card {
-            cards::find(text, |card| found(card.clone(), Cover::Label("[card]"), in_escape(&card)));
+            cards::find(text, |card| {
+                found(card.clone(), Replacement::Label("[card]"), in_escape(&card))
+            });
         }
         if let Some(truncation) = self.ip {
-            truncation.find(text, |range, address| found(range, Cover::Truncated(address), false));
+            truncation
+                .find(text, |range, address| found(range, Replacement::Truncated(address), false));
         }
         for captures in self.patterns.iter().flat_map(|pattern| pattern.captures_iter(text)) {
             let hidden = captures.name("mask").unwrap_or_else(|| captures.get_match());
-            found(hidden.range(), Cover::Label(REDACTED), false);
+            found(hidden.range(), Replacement::Label(REDACTED), false);
         }
         findings
     }

@@ -4,7 +4,8 @@ use logferry_parse::access_fields;
 use logferry_record::{Kind, Timestamp};
 
 use super::{Built, Format};
-use crate::row::{Field, Reason};
+use crate::reason::Reason;
+use crate::row::Field;
 use crate::templates::settings::Settings;
 
 struct Access;

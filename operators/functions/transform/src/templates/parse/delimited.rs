@@ -7,7 +7,8 @@ use logferry_record::Timestamp;
 use memchr::memmem;
 
 use super::{Built, Format};
-use crate::row::{Field, Reason};
+use crate::reason::Reason;
+use crate::row::Field;
 use crate::templates::settings::{Settings, refuse};
 
 struct Delimited {

@@ -4,7 +4,8 @@ use logferry_record::{SettingError, Timestamp};
 use regex::bytes::Regex;
 
 use super::{Built, Format};
-use crate::row::{Field, Reason};
+use crate::reason::Reason;
+use crate::row::Field;
 use crate::templates::settings::{Settings, refuse};
 
 const NO_MATCH: &str = "the text matches no pattern";

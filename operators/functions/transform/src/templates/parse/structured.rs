@@ -5,7 +5,8 @@ use vrl::value::Value;
 
 use super::{Built, Format};
 use crate::json;
-use crate::row::{Field, Reason};
+use crate::reason::Reason;
+use crate::row::Field;
 use crate::script::{Snippet, to_field};
 use crate::templates::settings::{Settings, refuse};
 
@@ -23,7 +24,7 @@ impl Format for Json {
         let text = String::from_utf8_lossy(text);
         let members = json::members(text.trim_start_matches('\u{feff}'));
         let members = members.ok_or("the text is not a JSON object")?.into_iter();
-        // Valid JSON has line breaks only between its pieces, and a stored value is one line.
+        // Valid JSON has line breaks only between tokens, and a stored value is one line.
         let field = |(key, value): (_, &str)| {
             Field::from_json(json::unquote(key).into_owned(), &value.replace(['\n', '\r'], ""))
         };

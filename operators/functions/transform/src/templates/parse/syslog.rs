@@ -11,7 +11,8 @@ use syslog_loose::{IncompleteDate, Protocol, StructuredElement, Variant};
 
 use super::{Built, Format};
 use crate::json;
-use crate::row::{Field, Reason};
+use crate::reason::Reason;
+use crate::row::Field;
 use crate::templates::settings::Settings;
 
 /// An offset that no line can spell, so a time that comes back with it named no zone.

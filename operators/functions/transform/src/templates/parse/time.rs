@@ -2,8 +2,10 @@
 
 use logferry_parse::TimeFormat;
 use logferry_record::{SettingError, Timestamp, Zone, parse_time_in};
+use logferry_runtime::{Clock, SystemClock};
 
-use crate::row::{Reason, Row};
+use crate::reason::Reason;
+use crate::row::Row;
 use crate::templates::settings::{Settings, refuse};
 
 pub(super) struct TimeField {
@@ -29,7 +31,7 @@ impl TimeField {
     pub fn read(&self, row: &Row<'_>) -> Result<Timestamp, Reason> {
         let field = row.lookup(&self.field).ok_or("the time field is missing")?;
         let time = match &self.format {
-            Some(format) => format.parse(&field.bytes, Some(self.zone)),
+            Some(format) => format.parse(&field.bytes, Some(self.zone), || SystemClock.now()),
             None => parse_time_in(&field.bytes, Some(self.zone)),
         };
         time.ok_or("the time field holds no time; see time_format".into())

@@ -1,17 +1,17 @@
-//! Looks at the start of an input, to settle its syntax and to stop a wrong setting before it
+//! Detects the syntax from the start of an input, and refuses a wrong setting before it
 //! fills a logstore with unparsed lines.
 
 use logferry_record::Origin;
 
 use crate::collector::{Collector, KEPT_RAW};
 use crate::fields::Fields;
-use crate::formats::{Syntax, Tail, access, csv, json, lines};
+use crate::formats::{Continuation, Preamble, Syntax, access, csv, json, lines};
 use crate::limits::WINDOW_BYTES_MAX;
 use crate::options::{Format, Settings};
-use crate::report::{Concern, Counts, Notice};
+use crate::report::NoticeKind;
 
-/// A banner or a stack trace may come first, so one bad line proves nothing. An input is refused
-/// when it ends with none parsed, or has this many and either pauses or passes this size.
+/// A banner or a stack trace may come first, so one bad line proves nothing. An input in which
+/// nothing parses is refused at its end, or after this many lines once it pauses or has this size.
 const BAD_LINES_MIN: u64 = 50;
 const BAD_BYTES_MIN: usize = 1 << 20;
 const FIRST_TRIAL_BYTES: usize = 1024;
@@ -36,22 +36,6 @@ pub(crate) enum Extent {
     Part,
     /// More may be written later.
     SoFar,
-}
-
-/// How an input starts.
-#[derive(Debug, Default)]
-pub(crate) struct Start {
-    pub syntax: Syntax,
-    /// The text before the first record, of which `counts` and `notices` give the account.
-    pub preamble_bytes: usize,
-    pub counts: Counts,
-    pub notices: Vec<Notice>,
-}
-
-impl From<Syntax> for Start {
-    fn from(syntax: Syntax) -> Self {
-        Self { syntax, ..Self::default() }
-    }
 }
 
 pub(crate) struct Sample<'a> {
@@ -83,14 +67,14 @@ pub(crate) fn has_only_carriage_returns(text: &[u8]) -> bool {
 impl Sample<'_> {
     /// How the input starts, or advice if it cannot be read so. `None` asks for more text, and is
     /// never the answer when no more can be shown.
-    pub fn survey(&self) -> Result<Option<Start>, String> {
+    pub fn detect(&self) -> Result<Option<Preamble>, String> {
         if self.text.trim_ascii_start().is_empty() && self.text.len() < WINDOW_BYTES_MAX {
             return Ok(self.is_all().then(|| Syntax::Blank.into()));
         }
         let given = self.settings.format;
         let is_json = || self.evident_format().is_some_and(|format| format != Format::Access);
         let syntax = match given.or_else(|| Format::of_file(self.name)) {
-            Some(Format::Csv) => return self.survey_table(),
+            Some(Format::Csv) => return self.detect_csv(),
             Some(Format::Text) if given.is_none() && !is_json() => Syntax::Text,
             Some(Format::Jsonl)
                 if json::spans_lines_or_shares_them(self.text) && !self.is_mostly_json_lines() =>
@@ -103,7 +87,7 @@ impl Sample<'_> {
                 None => Syntax::JsonLines,
             },
         };
-        Ok(self.try_out(&syntax)?.then(|| syntax.into()))
+        Ok(self.trial_parse(&syntax)?.then(|| syntax.into()))
     }
 
     fn is_all(&self) -> bool {
@@ -119,7 +103,7 @@ impl Sample<'_> {
         &self.text[..if self.is_all() { self.text.len() } else { lines::whole_lines(self.text) }]
     }
 
-    fn survey_table(&self) -> Result<Option<Start>, String> {
+    fn detect_csv(&self) -> Result<Option<Preamble>, String> {
         if let Some(evident) = self.evident_format().filter(|_| self.settings.delimiter.is_none()) {
             return Err(wrong_format(Format::Csv, evident));
         }
@@ -127,25 +111,29 @@ impl Sample<'_> {
     }
 
     /// Parses until one record succeeds. False if it is too early to say that none will.
-    fn try_out(&self, syntax: &Syntax) -> Result<bool, String> {
+    fn trial_parse(&self, syntax: &Syntax) -> Result<bool, String> {
         if let (Syntax::Text, Some(first_line)) = (syntax, &self.settings.multiline) {
             let mut count = 0;
             let mut lines = lines::Lines::new(self.whole_lines()).inspect(|_| count += 1);
             if !lines.any(|line| first_line.is_match(line)) {
                 let advice = "no line matches --multiline, which describes a record's first line";
-                return if self.is_proof(count) { Err(advice.into()) } else { Ok(self.is_last()) };
+                return if self.is_conclusive(count) {
+                    Err(advice.into())
+                } else {
+                    Ok(self.is_last())
+                };
             }
         }
         let mut trial = Collector::new(self.settings, Origin::default(), Vec::new());
         let (mut start, mut want) = (0, FIRST_TRIAL_BYTES);
         loop {
             let end = self.text.len().min(start + want);
-            let tail = match self.extent {
-                _ if end < self.text.len() => Tail::Open,
-                Extent::All => Tail::Complete,
-                _ => Tail::Quiet,
+            let continuation = match self.extent {
+                _ if end < self.text.len() => Continuation::Open,
+                Extent::All => Continuation::Complete,
+                _ => Continuation::Quiet,
             };
-            let cut = syntax.cut(self.settings, &self.text[start..end], tail);
+            let cut = syntax.cut(self.settings, &self.text[start..end], continuation);
             let first_line = 1 + lines::count_line_ends(&self.text[..start]);
             syntax.parse(&self.text[start..], &cut, first_line, &mut trial);
             if trial.counts.records + trial.counts.over_limit > trial.counts.unparsed {
@@ -156,12 +144,12 @@ impl Sample<'_> {
             }
             (start, want) = (start + cut.length, want * 2);
         }
-        let Some(first) = trial.notices.iter().find(|notice| notice.concern == Concern::Unparsed)
+        let Some(first) = trial.notices.iter().find(|notice| notice.kind == NoticeKind::Unparsed)
         else {
             return Ok(self.is_last());
         };
         let evident = self.evident_format().filter(|_| *syntax != Syntax::Text);
-        if !self.is_proof(trial.counts.unparsed)
+        if !self.is_conclusive(trial.counts.unparsed)
             && (evident.is_none() || self.extent == Extent::Part)
         {
             return Ok(self.is_last());
@@ -177,7 +165,8 @@ impl Sample<'_> {
         })
     }
 
-    fn is_proof(&self, bad_lines: u64) -> bool {
+    /// Whether `bad_lines` unparsed lines, and none parsed, are enough to refuse the input.
+    fn is_conclusive(&self, bad_lines: u64) -> bool {
         let enough_seen = self.extent == Extent::SoFar || self.text.len() >= BAD_BYTES_MIN;
         self.is_all() || (bad_lines >= BAD_LINES_MIN && enough_seen)
     }

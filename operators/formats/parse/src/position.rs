@@ -1,4 +1,4 @@
-//! Where a read has got to. Places are stored in journals, so their serde form is permanent.
+//! How far a read has come. Positions are stored in journals, so their serde form is permanent.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use crate::formats::Syntax;
 /// A point between two records. It counts decompressed bytes, so it holds for a file that is
 /// compressed later.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Place {
+pub struct ReadPosition {
     /// The bytes before it.
     pub offset: u64,
     /// The line ends before it.
@@ -19,7 +19,7 @@ pub struct Place {
     pub(crate) layout: Arc<Layout>,
 }
 
-impl Place {
+impl ReadPosition {
     /// How many bytes before it the checksum covers.
     pub const CHECKED_BYTES: usize = 4096;
 }

@@ -1,19 +1,20 @@
 //! An input as a buffer of text that is filled at one end and consumed at the other. It keeps the
-//! place of the consumed end in the input's own bytes, whatever their encoding.
+//! position of the consumed end in the input's own bytes, whatever their encoding.
 
 use std::io::{self, ErrorKind, Read};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{mem, thread};
 
 use encoding_rs::{Encoding, UTF_8};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::content::{Archive, Content, Opened, Stream, read_some};
+use crate::clock::WallClock;
+use crate::content::{ArchiveState, Content, Opened, Stream, read_some};
 use crate::formats::lines::count_line_ends;
-use crate::place::{Layout, Place};
-use crate::report::Failure;
+use crate::position::{Layout, ReadPosition};
+use crate::report::InputError;
 use crate::transcode::Transcoder;
 
 /// The longest that one fill waits on a pipe.
@@ -29,15 +30,17 @@ enum Source {
     Ended,
 }
 
-pub(crate) struct Feed {
+pub(crate) struct InputBuffer {
     source: Source,
-    archive: Option<Arc<Archive>>,
+    archive: Option<Arc<ArchiveState>>,
     finished: bool,
     /// Why the source ended, if not by reaching its end.
-    pub failure: Option<Failure>,
+    pub failure: Option<InputError>,
     /// Read and not yet consumed.
     text: Vec<u8>,
-    last_arrival: Instant,
+    clock: WallClock,
+    /// How long fills have waited on the pipe since it last gave bytes.
+    idle_time: Duration,
     transcoder: Option<Transcoder>,
     carriage_returns: bool,
     offset: u64,
@@ -47,25 +50,31 @@ pub(crate) struct Feed {
     reported_bytes: u64,
 }
 
-impl Feed {
-    /// Opens `content` at `resume`, having checked that the place belongs to it.
-    pub fn open(content: Content, resume: &Place, finished: bool) -> Result<Self, Failure> {
-        let checked_from = resume.offset.saturating_sub(Place::CHECKED_BYTES as u64);
+impl InputBuffer {
+    /// Opens `content` at `resume`, having checked that the position belongs to it.
+    pub fn open(
+        content: Content,
+        resume: &ReadPosition,
+        finished: bool,
+        clock: WallClock,
+    ) -> Result<Self, InputError> {
+        let checked_from = resume.offset.saturating_sub(ReadPosition::CHECKED_BYTES as u64);
         let Opened { mut stream, offset, archive, is_live } =
-            Opened::new(content, checked_from).map_err(Failure::Io)?;
+            Opened::new(content, checked_from).map_err(InputError::Io)?;
         let mut checked = Vec::new();
         let reached = io::copy(&mut (&mut stream).take(checked_from - offset), &mut io::sink())
             .and_then(|_| {
                 (&mut stream).take(resume.offset - checked_from).read_to_end(&mut checked)
             });
-        let mut feed = Self {
+        let mut input = Self {
             source: Source::Ended,
             reported_bytes: if archive.is_some() { 0 } else { resume.offset },
             archive,
             finished,
             failure: None,
             text: Vec::new(),
-            last_arrival: Instant::now(),
+            clock,
+            idle_time: Duration::ZERO,
             transcoder: None,
             carriage_returns: false,
             offset: resume.offset,
@@ -73,14 +82,16 @@ impl Feed {
             checked,
         };
         match reached {
-            Err(error) => feed.fail(error),
-            Ok(_) if resume.offset > 0 && xxh3_64(&feed.checked) != resume.checksum => {
-                return Err(Failure::NotTheSameContent);
+            Err(error) => input.fail(error),
+            Ok(_) if resume.offset > 0 && xxh3_64(&input.checked) != resume.checksum => {
+                return Err(InputError::NotTheSameContent);
             }
-            Ok(_) if is_live => feed.source = Source::Live(pump(stream).map_err(Failure::Io)?),
-            Ok(_) => feed.source = Source::Blocking(stream),
+            Ok(_) if is_live => {
+                input.source = Source::Live(spawn_pipe_reader(stream).map_err(InputError::Io)?)
+            }
+            Ok(_) => input.source = Source::Blocking(stream),
         }
-        Ok(feed)
+        Ok(input)
     }
 
     pub fn text(&self) -> &[u8] {
@@ -98,21 +109,18 @@ impl Feed {
     }
 
     /// Whether the input is finished, but its end cannot be read.
-    pub fn is_broken_off(&self) -> bool {
-        self.finished && matches!(self.failure, Some(Failure::BrokenArchive(_)))
+    pub fn is_truncated(&self) -> bool {
+        self.finished && matches!(self.failure, Some(InputError::BrokenArchive(_)))
     }
 
-    /// How long a pipe has had nothing to say.
-    pub fn silence(&self) -> Duration {
-        match self.source {
-            Source::Live(_) => self.last_arrival.elapsed(),
-            _ => Duration::ZERO,
-        }
+    /// How long a pipe has given no bytes. Zero for other inputs.
+    pub fn idle_time(&self) -> Duration {
+        self.idle_time
     }
 
-    /// Reads until there are `want` bytes of text, the input ends, or a pipe has had its time.
+    /// Reads until there are `want` bytes of text, the input ends, or `LIVE_WAIT` has passed on a pipe.
     pub fn fill(&mut self, want: usize) {
-        let deadline = Instant::now() + LIVE_WAIT;
+        let started = self.clock.now();
         while self.text.len() < want {
             let held = self.text.len();
             let more = match &mut self.source {
@@ -123,16 +131,21 @@ impl Feed {
                     count.map(|count| count == missing)
                 }
                 Source::Live(reads) => {
-                    let Some(wait) = deadline.checked_duration_since(Instant::now()) else {
+                    // If the wall clock steps, either way, this fill only ends early.
+                    let waited = self.clock.now().nanos().abs_diff(started.nanos());
+                    let Some(wait) = LIVE_WAIT.checked_sub(Duration::from_nanos(waited)) else {
                         return;
                     };
                     match reads.recv_timeout(wait) {
                         Ok(read) => read.map(|bytes| {
                             self.text.extend_from_slice(&bytes);
-                            self.last_arrival = Instant::now();
+                            self.idle_time = Duration::ZERO;
                             !bytes.is_empty()
                         }),
-                        Err(RecvTimeoutError::Timeout) => return,
+                        Err(RecvTimeoutError::Timeout) => {
+                            self.idle_time += wait;
+                            return;
+                        }
                         Err(RecvTimeoutError::Disconnected) => Err(ErrorKind::BrokenPipe.into()),
                     }
                 }
@@ -150,8 +163,8 @@ impl Feed {
         self.source = Source::Ended;
         self.failure = match &self.archive {
             Some(archive) if !self.finished && archive.is_cut_off(&error) => None,
-            Some(archive) => Some(archive.blame(error)),
-            None => Some(Failure::Io(error)),
+            Some(archive) => Some(archive.classify(error)),
+            None => Some(InputError::Io(error)),
         };
     }
 
@@ -196,8 +209,9 @@ impl Feed {
         let original = self.transcoder.as_mut().map(|transcoder| transcoder.consume(length));
         let bytes = original.as_ref().unwrap_or(&taken);
         self.offset += bytes.len() as u64;
-        self.checked.extend_from_slice(&bytes[bytes.len().saturating_sub(Place::CHECKED_BYTES)..]);
-        self.checked.drain(..self.checked.len().saturating_sub(Place::CHECKED_BYTES));
+        self.checked
+            .extend_from_slice(&bytes[bytes.len().saturating_sub(ReadPosition::CHECKED_BYTES)..]);
+        self.checked.drain(..self.checked.len().saturating_sub(ReadPosition::CHECKED_BYTES));
         taken
     }
 
@@ -212,9 +226,14 @@ impl Feed {
         self.line + 1
     }
 
-    /// The place at which the text starts.
-    pub fn place(&self, layout: Arc<Layout>) -> Place {
-        Place { offset: self.offset, line: self.line, checksum: xxh3_64(&self.checked), layout }
+    /// The position at which the text starts.
+    pub fn position(&self, layout: Arc<Layout>) -> ReadPosition {
+        ReadPosition {
+            offset: self.offset,
+            line: self.line,
+            checksum: xxh3_64(&self.checked),
+            layout,
+        }
     }
 
     /// The bytes of the input, as it is stored, that have been used since the last call.
@@ -230,7 +249,7 @@ fn replace_carriage_returns(text: &mut [u8]) {
 
 /// Reads a pipe on a thread of its own, since a read cannot be given a deadline. An empty read is
 /// the end. Nobody waits for the thread: it stops at its first read after the receiver has gone.
-fn pump(mut pipe: Stream) -> io::Result<Receiver<io::Result<Vec<u8>>>> {
+fn spawn_pipe_reader(mut pipe: Stream) -> io::Result<Receiver<io::Result<Vec<u8>>>> {
     let (sender, reads) = sync_channel(LIVE_READS_MAX);
     thread::Builder::new().name("read-pipe".into()).spawn(move || {
         let mut buffer = vec![0; LIVE_READ_BYTES];

@@ -1,4 +1,4 @@
-//! Searches eight bytes at a time. Log fields are short, and over short distances this beats a
+//! Searches eight bytes at a time, in an ordinary register (SWAR). Log fields are short, and over short distances this beats a
 //! call into a vectorised search.
 
 const ONES: u64 = u64::MAX / 0xff;

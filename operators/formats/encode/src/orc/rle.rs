@@ -24,19 +24,19 @@ fn code<T: Copy>(
             literals.iter().for_each(|&value| write(value, out));
         }
     };
-    let (mut written, mut place) = (0, 0);
-    while place + RUN_MIN <= values.len() {
-        let ahead = &values[place..values.len().min(place + RUN_MAX)];
+    let (mut written, mut index) = (0, 0);
+    while index + RUN_MIN <= values.len() {
+        let ahead = &values[index..values.len().min(index + RUN_MAX)];
         let length = run_length(ahead);
         if length < RUN_MIN {
-            place += 1;
+            index += 1;
             continue;
         }
-        write_literals(&values[written..place], &mut out);
+        write_literals(&values[written..index], &mut out);
         out.push((length - RUN_MIN) as u8);
         write_run(ahead, &mut out);
-        place += length;
-        written = place;
+        index += length;
+        written = index;
     }
     write_literals(&values[written..], &mut out);
     out
@@ -45,7 +45,7 @@ fn code<T: Copy>(
 /// Codes one bit for each of `count` places, of which those in `set` are 1.
 pub(super) fn bits(count: usize, set: impl Iterator<Item = usize>) -> Vec<u8> {
     let mut bytes = vec![0u8; count.div_ceil(8)];
-    set.for_each(|place| bytes[place / 8] |= 0x80 >> (place % 8));
+    set.for_each(|index| bytes[index / 8] |= 0x80 >> (index % 8));
     code(
         &bytes,
         |ahead| ahead.iter().take_while(|&&byte| byte == ahead[0]).count(),

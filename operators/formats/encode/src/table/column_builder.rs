@@ -2,17 +2,19 @@
 
 use logferry_record::{Kind, Timestamp, Value};
 
-use super::fill::Part;
-use super::rest::Leftovers;
-use super::{Cells, Strings, Values};
+use super::rest::RestBuilder;
+use super::slice::BatchSlice;
+use super::{ColumnValues, Strings, Values};
 use crate::convert::{self, Fit};
-use crate::{ColumnSpec, ColumnType, EncodeError, Encoded, Format, OnMismatch, orc};
+use crate::error::EncodeError;
+use crate::settings::{ColumnSpec, ColumnType, Format, OnMismatch};
+use crate::summary::Encoded;
 
 /// Converts one column's values, which come in row order.
-pub(super) struct Filler<'a> {
+pub(super) struct ColumnBuilder<'a> {
     pub spec: &'a ColumnSpec,
     format: Format,
-    leftovers: Option<&'a mut Leftovers>,
+    rest: Option<&'a mut RestBuilder>,
     rows: Vec<u32>,
     ends: Vec<u32>,
     text: Vec<u8>,
@@ -23,12 +25,12 @@ pub(super) struct Filler<'a> {
     invalid_utf8: u64,
 }
 
-impl<'a> Filler<'a> {
-    pub fn new(spec: &'a ColumnSpec, format: Format, leftovers: Option<&'a mut Leftovers>) -> Self {
+impl<'a> ColumnBuilder<'a> {
+    pub fn new(spec: &'a ColumnSpec, format: Format, rest: Option<&'a mut RestBuilder>) -> Self {
         Self {
             spec,
             format,
-            leftovers,
+            rest,
             rows: Vec::new(),
             ends: vec![0],
             text: Vec::new(),
@@ -58,7 +60,7 @@ impl<'a> Filler<'a> {
         let fit = match self.spec.kind {
             ColumnType::String => return self.push_string(row, value),
             ColumnType::Float | ColumnType::Double => {
-                let real = self.settle(row, value, convert::real(text, self.spec.kind));
+                let real = self.record_fit(row, value, convert::real(text, self.spec.kind));
                 return self.reals.extend(real);
             }
             ColumnType::Boolean => convert::boolean(text),
@@ -66,7 +68,7 @@ impl<'a> Filler<'a> {
             ColumnType::Int64 => convert::integer(text),
             ColumnType::Timestamp => convert::timestamp(text).filter(|time| self.can_store(time)),
         };
-        let integer = self.settle(row, value, fit);
+        let integer = self.record_fit(row, value, fit);
         self.integers.extend(integer);
     }
 
@@ -89,43 +91,47 @@ impl<'a> Filler<'a> {
             self.rows.push(row);
             self.integers.push(micros);
         } else {
-            self.settle::<i64>(row, Value::text(&time.to_string()), Fit::Misfit);
+            self.record_fit::<i64>(row, Value::text(&time.to_string()), Fit::Misfit);
         }
     }
 
     #[inline]
     fn can_store(&self, micros: i64) -> bool {
-        self.format != Format::Orc || orc::can_store_time(micros)
+        self.format != Format::Orc || convert::orc_can_store(micros)
     }
 
     /// What the column holds for `value`. Whatever that leaves out goes to `rest`.
     #[inline]
-    fn settle<T>(&mut self, row: u32, value: Value<'_>, fit: Fit<T>) -> Option<T> {
-        if !matches!(fit, Fit::Same(_)) {
-            self.set_aside(row, value, matches!(fit, Fit::Misfit));
+    fn record_fit<T>(&mut self, row: u32, value: Value<'_>, fit: Fit<T>) -> Option<T> {
+        if !matches!(fit, Fit::Exact(_)) {
+            self.spill_to_rest(row, value, matches!(fit, Fit::Misfit));
         }
-        let (Fit::Same(converted) | Fit::Near(converted)) = fit else { return None };
+        let (Fit::Exact(converted) | Fit::Lossy(converted)) = fit else { return None };
         self.rows.push(row);
         Some(converted)
     }
 
     #[cold]
-    fn set_aside(&mut self, row: u32, value: Value<'_>, is_misfit: bool) {
+    fn spill_to_rest(&mut self, row: u32, value: Value<'_>, is_misfit: bool) {
         // An empty cell is how CSV input spells null.
         if is_misfit && !value.bytes.is_empty() {
             self.misfits += 1;
             self.first_misfit.get_or_insert(row);
         }
-        if let Some(leftovers) = &mut self.leftovers {
+        if let Some(rest) = &mut self.rest {
             self.invalid_utf8 += u64::from(value.kind == Kind::Bytes);
-            leftovers.add(row..row + 1, &self.spec.name, value);
+            rest.add(row..row + 1, &self.spec.name, value);
         }
     }
 
-    pub fn finish(self, part: &Part<'_>, totals: &mut Encoded) -> Result<Cells, EncodeError> {
+    pub fn finish(
+        self,
+        slice: &BatchSlice<'_>,
+        totals: &mut Encoded,
+    ) -> Result<ColumnValues, EncodeError> {
         let &ColumnSpec { ref name, kind } = self.spec;
         if let Some(row) = self.first_misfit {
-            if part.schema.on_mismatch == OnMismatch::Fail {
+            if slice.schema.on_mismatch == OnMismatch::Fail {
                 let row = totals.rows + u64::from(row) + 1;
                 return Err(EncodeError::Mismatch { column: name.clone(), kind, row });
             }
@@ -142,6 +148,10 @@ impl<'a> Filler<'a> {
             ColumnType::Float | ColumnType::Double => Values::Reals(self.reals),
             _ => Values::Integers(self.integers),
         };
-        Ok(Cells { kind, rows: (self.rows.len() < part.rows.len()).then_some(self.rows), values })
+        Ok(ColumnValues {
+            kind,
+            rows: (self.rows.len() < slice.rows.len()).then_some(self.rows),
+            values,
+        })
     }
 }

@@ -7,7 +7,7 @@ use logferry_cluster::Topology;
 use logferry_console::{Backend, Replay, ReplayResult};
 use logferry_engine::{Engine, Jobs, Launch};
 use logferry_home::{Home, HomeError, Job};
-use logferry_stats::{Question, Statistics};
+use logferry_stats::{Statistics, StatsQuery};
 use serde_json::{Value, json};
 
 const REPLAY_MEMORY_BYTES: usize = 32 << 20;
@@ -26,8 +26,8 @@ impl ConsoleBackend {
 
 impl Backend for ConsoleBackend {
     fn statistics(&self, job: &Arc<Job>, minutes: u32, lag: Duration) -> Result<Value, HomeError> {
-        let question = Question { job: job.clone(), shard: None, minutes, lag };
-        Ok(json!(self.statistics.report(question)?))
+        let query = StatsQuery { job: job.clone(), shard: None, minutes, lag };
+        Ok(json!(self.statistics.report(query)?))
     }
 
     fn prepare_replay(&self, job: Arc<Job>) -> Result<Replay, HomeError> {

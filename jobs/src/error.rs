@@ -8,7 +8,7 @@ use logferry_spec::{ApplyError, FileError};
 
 pub type CommandResult = Result<(), CommandError>;
 
-/// An exit code, and what is still to be said.
+/// An exit code, and a message unless the cause has been printed already.
 pub struct CommandError {
     code: u8,
     message: Option<String>,
@@ -29,12 +29,12 @@ impl CommandError {
         if is_usage { Self::usage(message) } else { Self::running(message) }
     }
 
-    /// All has been said.
+    /// The cause has been printed already.
     pub fn silent(code: u8) -> Self {
         Self { code, message: None }
     }
 
-    /// Says what is left to say, and gives the exit code.
+    /// Prints the message, and returns the exit code.
     pub fn report(self) -> u8 {
         self.message.inspect(|message| tracing::error!("{message}"));
         self.code
@@ -75,7 +75,7 @@ impl From<ClusterError> for CommandError {
     }
 }
 
-/// For standard output only. A reader that has had enough, such as `head`, is no failure.
+/// For standard output only. A reader that stops early, such as `head`, is not a failure.
 impl From<io::Error> for CommandError {
     fn from(error: io::Error) -> Self {
         match error.kind() {

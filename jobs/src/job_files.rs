@@ -7,7 +7,7 @@ use logferry_spec::Definitions;
 
 use crate::error::CommandError;
 
-/// Makes the home's jobs what `definitions` say. Only a process that `is_reporter` shows warnings.
+/// Makes the home's jobs what `definitions` say. Only the reporting process shows warnings.
 pub fn store_jobs(
     home: &Home,
     definitions: &Definitions,

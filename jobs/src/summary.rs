@@ -1,4 +1,4 @@
-//! The closing words of `run`, `replay` and `write`: what was done, and everything that was not
+//! The summary at the end of `run`, `replay` and `write`: what was done, and everything that was not
 //! stored as it came.
 
 use logferry_engine::{JobSummary, Summary};

@@ -40,7 +40,7 @@ fn parse_memory(text: &str) -> Result<usize, String> {
 
 #[derive(Args)]
 pub struct GiveUp {
-    /// How long a drain bears with a failing bucket or home before it exits with 1
+    /// How long a drain retries a failing bucket or home before it exits with 1
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = parse_duration)]
     pub give_up_after: Duration,
 }
@@ -96,7 +96,7 @@ pub fn on_stop_signal(stop: impl FnOnce() + Send + 'static) -> CommandResult {
     Ok(())
 }
 
-/// Runs `engine` until its jobs end, and leaves. If a peer is lost, the process exits.
+/// Runs `engine` until its jobs end, and withdraws its heartbeat. If a peer is lost, the process exits.
 pub fn run_engine(engine: &Arc<Engine>) -> CommandResult {
     let lost = engine.clone();
     let result = engine.run(move |line| {
@@ -109,10 +109,10 @@ pub fn run_engine(engine: &Arc<Engine>) -> CommandResult {
 }
 
 /// Runs `engine` in the foreground. Nothing is in memory alone, so a signal ends it at once.
-/// Only a process that `is_reporter` shows progress and the summary.
+/// Only the reporting process shows progress and the summary.
 pub fn drive(global: &Global, engine: Engine, is_drain: bool, is_reporter: bool) -> CommandResult {
     let engine = Arc::new(engine);
-    // Whichever of the signal and the engine comes first has the last word.
+    // Only the first of the signal and the engine prints the summary and picks the exit code.
     let ending = Arc::new(Mutex::new(()));
     let close = {
         let (engine, global) = (engine.clone(), global.clone());
@@ -151,7 +151,7 @@ pub fn drive(global: &Global, engine: Engine, is_drain: bool, is_reporter: bool)
     };
     let (stopped, close_stopped) = (engine.clone(), close.clone());
     on_stop_signal(move || {
-        logferry_cluster::say_goodbye();
+        logferry_cluster::announce_stop();
         stopped.leave();
         std::process::exit(close_stopped(true).map_or_else(CommandError::report, |()| 0).into());
     })?;

@@ -31,7 +31,7 @@ fn from_an_empty_home_to_an_object_and_a_broken_bucket() {
 }
 
 #[test]
-fn an_etl_job_is_made_mended_and_replayed() {
+fn an_etl_job_is_made_fixed_and_replayed() {
     in_chromium("etl", "");
 }
 

@@ -1,5 +1,5 @@
-//! The way from a request to its call: refuse other sites, bound the body, find the session, and
-//! look its key up afresh, so that a revoked key is out at once.
+//! Authenticating a console call: refuse other sites, limit the body, find the session, and look
+//! its key up again, so that a revoked key is refused at once.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! A refused call. One that names a key is shown beside that field of a form.
+//! The error of a console call. One that names a setting is shown beside that field of a form.
 
 use axum::Json;
 use axum::http::StatusCode;
@@ -81,7 +81,7 @@ impl From<AccessError> for ConsoleError {
         let AccessError::Home(error) = error else {
             return Self::new(StatusCode::UNAUTHORIZED, error);
         };
-        // The caller may be anybody, so it hears nothing of the home.
+        // The caller is not authenticated, so the cause is only logged.
         tracing::error!(%error, "the access keys cannot be read");
         let message = "the access keys cannot be read; the server's log says why";
         Self::new(StatusCode::SERVICE_UNAVAILABLE, message)

@@ -13,6 +13,7 @@ const FILES: &[(&str, &str)] = embed![
     "app.js",
     "charts.js",
     "dom.js",
+    "format.js",
     "forms/etl.js",
     "forms/fields.js",
     "forms/form.js",
@@ -33,7 +34,6 @@ const FILES: &[(&str, &str)] = embed![
     "uplot/LICENSE",
     "uplot/uPlot.iife.min.js",
     "uplot/uPlot.min.css",
-    "words.js",
 ];
 
 pub(crate) async fn page() -> Html<&'static str> {

@@ -1,7 +1,7 @@
 //! The web console: the files in `web/`, built into the binary, and the calls that they make.
 //!
 //! Each call is `POST /console/api/NAME`, with JSON both ways. The calls ship with the pages that
-//! use them and are promised to nobody else. All pass through `auth`, and each checks the
+//! use them and are not a public API. All pass through `auth`, and each checks the
 //! signed-in key's rights for itself.
 //!
 //! This crate is a part of the `logferry` binary and offers no interface of its own.

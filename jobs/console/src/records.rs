@@ -1,5 +1,5 @@
 //! A logstore's latest records, as text for people. The cost follows what is shown, however much
-//! has been written since the last look.
+//! has been written since the last call.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ pub(crate) const RECORDS_MAX: usize = 100;
 const FIELDS_MAX: usize = 100;
 const TEXT_BYTES_MAX: usize = 2000;
 
-/// Where each shard ended at one look.
+/// Where each shard ended when it was read.
 pub(crate) type Ends = BTreeMap<ShardId, Cursor>;
 
 #[derive(Serialize)]
@@ -107,7 +107,7 @@ fn show(shard: ShardId, header: &BatchHeader, record: &Record<'_>) -> Shown {
     let time =
         (record.time != header.time).then(|| ("__time__".to_owned(), record.time.to_string()));
 
-    // The last four of a dead letter say why it is one, so it is the middle that is left out.
+    // A dead letter's last four fields give its cause, so the middle ones are left out.
     let mut fields: Vec<_> = time.into_iter().chain(metadata).chain(own).collect();
     let fields_left_out = fields.len().saturating_sub(FIELDS_MAX);
     if fields_left_out > 0 {

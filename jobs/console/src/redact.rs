@@ -1,4 +1,4 @@
-//! Keeps the operator's paths and bucket addresses out of what other keys are told of a job.
+//! Redacts the operator's paths and bucket addresses from what keys other than root see of a job.
 
 use logferry_server::{Right, Scope, VisibleJob};
 use serde_json::Value;

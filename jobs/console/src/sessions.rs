@@ -1,4 +1,4 @@
-//! Who has signed in. A browser holds a random token and never keeps the key's secret.
+//! Console sessions. A browser holds a random token and never keeps the key's secret.
 //! Sessions live in this process's memory, and only say which key to look up.
 
 use std::collections::HashMap;

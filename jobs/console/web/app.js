@@ -1,9 +1,9 @@
 // The frame around the pages: signing in, following the address, and keeping the page fresh.
 //
-// A page is a function of its context that gives `{ title, load, view, isStill }`. `load` is called
-// again every two seconds unless the page `isStill`, and `view` shows what it gave.
+// A page is a function of its context that gives `{ title, load, view, isStatic }`. `load` is called
+// again every two seconds unless the page `isStatic`, and `view` shows what it gave.
 
-import { sweep } from "./charts.js";
+import { destroyDetachedCharts } from "./charts.js";
 import { h, render } from "./dom.js";
 import { etlForm } from "./forms/etl.js";
 import { logstoreForm } from "./forms/logstore.js";
@@ -14,7 +14,7 @@ import { overviewPage } from "./pages/overview.js";
 import { signInPage } from "./pages/sign-in.js";
 import { notice, sentence } from "./parts.js";
 import { call } from "./server.js";
-import { clock } from "./words.js";
+import { clock } from "./format.js";
 
 const REFRESH_MS = 2000;
 const PAGES = new Map([
@@ -29,57 +29,57 @@ const PAGES = new Map([
 /** The signed-in key, or why there is none any longer. */
 let session = {};
 /** The open page, with its latest data and what has gone wrong in it. */
-let visit;
+let current;
 
 const focusMain = () => document.querySelector("main").focus({ preventScroll: true });
 
 function open() {
   const [path, query] = location.hash.slice(1).split("?");
-  const mine = (visit = { loads: 0, id: (visit?.id ?? 0) + 1 });
+  const opened = (current = { loads: 0, id: (current?.id ?? 0) + 1 });
   const context = {
     ...session,
     query: Object.fromEntries(new URLSearchParams(query)),
     redraw,
-    refresh: () => refresh(mine),
-    act: (...what) => act(mine, ...what),
+    refresh: () => refresh(opened),
+    act: (...what) => act(opened, ...what),
     start,
   };
-  mine.page = (session.key ? (PAGES.get(path) ?? overviewPage) : signInPage)(context);
-  document.title = `${mine.page.title} · logferry`;
+  opened.page = (session.key ? (PAGES.get(path) ?? overviewPage) : signInPage)(context);
+  document.title = `${opened.page.title} · logferry`;
   redraw();
   scrollTo(0, 0);
   focusMain();
-  refresh(mine).then(() => mine === visit && document.querySelector("[autofocus]")?.focus());
+  refresh(opened).then(() => opened === current && document.querySelector("[autofocus]")?.focus());
 }
 
-async function refresh(mine) {
-  if (mine !== visit) return;
-  clearTimeout(mine.timer);
-  const turn = ++mine.loads;
-  const outcome = await mine.page.load().then(
+async function refresh(opened) {
+  if (opened !== current) return;
+  clearTimeout(opened.timer);
+  const turn = ++opened.loads;
+  const outcome = await opened.page.load().then(
     (data) => ({ data, error: null, loaded: new Date() }),
     (error) => ({ error, ...([403, 404].includes(error.status) && { data: null }) }),
   );
-  if (mine !== visit || turn !== mine.loads) return;
-  Object.assign(mine, outcome);
-  if (!document.hidden && !(mine.page.isStill && mine.data)) {
-    mine.timer = setTimeout(() => refresh(mine), REFRESH_MS);
+  if (opened !== current || turn !== opened.loads) return;
+  Object.assign(opened, outcome);
+  if (!document.hidden && !(opened.page.isStatic && opened.data)) {
+    opened.timer = setTimeout(() => refresh(opened), REFRESH_MS);
   }
   redraw();
 }
 
-/** Makes a call that changes something, and goes `onward` if it works. */
-async function act(mine, name, body, onward) {
-  mine.refusal = await call(name, body).then(
+/** Makes a call that changes something, and goes to `nextUrl` if it works. */
+async function act(opened, name, body, nextUrl) {
+  opened.refusal = await call(name, body).then(
     () => null,
     (error) => error,
   );
-  if (onward && !mine.refusal) location.hash = onward;
-  else await refresh(mine);
-  if (mine.refusal) scrollTo(0, 0);
+  if (nextUrl && !opened.refusal) location.hash = nextUrl;
+  else await refresh(opened);
+  if (opened.refusal) scrollTo(0, 0);
 }
 
-function trouble({ error, data, loaded }) {
+function errorNotice({ error, data, loaded }) {
   if (!error) return null;
   const next = data
     ? `What you see is from ${clock(loaded)}; trying again.`
@@ -88,11 +88,11 @@ function trouble({ error, data, loaded }) {
 }
 
 function redraw() {
-  const { page, data, error, refusal, id } = visit;
+  const { page, data, error, refusal, id } = current;
   const signOut = () =>
     call("sign-out").then(
-      () => leave(),
-      () => refresh(visit),
+      () => showSignIn(),
+      () => refresh(current),
     );
   const bar = h(
     "header.bar",
@@ -105,15 +105,15 @@ function redraw() {
   const main = h(
     "main",
     { key: id, tabindex: -1, class: error && data && "stale" },
-    trouble(visit),
+    errorNotice(current),
     refusal && notice("bad", sentence(refusal.message)),
     data ? page.view(data) : !error && h("p.empty", "Loading…"),
   );
   render(document.getElementById("app"), [session.key ? bar : null, main]);
-  sweep();
+  destroyDetachedCharts();
 }
 
-function leave(reason) {
+function showSignIn(reason) {
   session = { reason };
   open();
 }
@@ -126,6 +126,6 @@ async function start() {
 }
 
 addEventListener("hashchange", open);
-addEventListener("signedout", ({ detail }) => session.key && leave(detail));
-document.onvisibilitychange = () => visit && !document.hidden && refresh(visit);
+addEventListener("signedout", ({ detail }) => session.key && showSignIn(detail));
+document.onvisibilitychange = () => current && !document.hidden && refresh(current);
 start();

@@ -14,8 +14,8 @@ matchMedia("(prefers-color-scheme: dark)").onchange = () =>
 const colour = (name) => () => getComputedStyle(document.body).getPropertyValue(`--${name}`);
 const hourAndMinute = (seconds) => new Date(seconds * 1000).toLocaleTimeString("sv").slice(0, 5);
 
-/** Lets go of the charts that have left the page. */
-export function sweep() {
+/** Frees the charts that are no longer on the page. */
+export function destroyDetachedCharts() {
   for (const [box, { plot }] of charts) {
     if (box.isConnected) continue;
     plot.destroy();

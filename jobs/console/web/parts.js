@@ -1,7 +1,7 @@
-// What several pages show alike.
+// Components that several pages share.
 
 import { h, render } from "./dom.js";
-import { clock, count, counted, size, span } from "./words.js";
+import { clock, count, counted, size, span } from "./format.js";
 
 export const jobUrl = (name) => `#/job?${new URLSearchParams({ name })}`;
 export const logstoreUrl = (name) => `#/logstore?${new URLSearchParams({ name })}`;
@@ -119,7 +119,7 @@ export function cause(it) {
   return it.reason.replace("waiting for the interval; ", "");
 }
 
-/** What its owner should hear of a job, whatever its state. */
+/** Warnings about a job, whatever its state. */
 export function remarks(job) {
   const letters = job.stats?.last_day.dead_letters;
   return [
@@ -165,7 +165,7 @@ export function snippet(text) {
   );
 }
 
-export function firstLog(logstore, key) {
+export function sampleRequest(logstore, key) {
   return snippet(
     `curl ${location.origin}/ingest/${logstore} \\\n` +
       `  -H "Authorization: Bearer ${key}:$SECRET" \\\n` +

@@ -1,4 +1,4 @@
-//! Who a caller is, and what it may do. Every route, and anything mounted beside them, asks here.
+//! Authentication and authorization, for every route and for the console.
 //!
 //! A key is looked up afresh for each request, so one that has been revoked is refused at once by
 //! every server on the home.
@@ -17,13 +17,13 @@ use self::keys::{KeyRing, StoredKey};
 pub use self::rights::{Grant, Principal, Right, Scope};
 use crate::fresh::{FreshView, lock};
 
-/// Why a caller was not let in.
+/// Why authentication failed.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum AccessError {
     /// There is no such key, or the secret is not its own. The caller is not told which.
     #[error("the access key is unknown or revoked, or its secret is wrong")]
     Wrong,
-    /// The key was right, but its time is up.
+    /// The secret is right, but the key has expired.
     #[error("the access key has expired; `logferry key create` makes a new one")]
     Expired,
     /// The keys could not be read. Try again later.
@@ -48,7 +48,7 @@ impl Access {
         access
     }
 
-    /// No keys but those that are admitted later.
+    /// Accepts only the keys that are later given to [`Self::add_ephemeral`].
     pub(crate) fn closed(home: &Home) -> Self {
         Self { home: home.clone(), ephemeral: Mutex::default(), stored: None }
     }
@@ -66,7 +66,7 @@ impl Access {
         lock(&self.ephemeral).remove(id);
     }
 
-    /// Whoever knows this key's secret.
+    /// Authenticates with a key's id and secret.
     pub fn sign_in(&self, id: &str, secret: &str) -> Result<Principal, AccessError> {
         self.authenticate(id, |known| known.is(secret))
     }

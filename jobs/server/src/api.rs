@@ -21,12 +21,12 @@ use crate::limits::MemoryBudget;
 const HANDLERS_AT_ONCE: usize = 256;
 const KEY_LOOKUPS_AT_ONCE: usize = 32;
 
-/// What the operator decides.
+/// The operator's settings.
 #[derive(Clone, Debug)]
 pub struct Settings {
     /// The buckets and functions that callers may name.
     pub named: Named,
-    /// The server's own host names. What stands before one of them is a project.
+    /// The server's own host names. A label in front of one of them is a project.
     pub domains: Vec<String>,
     /// The most bytes of requests in memory.
     pub in_flight_bytes: usize,
@@ -87,7 +87,7 @@ impl Api {
         }))
     }
 
-    /// Who may do what.
+    /// The keys that it accepts.
     pub fn access(&self) -> &Access {
         &self.access
     }
@@ -105,9 +105,9 @@ impl Api {
         self.catalog.read(|()| self.home.refresh().map(drop), |()| self.home.catalog())
     }
 
-    /// Runs `work` in its turn. Few run at once, since each may hold a whole decompressed body.
+    /// Runs `work` once a permit is free. There are few, since each may hold a decompressed body.
     pub(crate) fn with_decode_permit<T>(&self, work: impl FnOnce() -> T) -> T {
-        let _turn = Handle::current().block_on(self.decode_permits.acquire());
+        let _permit = Handle::current().block_on(self.decode_permits.acquire());
         work()
     }
 }

@@ -16,9 +16,9 @@ use crate::error::ApiError;
 use crate::metrics::Metrics;
 
 /// How long a shard remembers an idempotency key.
-const REMEMBERED_FOR: Duration = Duration::from_secs(3600);
+const IDEMPOTENCY_KEY_TTL: Duration = Duration::from_secs(3600);
 
-/// The next writable shard in turn.
+/// Picks a writable shard, spreading requests evenly.
 pub(crate) fn round_robin(logstore: &Logstore) -> TargetShard {
     static TURN: AtomicUsize = AtomicUsize::new(0);
     let shards: Vec<_> = logstore.writable().collect();
@@ -27,8 +27,8 @@ pub(crate) fn round_robin(logstore: &Logstore) -> TargetShard {
     TargetShard::at(logstore, shards[turn % shards.len()], None)
 }
 
-/// What tells a request that is sent again from a new one. The content is a part of it, so a key
-/// that is used twice by mistake loses nothing.
+/// Tells a retried request from a new one. The body is hashed into it, so a key that a client
+/// reuses by mistake loses nothing.
 #[derive(Clone, Copy)]
 pub(crate) struct IdempotencyKey(HashKey);
 
@@ -40,18 +40,18 @@ impl IdempotencyKey {
         Some(Self(HashKey(u128::from_be_bytes(*hash.first_chunk()?))))
     }
 
-    /// The shards that a request may target at. A shard can only vouch for what was aimed at it, so
-    /// one with an identity starts at the logstore's first shards, which pass it on.
-    pub fn shards(identity: Option<Self>, logstore: &Logstore) -> Vec<&ShardInfo> {
-        match identity {
+    /// The shards that a request may target. Only the original target shard remembers a key, so a
+    /// request with one targets the logstore's first shards, which forward it to their children.
+    pub fn shards(idempotency_key: Option<Self>, logstore: &Logstore) -> Vec<&ShardInfo> {
+        match idempotency_key {
             Some(_) => logstore.shards.iter().filter(|shard| shard.parents.is_empty()).collect(),
             None => logstore.writable().collect(),
         }
     }
 
     /// Where a request goes whose records have no key.
-    pub fn target(identity: Option<Self>, logstore: &Logstore) -> TargetShard {
-        let Some(Self(key)) = identity else { return round_robin(logstore) };
+    pub fn target(idempotency_key: Option<Self>, logstore: &Logstore) -> TargetShard {
+        let Some(Self(key)) = idempotency_key else { return round_robin(logstore) };
         let first = logstore.shards.iter().find(|shard| shard.range.contains(key));
         TargetShard {
             logstore: logstore.id,
@@ -81,8 +81,8 @@ impl Call {
     pub fn destination(&self, name: &str) -> Result<Arc<Logstore>, ApiError> {
         let name: Name = name.parse().map_err(ApiError::parameter)?;
         self.require(Right::Write, &name)?;
-        let known = self.api.catalog().map_err(retried)?.logstores.get(&name).cloned();
-        known.map_or_else(|| self.home().ensure_logstore(&name), Ok).map_err(retried)
+        let known = self.api.catalog().map_err(retryable)?.logstores.get(&name).cloned();
+        known.map_or_else(|| self.home().ensure_logstore(&name), Ok).map_err(retryable)
     }
 
     /// Appends each part whole or not at all.
@@ -90,7 +90,7 @@ impl Call {
         &self,
         logstore: &Logstore,
         mut parts: Vec<(TargetShard, Vec<StoredBatch>)>,
-        identity: Option<IdempotencyKey>,
+        idempotency_key: Option<IdempotencyKey>,
     ) -> Result<(), ApiError> {
         parts.retain(|(_, batches)| !batches.is_empty());
         let batches = || parts.iter().flat_map(|(_, batches)| batches);
@@ -99,8 +99,8 @@ impl Call {
         let records = batches().map(|batch| u64::from(batch.size.records)).sum();
         let raw_bytes = batches().map(|batch| batch.size.raw_bytes).sum();
 
-        let expires = Some(self.home().now() + REMEMBERED_FOR);
-        let sequence = identity.map(|IdempotencyKey(key)| ProducerSequence {
+        let expires = Some(self.home().now() + IDEMPOTENCY_KEY_TTL);
+        let sequence = idempotency_key.map(|IdempotencyKey(key)| ProducerSequence {
             key: format!("http/{key}"),
             number: 0,
             expires,
@@ -108,14 +108,14 @@ impl Call {
         let parts: Vec<_> =
             parts.into_iter().map(|(target, batches)| (target, batches.into())).collect();
         let results = self.home().append_all(&parts, sequence.as_ref(), None);
-        results.into_iter().collect::<Result<(), _>>().map_err(retried)?;
+        results.into_iter().collect::<Result<(), _>>().map_err(retryable)?;
         self.api.state::<Metrics>().count_write(&logstore.name, records, raw_bytes);
         Ok(())
     }
 }
 
 /// OTLP exporters drop their records after a 500, so a fault of the home is always a 503.
-fn retried(error: HomeError) -> ApiError {
+fn retryable(error: HomeError) -> ApiError {
     match error {
         HomeError::Damaged(message) => ApiError::busy(message),
         other => other.into(),

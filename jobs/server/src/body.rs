@@ -1,4 +1,4 @@
-//! Receiving a body, and the codecs of bodies. No size that a client states is taken on trust.
+//! Receiving a body, and the codecs of bodies. No size that a client states is trusted.
 
 use std::io::{self, Read, Write};
 use std::time::Duration;
@@ -74,7 +74,7 @@ pub(crate) enum Codec {
 
 impl Codec {
     pub fn decompress(self, body: &Bytes) -> Result<Bytes, ApiError> {
-        let too_large = || over_limit("the decompressed body", RECORDS_BYTES_MAX);
+        let too_large = || over_limit("the unpacked body", RECORDS_BYTES_MAX);
         let decompressed = match self {
             Self::None => return Ok(body.clone()),
             Self::Gzip => read_past_limit(MultiGzDecoder::new(&body[..])),
@@ -88,7 +88,7 @@ impl Codec {
             Ok(bytes) => Ok(bytes.into()),
             Err(error) => Err(ApiError::bad(
                 "PostBodyUncompressError",
-                format!("the body does not decompress: {error}"),
+                format!("the body does not unpack: {error}"),
             )),
         }
     }

@@ -1,5 +1,5 @@
-//! The way from a request to its handler: authenticate the key, receive the body within the limits, then
-//! run the handler on a thread that may wait for the home. No handler is reached any other way.
+//! The path of every request: authenticate it, receive its body within the limits, then run its
+//! handler on a thread that may block on the home.
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
@@ -23,7 +23,7 @@ use crate::error::{ApiError, ApiResult};
 use crate::limits::{Reservation, SETTINGS_BYTES_MAX};
 use crate::request::{Query, header, media_type};
 
-/// A request whose key has been verified and whose body has arrived.
+/// An authenticated request whose body has arrived.
 pub(crate) struct Call {
     pub api: Api,
     pub principal: Principal,
@@ -102,7 +102,7 @@ impl Protocol {
 #[derive(Clone)]
 pub(crate) struct KeyId(pub String);
 
-/// Makes `handler` something to route to.
+/// Wraps `handler` as a route that needs a key.
 pub(crate) fn authenticated(
     protocol: Protocol,
     handler: fn(&Call) -> ApiResult,
@@ -128,7 +128,7 @@ async fn handle(
 ) -> ApiResult {
     let (mut parts, body) = request.into_parts();
     let query = Query::of(&parts.uri);
-    let (principal, digest) = authenticate(&api, &parts, &query).await?;
+    let (principal, digest) = authenticate_request(&api, &parts, &query).await?;
     *key_id = Some(KeyId(principal.key_id().to_owned()));
 
     let max = protocol.body_bytes_max;
@@ -144,7 +144,7 @@ async fn handle(
     run_blocking(threads, move || digest.check(&call.body).and_then(|()| handler(&call))).await
 }
 
-async fn authenticate(
+async fn authenticate_request(
     api: &Api,
     parts: &Parts,
     query: &Query,
@@ -163,7 +163,7 @@ async fn authenticate(
         });
         match verified {
             Ok(principal) => Ok((principal, claim.digest)),
-            // The caller is nobody yet, so it hears nothing of the home.
+            // The caller is not authenticated, so the cause is only logged.
             Err(AccessError::Home(error)) => {
                 tracing::error!(%error, "the access keys cannot be read");
                 Err(ApiError::busy("the access keys cannot be read; the server's log says why"))

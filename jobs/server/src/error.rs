@@ -60,7 +60,7 @@ impl ApiError {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, "InternalServerError", message)
     }
 
-    /// The answer with this body. The error rides along for the request log.
+    /// The answer with this body. The error is attached for the request log.
     pub(crate) fn with_body(self, body: impl IntoResponse) -> Response {
         let mut response = (self.status, body).into_response();
         let hint = match self.status {

@@ -1,5 +1,5 @@
-//! A view of the home that is never older than the question. Callers that wait together share one
-//! look at storage, so being exact costs little even where a look is a network call.
+//! A view of the home that is refreshed for each read. Concurrent readers share one refresh, so
+//! this costs little even where a refresh is a network call.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Instant;

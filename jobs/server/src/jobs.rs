@@ -1,5 +1,5 @@
-//! Jobs in the hands of a caller who is trusted only as far as its key. The Log Service routes
-//! and the console both come through here, so they follow one set of rules.
+//! Showing and changing jobs, within the rights of a caller's key. The Log Service routes
+//! and the console both use this, so they follow one set of rules.
 //!
 //! Rights, and whether a job exists, are checked within the update that changes it. All calls may
 //! wait for the home.
@@ -70,7 +70,7 @@ pub struct VisibleJob {
     pub spec: Spec,
 }
 
-/// One caller's way to the home's jobs.
+/// The home's jobs, as one caller may see and change them.
 #[derive(Clone, Copy)]
 pub struct JobService<'a> {
     api: &'a Api,
@@ -164,7 +164,7 @@ impl JobService<'_> {
             }
             Ok::<_, JobError>(changes)
         })?;
-        self.record(&definitions.jobs[0].name, "saved");
+        self.log_change(&definitions.jobs[0].name, "saved");
         Ok(applied)
     }
 
@@ -175,7 +175,7 @@ impl JobService<'_> {
             let change = || Change::PutJob(Job { stopped, ..Job::clone(&job) }.into());
             Ok::<_, JobError>(Vec::from_iter((job.stopped != stopped).then(change)))
         })?;
-        self.record(name, if stopped { "stopped" } else { "started" });
+        self.log_change(name, if stopped { "stopped" } else { "started" });
         Ok(())
     }
 
@@ -186,7 +186,7 @@ impl JobService<'_> {
             folder = self.find_managed(catalog, name)?.folder();
             Ok::<_, JobError>(vec![Change::RemoveJob(name.clone())])
         })?;
-        self.record(name, "deleted");
+        self.log_change(name, "deleted");
         Ok(self.api.home.store().remove_folder(&folder).map_err(HomeError::from)?)
     }
 
@@ -255,7 +255,7 @@ impl JobService<'_> {
         self.principal.may_in(Right::Admin, &Scope::Everything)
     }
 
-    fn record(&self, job: &Name, done: &str) {
+    fn log_change(&self, job: &Name, done: &str) {
         tracing::info!(%job, key = self.principal.key_id(), "{done}");
     }
 }

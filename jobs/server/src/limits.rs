@@ -55,7 +55,7 @@ impl Reservation {
     }
 
     /// Grows to `bytes` of what the server has made. Work that has begun may overdraw the budget,
-    /// or a crowd of new requests would keep all of them from finishing.
+    /// or many new requests would keep all of them from finishing.
     pub fn produce(&self, bytes: usize) -> Result<(), ApiError> {
         self.grow_to(bytes, self.budget.max.saturating_mul(2))
     }

@@ -94,7 +94,7 @@ impl Listener {
         Ok(Self { address: socket.local_addr()?, socket, tls })
     }
 
-    /// Where clients find it.
+    /// The URL that clients use.
     pub fn url(&self) -> String {
         format!("{}://{}", if self.tls.is_some() { "https" } else { "http" }, self.address)
     }
@@ -129,17 +129,17 @@ async fn stopped(stop: &mut watch::Receiver<bool>) {
 }
 
 async fn accept(socket: TcpListener, mut connection: Connection) {
-    let places = Arc::new(Semaphore::new(connections_max()));
+    let slots = Arc::new(Semaphore::new(connections_max()));
     loop {
-        let next = async { (places.clone().acquire_owned().await, socket.accept().await) };
-        let (place, accepted) = tokio::select! {
+        let next = async { (slots.clone().acquire_owned().await, socket.accept().await) };
+        let (slot, accepted) = tokio::select! {
             next = next => next,
             () = stopped(&mut connection.stop) => return,
         };
         match accepted {
             Ok((stream, peer)) => {
                 let connection = connection.clone();
-                tokio::spawn(async move { (connection.open(stream, peer).await, place) });
+                tokio::spawn(async move { (connection.open(stream, peer).await, slot) });
             }
             Err(error) => {
                 tracing::warn!(%error, "a connection could not be accepted");
@@ -155,18 +155,24 @@ impl Connection {
         let mut stream = TimeoutWriter::new(stream);
         stream.set_timeout(Some(self.client_timeout));
         let stream = pin!(stream);
-        let Some(Tls(acceptor)) = self.tls.take() else { return self.talk(stream, peer).await };
+        let Some(Tls(acceptor)) = self.tls.take() else {
+            return self.serve_requests(stream, peer).await;
+        };
         let handshake = tokio::select! {
             handshake = timeout(self.client_timeout, acceptor.accept(stream)) => handshake,
             () = stopped(&mut self.stop) => return,
         };
         match handshake.unwrap_or_else(|late| Err(late.into())) {
-            Ok(stream) => self.talk(stream, peer).await,
+            Ok(stream) => self.serve_requests(stream, peer).await,
             Err(error) => tracing::info!(%peer, %error, "a TLS handshake failed"),
         }
     }
 
-    async fn talk(self, mut stream: impl AsyncRead + AsyncWrite + Unpin, peer: SocketAddr) {
+    async fn serve_requests(
+        self,
+        mut stream: impl AsyncRead + AsyncWrite + Unpin,
+        peer: SocketAddr,
+    ) {
         let Self { router, client_timeout, mut stop, .. } = self;
         let router = TowerToHyperService::new(router);
         let service = service_fn(|mut request| {

@@ -41,7 +41,7 @@ pub fn run(global: &Global, arguments: Arguments) -> CommandResult {
     let home = global.open_home()?;
     let mut logstore = home.catalog().logstore(&arguments.name)?.clone();
     arguments.shard.map(|shard| logstore.shard(ShardId(shard))).transpose()?;
-    let mut places = BTreeMap::new();
+    let mut positions = BTreeMap::new();
     loop {
         let began = home.now();
         let wanted =
@@ -54,7 +54,7 @@ pub fn run(global: &Global, arguments: Arguments) -> CommandResult {
                 &logstore,
                 info,
                 tail,
-                places.entry(info.id).or_insert(info.floor),
+                positions.entry(info.id).or_insert(info.floor),
                 &arguments,
             )?;
         }
@@ -66,22 +66,22 @@ pub fn run(global: &Global, arguments: Arguments) -> CommandResult {
     }
 }
 
-/// Prints what is wanted from `place` up to `tail`, and moves `place` on.
+/// Prints what is wanted from `position` up to `tail`, and moves `position` on.
 fn print_shard(
     home: &Home,
     logstore: &Logstore,
     info: &ShardInfo,
     tail: ShardTail,
-    place: &mut Bookmark,
+    position: &mut Bookmark,
     arguments: &Arguments,
 ) -> CommandResult {
-    if place.cursor >= tail.end.cursor {
+    if position.cursor >= tail.end.cursor {
         return Ok(());
     }
     let shard = home.shard(logstore, info.id)?;
     let options =
         JsonOptions { tags: arguments.tags, nanos: arguments.nanos, ..JsonOptions::default() };
-    let begin = arguments.from.map_or(Ok(*place), |from| shard.seek_time(*place, from))?;
+    let begin = arguments.from.map_or(Ok(*position), |from| shard.seek_time(*position, from))?;
     let (mut out, mut lines) = (io::BufWriter::new(io::stdout().lock()), Vec::new());
     for read in shard.batches(begin, tail.end.cursor) {
         let (header, batch) = read?;
@@ -102,6 +102,6 @@ fn print_shard(
         );
         out.write_all(&lines)?;
     }
-    *place = tail.end;
+    *position = tail.end;
     Ok(out.flush()?)
 }

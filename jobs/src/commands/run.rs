@@ -60,7 +60,7 @@ pub fn run(global: &Global, arguments: Arguments) -> CommandResult {
     let home = global.open_home()?;
     let jobs = store_jobs(&home, &definitions, is_reporter)?;
     if is_reporter {
-        say_what_runs(&definitions, &jobs, processes, drain);
+        log_jobs(&definitions, &jobs, processes, drain);
     }
 
     let specs = Vec::from_iter(definitions.jobs.iter().map(|job| (&job.name, &job.spec)));
@@ -94,7 +94,7 @@ pub fn run(global: &Global, arguments: Arguments) -> CommandResult {
     workers::drive(global, engine, drain, is_reporter)
 }
 
-fn say_what_runs(definitions: &Definitions, jobs: &[Arc<Job>], processes: usize, drain: bool) {
+fn log_jobs(definitions: &Definitions, jobs: &[Arc<Job>], processes: usize, drain: bool) {
     for (definition, job) in definitions.jobs.iter().zip(jobs) {
         if job.stopped && !drain {
             tracing::warn!(job = %job.name, "it is stopped; `logferry job start {}` resumes it", job.name);

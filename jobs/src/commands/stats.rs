@@ -5,7 +5,7 @@ use std::time::Duration;
 use clap::Args;
 use logferry_home::Name;
 use logferry_record::ShardId;
-use logferry_stats::{MINUTES_MAX, Question, Report, Totals, Tracker};
+use logferry_stats::{MINUTES_MAX, Report, StatsQuery, Totals, Tracker};
 use logferry_status::status;
 
 use crate::error::CommandResult;
@@ -30,11 +30,11 @@ pub fn run(global: &Global, Arguments { job, shard, minutes }: Arguments) -> Com
     let shards = status::of_job(&home, &job)?.shards;
     let asked = shards.iter().filter(|status| shard.is_none_or(|shard| shard == status.shard));
     let lag = Duration::from_secs(asked.map(|status| status.lag.seconds).max().unwrap_or(0));
-    let question = Question { job: home.catalog().job(&job)?.clone(), shard, minutes, lag };
-    print(global, &Tracker::new(home).report(&question)?, in_full)
+    let query = StatsQuery { job: home.catalog().job(&job)?.clone(), shard, minutes, lag };
+    print(global, &Tracker::new(home).report(&query)?, render)
 }
 
-fn in_full(Report { windows, shards, minutes, .. }: &Report) -> String {
+fn render(Report { windows, shards, minutes, .. }: &Report) -> String {
     let periods = [
         ("5 minutes", windows.last_5_minutes),
         ("hour", windows.last_hour),

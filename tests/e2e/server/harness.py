@@ -20,13 +20,13 @@ import requests
 
 BINARY = os.environ["LOGFERRY_TEST_BINARY"]
 ROOT = ("root-id", "root-dummy-secret")
-PATIENCE = 60
+TIMEOUT = 60
 PR_SET_PDEATHSIG = 1
 BUCKET = '[[bucket]]\nname = "lake"\nurl = "out"\n'
 
 
 def wait_until(is_met):
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while not (result := is_met()):
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.05)
@@ -130,7 +130,7 @@ class Server:
         host = {"Host": f"{project}.localhost"} if project else {}
         headers = bearer(key) | host | (headers or {})
         return requests.request(
-            method, self.url + path, headers=headers, timeout=PATIENCE, **options
+            method, self.url + path, headers=headers, timeout=TIMEOUT, **options
         )
 
     def ok(self, method, path, **options):
@@ -142,7 +142,7 @@ class Server:
         return logstore_client(self.endpoint, key, **options)
 
     def connect(self):
-        return socket.create_connection(("127.0.0.1", self.port), timeout=PATIENCE)
+        return socket.create_connection(("127.0.0.1", self.port), timeout=TIMEOUT)
 
     def begin(self, line, length, key=ROOT, more=""):
         """A connection on which a request's head has been sent, exactly as given."""
@@ -153,7 +153,7 @@ class Server:
 
     def stop(self):
         self.process.terminate()
-        assert self.process.wait(PATIENCE) == 0
+        assert self.process.wait(TIMEOUT) == 0
 
     def kill(self):
         self.process.kill()

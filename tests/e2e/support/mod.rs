@@ -10,20 +10,21 @@ use std::ops::Range;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use logferry_runtime::{Clock, SystemClock};
 pub use running::Running;
 use serde_json::Value;
 
 /// Generous, because a wait that is met returns at once.
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Waits until `is_met`.
 #[track_caller]
 pub fn wait_until(what: &str, mut is_met: impl FnMut() -> bool) {
-    let began = Instant::now();
+    let began = SystemClock.instant();
     while !is_met() {
-        assert!(began.elapsed() < PATIENCE, "timed out waiting until {what}");
+        assert!(SystemClock.elapsed(began) < TIMEOUT, "timed out waiting until {what}");
         std::thread::sleep(Duration::from_millis(50));
     }
 }
@@ -60,7 +61,7 @@ pub fn assert_once(mut numbers: Vec<u64>, expected: Range<u64>) {
     let lost =
         Vec::from_iter(expected.clone().filter(|n| numbers.binary_search(n).is_err()).take(10));
     assert!(twice.is_empty() && lost.is_empty(), "twice: {twice:?}, lost: {lost:?}");
-    assert_eq!(numbers.len() as u64, expected.end - expected.start, "there are strangers");
+    assert_eq!(numbers.len() as u64, expected.end - expected.start, "there are unexpected records");
 }
 
 pub struct Sandbox {

@@ -2,13 +2,14 @@
 
 use std::fs;
 use std::process::{Child, Command, Output};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use logferry_runtime::{Clock, SystemClock};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tempfile::NamedTempFile;
 
-use super::PATIENCE;
+use super::TIMEOUT;
 
 pub struct Running {
     pub child: Child,
@@ -27,12 +28,12 @@ impl Running {
         kill(Pid::from_raw(self.child.id() as i32), signal).unwrap();
     }
 
-    /// What it has printed so far.
+    /// Its standard output so far.
     pub fn stdout(&self) -> String {
         String::from_utf8_lossy(&fs::read(&self.stdout).unwrap()).into_owned()
     }
 
-    /// What it has said so far.
+    /// Its standard error so far.
     pub fn stderr(&self) -> String {
         String::from_utf8_lossy(&fs::read(&self.stderr).unwrap()).into_owned()
     }
@@ -55,21 +56,22 @@ impl Running {
     /// Waits for it to end.
     #[track_caller]
     pub fn output(mut self) -> Output {
-        let began = Instant::now();
+        let began = SystemClock.instant();
         loop {
             if let Some(status) = self.child.try_wait().unwrap() {
                 let (stdout, stderr) =
                     (fs::read(&self.stdout).unwrap(), fs::read(&self.stderr).unwrap());
                 return Output { status, stdout, stderr };
             }
-            assert!(began.elapsed() < PATIENCE, "it does not end");
+            assert!(SystemClock.elapsed(began) < TIMEOUT, "it does not end");
             std::thread::sleep(
-                (began.elapsed() / 8).clamp(Duration::from_millis(2), Duration::from_millis(50)),
+                (SystemClock.elapsed(began) / 8)
+                    .clamp(Duration::from_millis(2), Duration::from_millis(50)),
             );
         }
     }
 
-    /// Waits for it to exit with `code`, and returns what it said.
+    /// Waits for it to exit with `code`, and returns its standard error.
     #[track_caller]
     pub fn exits(self, code: i32) -> String {
         super::expect_exit(code, "a background process", self.output()).1

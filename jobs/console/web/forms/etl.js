@@ -2,7 +2,7 @@
 
 import { h } from "../dom.js";
 import { jobUrl } from "../parts.js";
-import { count, counted } from "../words.js";
+import { count, counted } from "../format.js";
 import { choice, choiceOf, code, flag, json, lines, literal, text, whole, word } from "./fields.js";
 import { formPage, jobFields, needsLogstore, startField } from "./form.js";
 

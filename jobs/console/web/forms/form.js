@@ -3,7 +3,7 @@
 
 import { h } from "../dom.js";
 import * as parts from "../parts.js";
-import { Refusal, call } from "../server.js";
+import { ApiError, call } from "../server.js";
 import { choice, word } from "./fields.js";
 
 const CHECK_DELAY_MS = 250;
@@ -80,7 +80,7 @@ export function formPage(
         const isKept = !edits.has(field.id ?? field.key) && stored(field) !== undefined;
         put(table, field.key, isKept ? stored(field) : field.read(valueOf(field), described(field)));
       } catch (error) {
-        throw new Refusal(`this is not JSON: ${error.message}`, 400, field.key);
+        throw new ApiError(`this is not JSON: ${error.message}`, 400, field.key);
       }
     }
     return pack?.(table) ?? table;
@@ -248,5 +248,5 @@ export function formPage(
     return [heading, h("div.form-and-preview", form, aside(invalid))];
   }
 
-  return { title, isStill: true, load, view };
+  return { title, isStatic: true, load, view };
 }

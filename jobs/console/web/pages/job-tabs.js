@@ -3,7 +3,7 @@
 import { h } from "../dom.js";
 import * as parts from "../parts.js";
 import { call } from "../server.js";
-import { clock, count, counted, size, took } from "../words.js";
+import { clock, count, counted, size, took } from "../format.js";
 
 const { empty, table, twoLines } = parts;
 const OBJECTS_SHOWN = 50;
@@ -100,7 +100,7 @@ function logs(job, lines) {
   ];
 }
 
-function replayNews(replay) {
+function replayStatus(replay) {
   if (!replay)
     return "Fix the function first: a replay runs the present one, once for each letter.";
   if (replay.state === "running") return "Replaying…";
@@ -123,7 +123,7 @@ function deadLetters(job, { logstore, letters, replay }, { act }) {
   return [
     h(
       "div.padded.spread",
-      h("p", { "aria-live": "polite" }, replayNews(replay)),
+      h("p", { "aria-live": "polite" }, replayStatus(replay)),
       job.may_manage &&
         h("button.primary", { onclick, disabled: replay?.state === "running" }, "Replay"),
     ),

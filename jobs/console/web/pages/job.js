@@ -4,7 +4,7 @@ import { chart } from "../charts.js";
 import { h } from "../dom.js";
 import * as parts from "../parts.js";
 import { call } from "../server.js";
-import { KINDS, ago, clock, compact, count, counted, size, span, took } from "../words.js";
+import { KINDS, ago, clock, compact, count, counted, size, span, took } from "../format.js";
 import { TABS } from "./job-tabs.js";
 
 const RANGES = [

@@ -3,7 +3,7 @@
 import { h } from "../dom.js";
 import * as parts from "../parts.js";
 import { call } from "../server.js";
-import { clock, count, perSecond, size, span, sum } from "../words.js";
+import { clock, count, perSecond, size, span, sum } from "../format.js";
 
 const TAIL_LINES_MAX = 200;
 
@@ -131,7 +131,7 @@ export function logstorePage({ query: { name }, key, act, redraw }) {
             "p",
             parts.prose("No records yet. With your key's secret in `SECRET`, this sends one:"),
           ),
-          parts.firstLog(name, key),
+          parts.sampleRequest(name, key),
         );
     return parts.card("Live tail", tools, content);
   }

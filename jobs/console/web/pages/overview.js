@@ -4,21 +4,21 @@ import { sparkline } from "../charts.js";
 import { h } from "../dom.js";
 import * as parts from "../parts.js";
 import { call } from "../server.js";
-import { KINDS, ago, compact, count, counted, perSecond, size, span, sum } from "../words.js";
+import { KINDS, ago, compact, count, counted, perSecond, size, span, sum } from "../format.js";
 
 const { card, table, twoLines } = parts;
 
 const delivered = (job) => job.stats?.last_5_minutes.records_out ?? 0;
 const received = (logstore, unit) => sum(logstore.shards ?? [], (shard) => shard.last_minute[unit]);
 
-function verdict({ jobs, logstores }) {
+function healthSummary({ jobs, logstores }) {
   const unhealthy = parts.byHealth(jobs).filter(parts.isUnhealthy);
   const arrived = sum(logstores, (logstore) => received(logstore, "records"));
   const [written, waiting] = [sum(jobs, delivered), sum(jobs, (job) => job.lag.records)];
   const arrivals = `${counted(arrived, "record")} received in the last minute.`;
   const traffic = `${arrivals} Jobs wrote ${count(written)} in the last five.`;
   const say = (tone, title, ...below) =>
-    h(`div.verdict.${tone}`, h("h2", { "aria-live": "polite" }, title), h("p", below));
+    h(`div.health-summary.${tone}`, h("h2", { "aria-live": "polite" }, title), h("p", below));
 
   if (unhealthy.length) {
     const [worst] = unhealthy;
@@ -125,7 +125,7 @@ function welcome(key, mayCreate) {
           "p",
           parts.prose("With your key's secret in `SECRET`, this also creates the logstore `web`:"),
         ),
-        parts.firstLog("web", key),
+        parts.sampleRequest("web", key),
         h("p", "Or, on the server, append a file:"),
         parts.snippet("logferry write web access.log --format access"),
       ),
@@ -143,7 +143,7 @@ export function overviewPage({ key }) {
     const none = "No jobs yet. A shipping job fills a bucket, and an ETL job another logstore.";
     return [
       title,
-      verdict(data),
+      healthSummary(data),
       card(
         "Jobs",
         mayCreate && [

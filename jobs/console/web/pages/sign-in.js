@@ -43,5 +43,5 @@ export function signInPage({ reason, redraw, start }) {
       ),
     );
 
-  return { title: "Sign in", isStill: true, load: async () => ({}), view };
+  return { title: "Sign in", isStatic: true, load: async () => ({}), view };
 }

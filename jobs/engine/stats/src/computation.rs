@@ -15,6 +15,7 @@ use differential_dataflow::operators::CountTotal;
 use differential_dataflow::{AsCollection, VecCollection};
 use logferry_home::Id;
 use logferry_record::{ShardId, Timestamp};
+use logferry_runtime::{Clock, SystemClock};
 use serde::{Deserialize, Serialize};
 use timely::communication::Allocator;
 use timely::container::CapacityContainerBuilder;
@@ -23,8 +24,8 @@ use timely::dataflow::channels::pact::Pipeline;
 use timely::dataflow::operators::Operator;
 use timely::worker::Worker;
 
-use crate::Totals;
-use crate::tally::Tally;
+use crate::report::Totals;
+use crate::sums::Sums;
 
 pub(crate) const MINUTE: Duration = Duration::from_mins(1);
 pub(crate) const DAY: Duration = Duration::from_hours(24);
@@ -81,28 +82,28 @@ impl Attempt {
 /// Retractions wait here, by time. Sent on with their future times, they would all be looked at by
 /// the arrangement each time the clock moves.
 fn expire(
-    updates: VecCollection<'_, i64, (Row, Timestamp), Tally>,
-) -> VecCollection<'_, i64, Row, Tally> {
-    type Builder = CapacityContainerBuilder<Vec<(Row, i64, Tally)>>;
+    updates: VecCollection<'_, i64, (Row, Timestamp), Sums>,
+) -> VecCollection<'_, i64, Row, Sums> {
+    type Builder = CapacityContainerBuilder<Vec<(Row, i64, Sums)>>;
     let stream =
         updates.inner.unary_frontier::<Builder, _, _, _>(Pipeline, "Expire", |first, _| {
-            let (mut capability, mut due) = (Some(first), BTreeMap::<(i64, Row), Tally>::new());
+            let (mut capability, mut due) = (Some(first), BTreeMap::<(i64, Row), Sums>::new());
             move |(input, frontier), output| {
                 let Some(held) = &mut capability else { return };
                 let mut session = output.session(&*held);
                 input.for_each(|_, updates| {
-                    for ((row, expiry), time, tally) in updates.drain(..) {
+                    for ((row, expiry), time, sums) in updates.drain(..) {
                         if time < expiry.nanos() {
-                            due.entry((expiry.nanos(), row)).or_default().plus_equals(&tally);
-                            session.give((row, time, tally));
+                            due.entry((expiry.nanos(), row)).or_default().plus_equals(&sums);
+                            session.give((row, time, sums));
                         }
                     }
                 });
                 let open = frontier.frontier().first().copied();
                 while let Some(next) = due.first_entry().filter(|next| Some(next.key().0) < open) {
-                    let ((time, row), mut tally) = next.remove_entry();
-                    tally.negate();
-                    session.give((row, time, tally));
+                    let ((time, row), mut sums) = next.remove_entry();
+                    sums.negate();
+                    session.give((row, time, sums));
                 }
                 drop(session);
                 match open {
@@ -115,14 +116,14 @@ fn expire(
 }
 
 /// A worker that runs only when its owner steps it, and has no peers.
-pub(crate) fn lone_worker() -> Worker {
+pub(crate) fn single_thread_worker() -> Worker {
     let allocator = Allocator::Thread(Default::default());
-    Worker::new(timely::WorkerConfig::default(), allocator, Some(std::time::Instant::now()))
+    Worker::new(timely::WorkerConfig::default(), allocator, Some(SystemClock.instant()))
 }
 
 /// The dataflow, its worker and its present output.
 pub(crate) struct Computation {
-    attempts: InputSession<i64, Attempt, Tally>,
+    attempts: InputSession<i64, Attempt, Sums>,
     probe: ProbeHandle<i64>,
     /// Rows with nothing in them are absent.
     rows: Rc<RefCell<BTreeMap<Row, Totals>>>,
@@ -137,7 +138,7 @@ impl Computation {
             let (input, attempts) = scope.new_collection();
             expire(attempts.flat_map(Attempt::rows))
                 .count_total()
-                .map(|(row, tally)| (row, tally.totals()))
+                .map(|(row, sums)| (row, sums.totals()))
                 // A row's changes come in order: the old totals go, and then the new ones come.
                 .inspect(move |&((row, totals), _, change)| {
                     match change {
@@ -157,10 +158,10 @@ impl Computation {
     }
 
     /// Adds `attempts`, and brings the output up to `now`.
-    pub fn advance(&mut self, now: Timestamp, attempts: Vec<(Attempt, Tally)>) {
+    pub fn advance(&mut self, now: Timestamp, attempts: Vec<(Attempt, Sums)>) {
         let time = now.max(self.time()).nanos();
         self.attempts.advance_to(time);
-        attempts.into_iter().for_each(|(attempt, tally)| self.attempts.update(attempt, tally));
+        attempts.into_iter().for_each(|(attempt, sums)| self.attempts.update(attempt, sums));
         self.attempts.advance_to(time + 1);
         self.attempts.flush();
         self.worker.step_while(|| self.probe.less_equal(&time));

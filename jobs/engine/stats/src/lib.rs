@@ -1,8 +1,8 @@
 //! Statistics over jobs' finished and failed tasks, as a differential dataflow.
 //!
 //! ```text
-//! journals ─ tail ─┬─ periods ─ expire ─ count ─ totals ─┬─ report
-//!                  ╰─ waits ─────────────────────────────╯
+//! journals ─ follower ─┬─ periods ─ expire ─ count ─ totals ─┬─ report
+//!                      ╰─ lag ───────────────────────────────╯
 //! ```
 //!
 //! The journals are the only input and nothing is stored, so the figures cover every process that
@@ -13,15 +13,17 @@
 #![doc(hidden)]
 
 mod computation;
+mod follower;
+mod lag;
 mod report;
 mod service;
-mod tail;
-mod tally;
+mod sums;
 #[cfg(test)]
 mod tests;
 mod tracker;
-mod waits;
 
-pub use report::{Durations, MINUTES_MAX, Minute, Question, Report, ShardReport, Totals, Windows};
+pub use report::{
+    Durations, MINUTES_MAX, Minute, Report, ShardReport, StatsQuery, Totals, Windows,
+};
 pub use service::Statistics;
 pub use tracker::Tracker;

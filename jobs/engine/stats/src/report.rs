@@ -1,4 +1,4 @@
-//! What can be asked, and the answer as `stats --json` and the console get it.
+//! A query, and its report as `stats --json` and the console get it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,7 +12,7 @@ pub const MINUTES_MAX: u32 = 24 * 60;
 
 /// Which figures are wanted.
 #[derive(Clone, Debug)]
-pub struct Question {
+pub struct StatsQuery {
     /// Of this job.
     pub job: Arc<Job>,
     /// Only of this shard.

@@ -1,18 +1,19 @@
 //! A [`Tracker`] on a thread of its own, for a process that lives long.
 //!
-//! An answer is always brought up to date first. With no questions, the thread looks at each
+//! An answer is always brought up to date first. With no queries, the thread looks at each
 //! journal once a minute, so that the next answer is quick and no history is trimmed unread.
 
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use logferry_home::{Home, HomeError};
 
-use crate::{Question, Report, Tracker};
+use crate::report::{Report, StatsQuery};
+use crate::tracker::Tracker;
 
-const ROUND_PAUSE: Duration = Duration::from_secs(60);
+const REFRESH_INTERVAL: Duration = Duration::from_secs(60);
 
-type Request = (Question, Sender<Result<Report, HomeError>>);
+type Request = (StatsQuery, Sender<Result<Report, HomeError>>);
 
 /// A handle on the thread, which ends when the last handle is dropped.
 #[derive(Clone)]
@@ -27,27 +28,28 @@ impl Statistics {
     }
 
     /// As [`Tracker::report`]. It blocks.
-    pub fn report(&self, question: Question) -> Result<Report, HomeError> {
+    pub fn report(&self, query: StatsQuery) -> Result<Report, HomeError> {
         let (sender, answer) = mpsc::channel();
-        self.0.send((question, sender)).ok();
+        self.0.send((query, sender)).ok();
         answer.recv().map_err(|_| HomeError::Unavailable("statistics have stopped".into()))?
     }
 }
 
 fn serve(home: &Home, requests: &Receiver<Request>) {
     let mut tracker = Tracker::new(home.clone());
-    let (mut round, mut next_round) = (Vec::new(), Instant::now());
+    let (mut round, mut next_round) = (Vec::new(), home.clock().instant());
     loop {
-        if round.is_empty() && next_round <= Instant::now() {
+        if round.is_empty() && next_round <= home.clock().instant() {
             round.extend(home.refresh().unwrap_or_else(|_| home.catalog()).jobs.values().cloned());
-            tracker.tidy(&Vec::from_iter(round.iter().map(|job| job.id)));
-            next_round = Instant::now() + ROUND_PAUSE;
+            tracker.forget_expired(&Vec::from_iter(round.iter().map(|job| job.id)));
+            next_round = home.clock().instant() + REFRESH_INTERVAL;
         }
-        // A failure here comes again, and is told, when someone asks about that job.
+        // A failure here comes again, and is reported, at the next query for that job.
         round.pop().map(|job| tracker.catch_up(&job, None));
-        let pause = if round.is_empty() { next_round - Instant::now() } else { Duration::ZERO };
+        let pause =
+            if round.is_empty() { next_round - home.clock().instant() } else { Duration::ZERO };
         match requests.recv_timeout(pause) {
-            Ok((question, answer)) => drop(answer.send(tracker.report(&question))),
+            Ok((query, answer)) => drop(answer.send(tracker.report(&query))),
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => return,
         }

@@ -14,22 +14,22 @@ use logferry_home::journal::{Cut, Done, Event, FailedAttempt, Journal, Object, O
 use logferry_home::{Bookmark, Change, Home, HomeError, Id, Job, Logstore, SpecVersion};
 use logferry_record::{ShardId, Timestamp};
 
-use crate::computation::{Attempt, Computation, DAY, MINUTE, lone_worker};
-use crate::tail::Tail;
-use crate::tally::Tally;
-use crate::{Question, Statistics, Tracker};
+use crate::computation::{Attempt, Computation, DAY, MINUTE, single_thread_worker};
+use crate::follower::JournalFollower;
+use crate::sums::Sums;
+use crate::{Statistics, StatsQuery, Tracker};
 
 const SHARDS: u32 = 3;
 const START: Timestamp = Timestamp::from_nanos(1_772_323_207_000_000_000);
 
-struct World {
+struct Fixture {
     _folder: tempfile::TempDir,
     clock: Arc<AtomicI64>,
     home: Home,
     jobs: Vec<Arc<Job>>,
 }
 
-impl World {
+impl Fixture {
     fn new() -> Self {
         let (folder, clock) = (tempfile::tempdir().unwrap(), Arc::new(START.nanos().into()));
         let (store, time) = (logferry_sequence::open_directory(folder.path()), Arc::clone(&clock));
@@ -55,8 +55,8 @@ impl World {
         journal
     }
 
-    fn question(&self, job: usize) -> Question {
-        Question { job: self.jobs[job].clone(), shard: None, minutes: 5, lag: Duration::ZERO }
+    fn query(&self, job: usize) -> StatsQuery {
+        StatsQuery { job: self.jobs[job].clone(), shard: None, minutes: 5, lag: Duration::ZERO }
     }
 }
 
@@ -94,11 +94,11 @@ fn event(rng: &mut Rng, finished: Timestamp) -> Event {
 #[test]
 fn reports_equal_a_plain_recomputation_as_time_passes_and_after_a_restart() {
     for seed in 0..6 {
-        let (world, mut rng) = (World::new(), Rng::with_seed(seed));
-        let (mut tracker, mut histories) = (Tracker::new(world.home.clone()), [vec![], vec![]]);
+        let (fixture, mut rng) = (Fixture::new(), Rng::with_seed(seed));
+        let (mut tracker, mut histories) = (Tracker::new(fixture.home.clone()), [vec![], vec![]]);
         for step in 0..100 {
             let longest = [1, 20, 20, 400, 400, 4000, 40_000][rng.usize(..7)];
-            let mut now = world.home.now() + Duration::from_millis(rng.u64(..longest * 1000));
+            let mut now = fixture.home.now() + Duration::from_millis(rng.u64(..longest * 1000));
             if step % 30 == 29 {
                 now = now + DAY / 2;
             }
@@ -106,33 +106,33 @@ fn reports_equal_a_plain_recomputation_as_time_passes_and_after_a_restart() {
                 // Expiry falls on such times.
                 now = Timestamp::from_parts(now.seconds() / 10 * 10 + 10, 0).unwrap();
             }
-            world.set_clock(now);
+            fixture.set_clock(now);
             let (job, shard) = (rng.usize(..2), rng.u32(..SHARDS));
             let events = Vec::from_iter((0..rng.u32(1..12)).map(|_| event(&mut rng, now)));
             histories[job].extend(events.iter().map(|event| (ShardId(shard), event.clone())));
-            assert!(world.journal(job, shard).append(events).unwrap());
+            assert!(fixture.journal(job, shard).append(events).unwrap());
 
             let job = rng.usize(..2);
-            let question = Question {
+            let query = StatsQuery {
                 shard: rng.bool().then(|| ShardId(rng.u32(..SHARDS))),
                 minutes: if step % 25 == 24 { 2000 } else { rng.u32(..70) },
                 lag: Duration::from_secs([0, 0, 100, 5000][rng.usize(..4)]),
-                ..world.question(job)
+                ..fixture.query(job)
             };
-            let (report, place) = (tracker.report(&question).unwrap(), (seed, step));
-            plain::check(&report, &question, &histories[job], now, place);
+            let (report, place) = (tracker.report(&query).unwrap(), (seed, step));
+            plain::check(&report, &query, &histories[job], now, place);
             if step % 10 == 9 {
-                let restarted = Tracker::new(world.home.clone()).report(&question).unwrap();
+                let restarted = Tracker::new(fixture.home.clone()).report(&query).unwrap();
                 assert_eq!(restarted, report, "{place:?}");
             }
         }
-        assert!(world.home.now() > START + 2 * DAY, "seed {seed} lets too little expire");
+        assert!(fixture.home.now() > START + 2 * DAY, "seed {seed} lets too little expire");
     }
 }
 
 #[test]
 fn memory_follows_minutes_and_not_tasks_or_uptime() {
-    let (worker, held) = (lone_worker(), Rc::new(Cell::new(0)));
+    let (worker, held) = (single_thread_worker(), Rc::new(Cell::new(0)));
     let counter = held.clone();
     worker.log_register().unwrap().insert::<DifferentialEventBuilder, _>(
         "differential/arrange",
@@ -154,7 +154,7 @@ fn memory_follows_minutes_and_not_tasks_or_uptime() {
     // Thirty days of four tasks in every thirtieth minute.
     for now in (0..30 * 48).map(|step| START + step * 30 * MINUTE) {
         let attempt = Attempt { job, shard: ShardId(0), ended: now };
-        let tallies = (0..4).map(|_| (attempt, Tally::of_done(&done(&mut rng, now))));
+        let tallies = (0..4).map(|_| (attempt, Sums::of_done(&done(&mut rng, now))));
         computation.advance(now, tallies.collect());
         peak = peak.max(held.get());
     }
@@ -167,14 +167,15 @@ fn memory_follows_minutes_and_not_tasks_or_uptime() {
 
 #[test]
 fn a_first_look_goes_back_a_day_and_a_later_one_reads_what_is_new() {
-    let (world, mut rng) = (World::new(), Rng::with_seed(0));
-    let mut journal = world.journal(0, 0);
+    let (fixture, mut rng) = (Fixture::new(), Rng::with_seed(0));
+    let mut journal = fixture.journal(0, 0);
     let mut append = |time| journal.append(vec![Event::Done(done(&mut rng, time).into())]).unwrap();
     (0..900).for_each(|step| _ = append(START + step * 5 * MINUTE));
-    let (mut tail, now) = (Tail::new(world.journal(0, 0)), START + 900 * 5 * MINUTE);
+    let (mut follower, now) =
+        (JournalFollower::new(fixture.journal(0, 0)), START + 900 * 5 * MINUTE);
     let mut look = || {
         let mut count = 0;
-        tail.catch_up(now - DAY, |events| count += events.len()).unwrap();
+        follower.catch_up(now - DAY, |events| count += events.len()).unwrap();
         count
     };
     assert_eq!(look(), 512, "the two pages that hold the day's 288");
@@ -185,16 +186,16 @@ fn a_first_look_goes_back_a_day_and_a_later_one_reads_what_is_new() {
 
 #[test]
 fn the_thread_sees_other_writers_and_outlives_a_clock_that_was_wrong() {
-    let (world, mut rng) = (World::new(), Rng::with_seed(0));
-    let statistics = Statistics::start(world.home.clone());
-    let tasks = || statistics.report(world.question(0)).unwrap().windows.last_5_minutes.tasks;
+    let (fixture, mut rng) = (Fixture::new(), Rng::with_seed(0));
+    let statistics = Statistics::start(fixture.home.clone());
+    let tasks = || statistics.report(fixture.query(0)).unwrap().windows.last_5_minutes.tasks;
     assert_eq!(tasks(), 0);
-    world.journal(0, 2).append(vec![Event::Done(done(&mut rng, START).into())]).unwrap();
+    fixture.journal(0, 2).append(vec![Event::Done(done(&mut rng, START).into())]).unwrap();
     assert_eq!(tasks(), 1);
-    world.set_clock(START + 365 * DAY);
+    fixture.set_clock(START + 365 * DAY);
     assert_eq!(tasks(), 0);
-    world.set_clock(START + MINUTE);
+    fixture.set_clock(START + MINUTE);
     assert_eq!(tasks(), 1);
-    let no_such_shard = Question { shard: Some(ShardId(SHARDS)), ..world.question(0) };
+    let no_such_shard = StatsQuery { shard: Some(ShardId(SHARDS)), ..fixture.query(0) };
     assert!(matches!(statistics.report(no_such_shard), Err(HomeError::NotFound(..))));
 }

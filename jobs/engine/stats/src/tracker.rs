@@ -1,4 +1,4 @@
-//! Feeds the dataflow from a home's journals, and answers questions from its output.
+//! Feeds the dataflow from a home's journals, and answers queries from its output.
 
 use std::collections::BTreeMap;
 
@@ -6,28 +6,34 @@ use logferry_home::journal::Event;
 use logferry_home::{Home, HomeError, Id, Job};
 use logferry_record::{ShardId, Timestamp};
 
-use crate::computation::{Attempt, Computation, DAY, MINUTE, Period, Row, lone_worker, round_down};
-use crate::tail::Tail;
-use crate::tally::Tally;
-use crate::waits::{Waits, peaks};
-use crate::{MINUTES_MAX, Minute, Question, Report, ShardReport, Windows};
+use crate::computation::{
+    Attempt, Computation, DAY, MINUTE, Period, Row, round_down, single_thread_worker,
+};
+use crate::follower::JournalFollower;
+use crate::lag::{LagHistory, peaks};
+use crate::report::{MINUTES_MAX, Minute, Report, ShardReport, StatsQuery, Windows};
+use crate::sums::Sums;
 
 /// Statistics that are worked out on the caller's thread. It reads only the jobs it is asked about.
 pub struct Tracker {
     home: Home,
     computation: Computation,
-    shards: BTreeMap<(Id, ShardId), (Tail, Waits)>,
+    shards: BTreeMap<(Id, ShardId), (JournalFollower, LagHistory)>,
 }
 
 impl Tracker {
     /// A tracker that has read nothing yet.
     pub fn new(home: Home) -> Self {
-        Self { home, computation: Computation::new(lone_worker()), shards: BTreeMap::new() }
+        Self {
+            home,
+            computation: Computation::new(single_thread_worker()),
+            shards: BTreeMap::new(),
+        }
     }
 
     /// The figures, with every attempt that was journaled before the call.
-    pub fn report(&mut self, question: &Question) -> Result<Report, HomeError> {
-        let Question { job, shard, minutes, lag } = question;
+    pub fn report(&mut self, query: &StatsQuery) -> Result<Report, HomeError> {
+        let StatsQuery { job, shard, minutes, lag } = query;
         let shards = self.catch_up(job, *shard)?;
         let now = self.home.now();
         self.computation.advance(now, Vec::new());
@@ -41,8 +47,8 @@ impl Tracker {
         let starts = (0..MINUTES_MAX.min(*minutes)).rev();
         let starts = starts.map(|back| round_down(now, MINUTE) - back * MINUTE);
         let starts: Vec<_> = starts.filter(|&start| start + MINUTE > job.created).collect();
-        let waits: Vec<_> = shards.iter().map(|&id| &self.shards[&(job.id, id)].1).collect();
-        let minutes = starts.iter().zip(peaks(&waits, &starts, now, *lag));
+        let histories: Vec<_> = shards.iter().map(|&id| &self.shards[&(job.id, id)].1).collect();
+        let minutes = starts.iter().zip(peaks(&histories, &starts, now, *lag));
         let minutes = minutes.map(|(&minute, lag)| Minute {
             minute,
             lag_seconds: lag.as_secs(),
@@ -85,27 +91,32 @@ impl Tracker {
     }
 
     fn follow(&mut self, job: &Job, shard: ShardId, now: Timestamp) -> Result<(), HomeError> {
-        let open = || (Tail::new(self.home.journal(&job.shard_folder(shard))), Waits::default());
-        let (tail, waits) = self.shards.entry((job.id, shard)).or_insert_with(open);
-        waits.forget_before(now - DAY);
-        tail.catch_up(now - DAY, |events| {
+        let open = || {
+            (
+                JournalFollower::new(self.home.journal(&job.shard_folder(shard))),
+                LagHistory::default(),
+            )
+        };
+        let (follower, lag) = self.shards.entry((job.id, shard)).or_insert_with(open);
+        lag.forget_before(now - DAY);
+        follower.catch_up(now - DAY, |events| {
             let attempts = events.iter().filter_map(|event| {
-                let (ended, tally) = match event {
+                let (ended, sums) = match event {
                     Event::Done(done) => {
-                        waits.add(done);
-                        (done.finished, Tally::of_done(done))
+                        lag.add(done);
+                        (done.finished, Sums::of_done(done))
                     }
-                    Event::Failed(failure) => (failure.finished, Tally::of_failure()),
+                    Event::Failed(failure) => (failure.finished, Sums::of_failure()),
                     _ => return None,
                 };
-                Some((Attempt { job: job.id, shard, ended }, tally))
+                Some((Attempt { job: job.id, shard, ended }, sums))
             });
             self.computation.advance(now, attempts.collect());
         })
     }
 
-    /// Lets go of what has expired and of deleted jobs' journals. Their totals expire in time.
-    pub(crate) fn tidy(&mut self, jobs: &[Id]) {
+    /// Drops what has expired, and deleted jobs' journals. Their totals expire in time.
+    pub(crate) fn forget_expired(&mut self, jobs: &[Id]) {
         self.shards.retain(|(job, _), _| jobs.contains(job));
         self.computation.advance(self.home.now(), Vec::new());
     }

@@ -68,7 +68,7 @@ impl Credentials {
 pub struct Key {
     /// What clients and logs know it by.
     pub id: String,
-    /// What it is for, in its maker's words.
+    /// A description of its purpose.
     pub name: String,
     /// What it may do.
     pub grants: Vec<Grant>,
@@ -160,7 +160,7 @@ impl Keys<'_> {
         Ok(keys)
     }
 
-    /// Removes a key. No request that begins after this is let in with it.
+    /// Removes a key. No request that begins after this is accepted with it.
     pub fn revoke(&self, id: &str) -> Result<(), HomeError> {
         ledger(self.0).update(|key_ring| match key_ring.get(id) {
             Some(_) => Ok(Some(Event::Revoke(id.to_owned()))),

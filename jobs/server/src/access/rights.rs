@@ -63,7 +63,7 @@ impl Scope {
     }
 }
 
-/// A caller that has verified its key.
+/// An authenticated caller.
 #[derive(Clone, Debug)]
 pub struct Principal {
     key_id: String,
@@ -206,7 +206,7 @@ mod tests {
     }
 
     #[test]
-    fn a_scope_is_no_pattern() {
+    fn a_scope_is_not_a_glob() {
         for text in ["", "web*", "*/web", "*/*", "a/b/*", "../x"] {
             assert!(text.parse::<Scope>().is_err(), "{text}");
         }

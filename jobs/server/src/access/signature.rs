@@ -27,7 +27,7 @@ const SKEW_MAX: Duration = Duration::from_secs(15 * 60);
 const V4: &str = "SLS4-HMAC-SHA256";
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
-/// What a request says of itself.
+/// The key that a request names, and its proof of the secret.
 pub(crate) struct Claim {
     pub key_id: String,
     proof: Proof,

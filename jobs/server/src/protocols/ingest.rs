@@ -42,13 +42,13 @@ fn ingest(call: &Call) -> ApiResult {
     let (options, codec) = (options(call)?, call.content_encoding()?);
     let reader = Reader::new(&options, || SystemClock.now())?;
     let mut notices = Vec::new();
-    let (parts, identity, counts) = call.api.with_decode_permit(|| {
+    let (parts, idempotency_key, counts) = call.api.with_decode_permit(|| {
         let text = codec.decompress(&call.body)?;
         refuse_compressed(&text)?;
-        let identity = IdempotencyKey::of(call, &text);
-        let shards = IdempotencyKey::shards(identity, &logstore);
+        let idempotency_key = IdempotencyKey::of(call, &text);
+        let shards = IdempotencyKey::shards(idempotency_key, &logstore);
         let mut parts: Vec<(TargetShard, Vec<_>)> = match options.key_field.as_deref() {
-            None => vec![(IdempotencyKey::target(identity, &logstore), Vec::new())],
+            None => vec![(IdempotencyKey::target(idempotency_key, &logstore), Vec::new())],
             field => shards
                 .iter()
                 .map(|shard| (TargetShard::at(&logstore, shard, field), Vec::new()))
@@ -74,12 +74,12 @@ fn ingest(call: &Call) -> ApiResult {
             let message = format!("{error} (here settings go in the URL, as in ?format=text)");
             ApiError::bad("PostBodyInvalid", message)
         };
-        Ok::<_, ApiError>((parts, identity, counts.map_err(to_error)?))
+        Ok::<_, ApiError>((parts, idempotency_key, counts.map_err(to_error)?))
     })?;
     if counts.refused > 0 {
         return Err(ApiError::too_large(format!("nothing was stored: {}", notices.join("; "))));
     }
-    call.append(&logstore, parts, identity)?;
+    call.append(&logstore, parts, idempotency_key)?;
     Ok(Json(Receipt { counts, notices }).into_response())
 }
 

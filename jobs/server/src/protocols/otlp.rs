@@ -44,13 +44,17 @@ fn export(call: &Call) -> ApiResult {
         }
     };
     let codec = call.content_encoding()?;
-    let (batches, identity) = call.api.with_decode_permit(|| {
+    let (batches, idempotency_key) = call.api.with_decode_permit(|| {
         let body = codec.decompress(&call.body)?;
         let batches =
             if is_protobuf { decode_otlp_protobuf(&body) } else { decode_otlp_json(&body) }?;
         Ok::<_, ApiError>((batches, IdempotencyKey::of(call, &body)))
     })?;
-    call.append(&logstore, vec![(IdempotencyKey::target(identity, &logstore), batches)], identity)?;
+    call.append(
+        &logstore,
+        vec![(IdempotencyKey::target(idempotency_key, &logstore), batches)],
+        idempotency_key,
+    )?;
     Ok(if is_protobuf {
         [(CONTENT_TYPE, PROTOBUF)].into_response()
     } else {

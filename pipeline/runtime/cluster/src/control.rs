@@ -1,4 +1,4 @@
-//! What linked processes say on their control connections, and the means to say it from any thread.
+//! The messages on control connections, and a sender that any thread can use.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -9,20 +9,20 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use crate::Topology;
+use crate::topology::Topology;
 
 const FRAME_BYTES_MAX: u32 = 16 << 20;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Message {
-    Beat,
+    Heartbeat,
     /// The sender has all its links, to the processes of this generation.
     Ready([u8; 32]),
     /// The closures of all the sender's workers have returned.
     Returned,
-    /// The sender has heard `Returned` from everyone, and is closing.
+    /// The sender has received `Returned` from everyone, and is closing.
     Finished,
-    /// The sender is stopping, for its own fault or another's.
+    /// The sender is stopping, because it or another process was lost.
     GaveUp(Loss),
 }
 
@@ -30,11 +30,11 @@ pub(crate) enum Message {
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Loss {
     pub process: usize,
-    pub fault: Fault,
+    pub cause: LossCause,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) enum Fault {
+pub(crate) enum LossCause {
     Died,
     Silent,
     Stopped,
@@ -44,17 +44,17 @@ pub(crate) enum Fault {
 impl Loss {
     pub fn describe(&self, topology: &Topology) -> String {
         let (process, silence) = (self.process, topology.silence);
-        let what = match &self.fault {
-            Fault::Died | Fault::Silent if process == topology.process => {
+        let what = match &self.cause {
+            LossCause::Died | LossCause::Silent if process == topology.process => {
                 return format!(
                     "this process ({process}) was frozen or cut off for too long, \
                      and the cluster has given up on it"
                 );
             }
-            Fault::Died => "died or lost its connection".to_owned(),
-            Fault::Silent => format!("is frozen or cut off: no heartbeat for {silence:?}"),
-            Fault::Stopped => "was stopped".to_owned(),
-            Fault::Failed(why) => return format!("{} failed: {why}", topology.name(process)),
+            LossCause::Died => "died or lost its connection".to_owned(),
+            LossCause::Silent => format!("is frozen or cut off: no heartbeat for {silence:?}"),
+            LossCause::Stopped => "was stopped".to_owned(),
+            LossCause::Failed(why) => return format!("{} failed: {why}", topology.name(process)),
         };
         match topology.addresses.get(process) {
             Some(address) => format!("process {process} {what} (its address is {address})"),
@@ -80,27 +80,27 @@ pub(crate) async fn read_frame<T: DeserializeOwned>(
     Ok(serde_json::from_slice(&json)?)
 }
 
-/// Every voice in this process, for signal handlers and the panic hook.
-static VOICES: Mutex<Vec<Weak<Voice>>> = Mutex::new(Vec::new());
+/// Every sender in this process, for signal handlers and the panic hook.
+static SENDERS: Mutex<Vec<Weak<ControlSender>>> = Mutex::new(Vec::new());
 
-/// The writing side of the control connections. It never blocks, and has one last word.
-pub(crate) struct Voice {
+/// The writing side of the control connections. It never blocks, and sends one final message.
+pub(crate) struct ControlSender {
     process: usize,
-    /// `None` after the last word.
+    /// `None` after the final message.
     peers: Mutex<Option<BTreeMap<usize, TcpStream>>>,
 }
 
-impl Voice {
+impl ControlSender {
     pub fn new(process: usize) -> Arc<Self> {
-        let voice = Arc::new(Self { process, peers: Mutex::new(Some(BTreeMap::new())) });
-        let mut voices = lock(&VOICES);
-        voices.retain(|voice| voice.strong_count() > 0);
-        voices.push(Arc::downgrade(&voice));
-        voice
+        let control = Arc::new(Self { process, peers: Mutex::new(Some(BTreeMap::new())) });
+        let mut senders = lock(&SENDERS);
+        senders.retain(|control| control.strong_count() > 0);
+        senders.push(Arc::downgrade(&control));
+        control
     }
 
     pub fn all() -> Vec<Arc<Self>> {
-        lock(&VOICES).iter().filter_map(Weak::upgrade).collect()
+        lock(&SENDERS).iter().filter_map(Weak::upgrade).collect()
     }
 
     /// `stream` must be non-blocking.
@@ -116,22 +116,22 @@ impl Voice {
         }
     }
 
-    pub fn say(&self, message: &Message) {
+    pub fn broadcast(&self, message: &Message) {
         if let Some(peers) = lock(&self.peers).as_ref() {
             send(peers, message);
         }
     }
 
-    /// False if the last word was said before: this process is ending already, for another reason.
-    pub fn say_last(&self, message: &Message) -> bool {
+    /// Sends the final message. False if one was sent before, for another reason.
+    pub fn broadcast_final(&self, message: &Message) -> bool {
         // The lock is held while sending, so that no other thread exits in the middle.
         let mut peers = lock(&self.peers);
         peers.take().map(|peers| send(&peers, message)).is_some()
     }
 
-    /// Says as the last word that this process itself is lost.
-    pub fn own_up(&self, fault: Fault) -> bool {
-        self.say_last(&Message::GaveUp(Loss { process: self.process, fault }))
+    /// Sends the final message that this process itself is lost.
+    pub fn report_own_loss(&self, cause: LossCause) -> bool {
+        self.broadcast_final(&Message::GaveUp(Loss { process: self.process, cause }))
     }
 }
 

@@ -6,8 +6,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 use std::thread;
-use std::time::Instant;
 
+use logferry_runtime::{Clock, SystemClock};
 use timely::communication::allocator::ProcessBuilder;
 use timely::communication::allocator::zero_copy::initialize::initialize_networking_from_sockets;
 use timely::communication::{AllocatorBuilder, Hooks, initialize_from};
@@ -15,21 +15,23 @@ use timely::worker::Worker;
 use timely::{CommunicationConfig, WorkerConfig};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
-use crate::control::{Fault, Message, Voice};
+use crate::control::{ControlSender, LossCause, Message};
 use crate::data::DataStream;
+use crate::error::ClusterError;
+use crate::exit_reason::describe_panic;
 use crate::handshake::{Incarnation, random};
-use crate::last_words::describe_panic;
 use crate::links::{Event, Links};
 use crate::sockets::Endpoint;
-use crate::supervised::{self, Note};
-use crate::{ClusterError, Topology, startup, watch};
+use crate::supervised::{self, ExitReason};
+use crate::topology::Topology;
+use crate::{startup, watch};
 
-/// What the calling thread hears while the workers run.
+/// What the calling thread is told while the workers run.
 enum Progress {
     /// The closure of one of this process's workers has returned.
     Returned,
     /// No other process needs this one any more.
-    Alone,
+    PeersFinished,
     Fatal(String),
 }
 
@@ -49,17 +51,17 @@ pub fn execute<T: Send + 'static>(
 ) -> Result<Vec<T>, ClusterError> {
     topology.check()?;
     supervised::attach();
-    let voice = Voice::new(topology.process);
-    let outcome = run(topology, &voice, worker);
+    let control = ControlSender::new(topology.process);
+    let outcome = run(topology, &control, worker);
     match &outcome {
-        Ok(_) => supervised::tell(&Note::Finished),
+        Ok(_) => supervised::report_exit(&ExitReason::Finished),
         Err(error) => {
             let line = error.to_string();
-            voice.own_up(Fault::Failed(line.clone()));
+            control.report_own_loss(LossCause::Failed(line.clone()));
             // A supervisor gives all its processes one secret, so a wrong one means that some
             // other cluster took the port first. Only a mismatch would come again.
             if !matches!(error, ClusterError::Mismatch(_)) {
-                supervised::tell(&Note::Broke(line.clone()));
+                supervised::report_exit(&ExitReason::Failed(line.clone()));
             }
             if matches!(error, ClusterError::Fatal(_)) {
                 on_fatal(&line);
@@ -71,13 +73,13 @@ pub fn execute<T: Send + 'static>(
 
 fn run<T: Send + 'static>(
     topology: &Topology,
-    voice: &Arc<Voice>,
+    control: &Arc<ControlSender>,
     logic: impl Fn(&mut Worker) -> T + Send + Sync + 'static,
 ) -> Result<Vec<T>, ClusterError> {
     let cannot_start = |why| ClusterError::system("start the workers")(io::Error::other(why));
     let (report, progress) = mpsc::channel();
     let (allocators, watch) = if topology.processes() > 1 {
-        let (sockets, watch) = connect(topology, Arc::clone(voice), report.clone())?;
+        let (sockets, watch) = connect(topology, Arc::clone(control), report.clone())?;
         let allocators = networked(topology, sockets, &watch)
             .map_err(ClusterError::system("start the network threads"))?;
         (allocators, Some(watch))
@@ -92,7 +94,8 @@ fn run<T: Send + 'static>(
     let over = Arc::new(AtomicBool::new(false));
     let is_over = Arc::clone(&over);
     let workers = initialize_from(allocators, Box::new(()), move |allocator| {
-        let mut worker = Worker::new(WorkerConfig::default(), allocator, Some(Instant::now()));
+        let mut worker =
+            Worker::new(WorkerConfig::default(), allocator, Some(SystemClock.instant()));
         let result = catch_unwind(AssertUnwindSafe(|| {
             let result = logic(&mut worker);
             let _ = report.send(Progress::Returned);
@@ -129,7 +132,7 @@ fn await_ending(
     for step in progress {
         match step {
             Progress::Returned => working -= 1,
-            Progress::Alone => watch = None,
+            Progress::PeersFinished => watch = None,
             Progress::Fatal(line) => return Err(line),
         }
         match (working, watch) {
@@ -145,7 +148,7 @@ fn await_ending(
 /// the way to reach that thread.
 fn connect(
     topology: &Topology,
-    voice: Arc<Voice>,
+    control: Arc<ControlSender>,
     report: mpsc::Sender<Progress>,
 ) -> Result<(Vec<Option<TcpStream>>, UnboundedSender<Event>), ClusterError> {
     let (events, inbox) = unbounded_channel();
@@ -163,27 +166,27 @@ fn connect(
                 return drop(formed.send(Err(ClusterError::system("start the heartbeat")(error))));
             }
         };
-        let mut links = Links::new(Arc::clone(&endpoint), Arc::clone(&voice), inbox);
+        let mut links = Links::new(Arc::clone(&endpoint), Arc::clone(&control), inbox);
         match runtime.block_on(startup::form(&mut links)) {
             Ok(sockets) => drop(formed.send(Ok(sockets))),
             Err(error) => {
-                voice.own_up(Fault::Failed(error.to_string()));
+                control.report_own_loss(LossCause::Failed(error.to_string()));
                 // Frees the port, without waiting for a slow name look-up.
                 runtime.shutdown_background();
                 return drop(formed.send(Err(error)));
             }
         }
-        let (last_word, progress) = match runtime.block_on(watch::watch(&mut links)) {
-            Ok(()) => (Message::Finished, Progress::Alone),
+        let (final_message, progress) = match runtime.block_on(watch::watch(&mut links)) {
+            Ok(()) => (Message::Finished, Progress::PeersFinished),
             Err(loss) => {
                 let line = loss.describe(&endpoint.topology);
                 (Message::GaveUp(loss), Progress::Fatal(line))
             }
         };
-        // After its own goodbye or panic, this process's peers leave because of it: no news.
-        let is_news = voice.say_last(&last_word);
+        // If this process has announced a stop or a panic, its peers leave because of that.
+        let is_first = control.broadcast_final(&final_message);
         runtime.shutdown_background();
-        let _ = report.send(if is_news { progress } else { Progress::Alone });
+        let _ = report.send(if is_first { progress } else { Progress::PeersFinished });
     };
     thread::Builder::new()
         .name("heartbeat".into())

@@ -10,7 +10,8 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use crate::control::{frame, read_frame};
-use crate::{ClusterError, Topology};
+use crate::error::ClusterError;
+use crate::topology::Topology;
 
 pub(crate) const GREETING: &[u8; 16] = b"logferry link 1\n";
 const DIALER: &[u8] = b"dialer";
@@ -49,12 +50,12 @@ pub(crate) struct Hello {
     pub terms: Vec<(String, String)>,
 }
 
-pub(crate) enum Failure {
+pub(crate) enum HandshakeError {
     WrongSecret,
     Broken(io::Error),
 }
 
-impl From<io::Error> for Failure {
+impl From<io::Error> for HandshakeError {
     fn from(error: io::Error) -> Self {
         Self::Broken(error)
     }
@@ -71,12 +72,12 @@ pub(crate) async fn open(
     stream: &mut TcpStream,
     key: &[u8],
     hello: &Hello,
-) -> Result<Hello, Failure> {
+) -> Result<Hello, HandshakeError> {
     let nonces = [greet(stream).await?, read_greeting(stream).await?];
     stream.write_all(&proof(key, DIALER, &nonces).finalize().into_bytes()).await?;
-    let verdict = stream.read_u8().await?;
-    if verdict != ACCEPTED || !is_proven(stream, proof(key, LISTENER, &nonces)).await? {
-        return Err(Failure::WrongSecret);
+    let status = stream.read_u8().await?;
+    if status != ACCEPTED || !is_proven(stream, proof(key, LISTENER, &nonces)).await? {
+        return Err(HandshakeError::WrongSecret);
     }
     stream.write_all(&frame(hello)).await?;
     Ok(read_frame(stream).await?)
@@ -87,11 +88,11 @@ pub(crate) async fn answer(
     stream: &mut TcpStream,
     key: &[u8],
     reply: impl FnOnce(&Hello) -> Hello,
-) -> Result<Hello, Failure> {
+) -> Result<Hello, HandshakeError> {
     let nonces = [read_greeting(stream).await?, greet(stream).await?];
     if !is_proven(stream, proof(key, DIALER, &nonces)).await? {
         stream.write_u8(REFUSED).await?;
-        return Err(Failure::WrongSecret);
+        return Err(HandshakeError::WrongSecret);
     }
     stream.write_u8(ACCEPTED).await?;
     stream.write_all(&proof(key, LISTENER, &nonces).finalize().into_bytes()).await?;

@@ -7,7 +7,7 @@ use std::net::SocketAddr;
 use std::num::NonZeroU16;
 use std::path::Path;
 
-use crate::ClusterError;
+use crate::error::ClusterError;
 use crate::topology::check_count;
 
 const FIRST_PORT: usize = 2101;

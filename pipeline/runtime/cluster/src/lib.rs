@@ -9,14 +9,14 @@
 //! lower index. A *link* between two processes is two TCP connections: *control* for this
 //! protocol, and *data* for timely. Nothing is encrypted.
 //!
-//! **Handshake**, on each connection. Whatever strays from it, or stalls, is dropped in silence.
+//! **Handshake**, on each connection. A connection that deviates or stalls is dropped without a message.
 //!
 //! | From | Sends |
 //! |---|---|
 //! | dialer | a 16-byte greeting with the protocol's version, and a 32-byte nonce |
 //! | listener | the greeting, and its own nonce |
 //! | dialer | HMAC-SHA256 under the secret of its role and both nonces |
-//! | listener | 1 and the same for its role, or 0 for a wrong proof: a stranger learns nothing |
+//! | listener | 1 and the same for its role, or 0 for a wrong proof: an outsider learns nothing |
 //! | dialer, then listener | a hello: index, the index it expects, incarnation, link id, terms |
 //!
 //! The *terms* are the worker count, the process count and [`Topology::agreement`]. If they
@@ -32,7 +32,7 @@
 //!
 //! **Heartbeat.** A thread that does nothing else sends a beat on each control connection ten
 //! times per [`Topology::silence`]. It counts a peer's silence in its own beats, so its own pause
-//! is never held against a peer; if that pause was a whole silence long, it stops and says so. A
+//! never counts against a peer; if that pause lasted the whole limit, it stops and says so. A
 //! process that stops tells the rest who was at fault and how, so that all name the same one.
 //!
 //! **Ending.** A process announces when all its workers' closures have returned, and keeps
@@ -50,9 +50,9 @@ mod control;
 mod data;
 mod error;
 mod execute;
+mod exit_reason;
 mod handshake;
 mod hosts;
-mod last_words;
 mod links;
 mod sockets;
 mod startup;
@@ -65,7 +65,7 @@ mod watch;
 
 pub use error::ClusterError;
 pub use execute::execute;
+pub use exit_reason::{announce_stop, exit_on_panic};
 pub use hosts::addresses;
-pub use last_words::{exit_on_panic, say_goodbye};
 pub use supervise::supervise;
 pub use topology::{SECRET_VARIABLE, Topology};

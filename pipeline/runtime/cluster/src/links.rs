@@ -13,13 +13,13 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep_until};
 
-use crate::control::{Message, Voice, read_frame};
-use crate::error::warn;
+use crate::control::{ControlSender, Message, read_frame};
+use crate::error::{ClusterError, warn};
 use crate::handshake::{Hello, Incarnation, LinkId};
 use crate::sockets::Endpoint;
-use crate::{ClusterError, SECRET_VARIABLE};
+use crate::topology::SECRET_VARIABLE;
 
-const BEATS_PER_SILENCE: u32 = 10;
+const HEARTBEATS_PER_SILENCE: u32 = 10;
 /// Refusals are reported once a host, and for this many hosts, so that they cannot fill a log.
 const REFUSED_HOSTS_MAX: usize = 64;
 
@@ -33,13 +33,13 @@ pub(crate) enum Event {
     /// Somebody dialed this process with a wrong secret.
     Refused(IpAddr),
     /// A control message, or `None` when the connection has ended.
-    Heard { peer: usize, link: LinkId, message: Option<Message> },
+    Received { peer: usize, link: LinkId, message: Option<Message> },
     /// A data connection has ended.
     DataEnded { peer: usize },
     /// The closures of all this process's workers have returned.
     Returned,
     /// This process has sent a beat.
-    Beat,
+    Heartbeat,
 }
 
 pub(crate) struct Link {
@@ -56,29 +56,29 @@ pub(crate) struct Link {
 
 pub(crate) struct Links {
     pub endpoint: Arc<Endpoint>,
-    pub voice: Arc<Voice>,
+    pub control: Arc<ControlSender>,
     pub peers: BTreeMap<usize, Link>,
     pub refused: HashSet<IpAddr>,
     /// How long this process had gone without beating when the latest event came.
     pub pause: Duration,
     events: UnboundedReceiver<Event>,
-    last_beat: Instant,
+    last_heartbeat: Instant,
 }
 
 impl Links {
     pub fn new(
         endpoint: Arc<Endpoint>,
-        voice: Arc<Voice>,
+        control: Arc<ControlSender>,
         events: UnboundedReceiver<Event>,
     ) -> Self {
         Self {
             endpoint,
-            voice,
+            control,
             peers: BTreeMap::new(),
             refused: HashSet::new(),
             pause: Duration::ZERO,
             events,
-            last_beat: Instant::now(),
+            last_heartbeat: Instant::now(),
         }
     }
 
@@ -88,13 +88,13 @@ impl Links {
         self.remove(peer);
         let writing = stream.into_std()?;
         let mut reading = BufReader::new(TcpStream::from_std(writing.try_clone()?)?);
-        self.voice.add(peer, writing);
+        self.control.add(peer, writing);
         let endpoint = Arc::clone(&self.endpoint);
         let reader = tokio::spawn(async move {
             while let Ok(message) = read_frame(&mut reading).await {
-                endpoint.report(Event::Heard { peer, link, message: Some(message) });
+                endpoint.report(Event::Received { peer, link, message: Some(message) });
             }
-            endpoint.report(Event::Heard { peer, link, message: None });
+            endpoint.report(Event::Received { peer, link, message: None });
         });
         let link = Link {
             id: link,
@@ -110,7 +110,7 @@ impl Links {
     }
 
     pub fn remove(&mut self, peer: usize) {
-        self.voice.remove(peer);
+        self.control.remove(peer);
         if let Some(link) = self.peers.remove(&peer) {
             link.reader.abort();
         }
@@ -119,26 +119,27 @@ impl Links {
     /// A peer that has been quiet for too long.
     pub fn silent(&self) -> Option<usize> {
         let mut peers = self.peers.iter();
-        peers.find(|(_, link)| link.unanswered > BEATS_PER_SILENCE).map(|(&peer, _)| peer)
+        peers.find(|(_, link)| link.unanswered > HEARTBEATS_PER_SILENCE).map(|(&peer, _)| peer)
     }
 
     /// The next event, once what it says of a link is recorded. Cancelling this loses nothing.
     pub async fn next(&mut self) -> Event {
         loop {
-            let beat = self.last_beat + self.endpoint.topology.silence / BEATS_PER_SILENCE;
+            let beat =
+                self.last_heartbeat + self.endpoint.topology.silence / HEARTBEATS_PER_SILENCE;
             let event = tokio::select! {
                 biased;
-                () = sleep_until(beat) => Event::Beat,
+                () = sleep_until(beat) => Event::Heartbeat,
                 Some(event) = self.events.recv() => event,
             };
-            self.pause = self.last_beat.elapsed();
+            self.pause = self.last_heartbeat.elapsed();
             match &event {
-                Event::Beat => {
-                    self.last_beat = Instant::now();
-                    self.voice.say(&Message::Beat);
+                Event::Heartbeat => {
+                    self.last_heartbeat = Instant::now();
+                    self.control.broadcast(&Message::Heartbeat);
                     self.peers.values_mut().for_each(|link| link.unanswered += 1);
                 }
-                Event::Heard { peer, link, message } => {
+                Event::Received { peer, link, message } => {
                     let current = self.peers.get_mut(peer).filter(|current| current.id == *link);
                     let Some(link) = current else { continue };
                     link.unanswered = 0;
@@ -148,14 +149,14 @@ impl Links {
                         _ => {}
                     }
                 }
-                Event::Refused(host) => self.note_refusal(*host),
+                Event::Refused(host) => self.warn_of_refusal(*host),
                 _ => {}
             }
             return event;
         }
     }
 
-    fn note_refusal(&mut self, host: IpAddr) {
+    fn warn_of_refusal(&mut self, host: IpAddr) {
         if self.refused.len() < REFUSED_HOSTS_MAX && self.refused.insert(host) {
             warn(&format!(
                 "refused a process at {host}: it has a different cluster secret ({SECRET_VARIABLE})"

@@ -14,9 +14,10 @@ use tokio::sync::mpsc::UnboundedSender;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::handshake::{self, Failure, Hello, Incarnation, LinkId, Purpose};
+use crate::error::ClusterError;
+use crate::handshake::{self, HandshakeError, Hello, Incarnation, LinkId, Purpose};
 use crate::links::Event;
-use crate::{ClusterError, Topology};
+use crate::topology::Topology;
 
 const RETRY: Duration = Duration::from_millis(25);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -24,7 +25,7 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long this process's predecessor may take to give up the port.
 const PORT_WAIT: Duration = Duration::from_secs(2);
 /// Unfinished handshakes beyond one for each peer. Past it the oldest is dropped.
-const STRANGERS_MAX: usize = 128;
+const PENDING_HANDSHAKES_MAX: usize = 128;
 /// Keeps a firewall from forgetting a data connection while the cluster is idle.
 const KEEPALIVE: Duration = Duration::from_secs(30);
 
@@ -38,7 +39,7 @@ pub(crate) struct Endpoint {
 
 impl Endpoint {
     pub fn report(&self, event: Event) {
-        // Nobody listens once the run is over.
+        // Nothing receives events once the run is over.
         let _ = self.events.send(event);
     }
 
@@ -83,7 +84,7 @@ impl Endpoint {
                 continue;
             };
             pending.retain(|task| !task.is_finished());
-            if pending.len() >= STRANGERS_MAX + self.topology.processes()
+            if pending.len() >= PENDING_HANDSHAKES_MAX + self.topology.processes()
                 && let Some(oldest) = pending.pop_front()
             {
                 oldest.abort();
@@ -95,7 +96,7 @@ impl Endpoint {
     async fn answer(self: Arc<Self>, mut stream: TcpStream, from: IpAddr) {
         let topology = &self.topology;
         let handshake = async {
-            tune(&stream)?;
+            set_socket_options(&stream)?;
             let reply = |hello: &Hello| self.hello(hello.process, hello.link, hello.purpose);
             handshake::answer(&mut stream, topology.key(), reply).await
         };
@@ -106,8 +107,8 @@ impl Endpoint {
                 Ok(()) if hello.expects != topology.process => {}
                 Ok(()) => self.report(Event::Connected(hello, stream)),
             },
-            Ok(Err(Failure::WrongSecret)) => self.report(Event::Refused(from)),
-            Ok(Err(Failure::Broken(_))) | Err(_) => {}
+            Ok(Err(HandshakeError::WrongSecret)) => self.report(Event::Refused(from)),
+            Ok(Err(HandshakeError::Broken(_))) | Err(_) => {}
         }
     }
 
@@ -119,14 +120,14 @@ impl Endpoint {
         loop {
             match self.link(peer).await {
                 Ok(()) => return,
-                Err(Setback::Final(error)) => return self.report(Event::Incompatible(error)),
-                Err(Setback::Passing(why)) => self.report(Event::Unreachable { peer, why }),
+                Err(DialError::Permanent(error)) => return self.report(Event::Incompatible(error)),
+                Err(DialError::Transient(why)) => self.report(Event::Unreachable { peer, why }),
             }
             sleep(RETRY).await;
         }
     }
 
-    async fn link(&self, peer: usize) -> Result<(), Setback> {
+    async fn link(&self, peer: usize) -> Result<(), DialError> {
         let link = LinkId(handshake::random()?);
         let control = self.open(peer, link, Purpose::Control).await?;
         let data = self.open(peer, link, Purpose::Data).await?;
@@ -135,45 +136,47 @@ impl Endpoint {
         Ok(())
     }
 
-    async fn open(&self, peer: usize, link: LinkId, purpose: Purpose) -> Result<Event, Setback> {
+    async fn open(&self, peer: usize, link: LinkId, purpose: Purpose) -> Result<Event, DialError> {
         let topology = &self.topology;
         let address = &topology.addresses[peer];
         let mut stream = connect(address).await?;
-        tune(&stream)?;
+        set_socket_options(&stream)?;
         let hello = self.hello(peer, link, purpose);
         let handshake = handshake::open(&mut stream, topology.key(), &hello);
         let reply = match timeout(HANDSHAKE_TIMEOUT, handshake).await {
             Ok(Ok(reply)) => reply,
-            Ok(Err(Failure::WrongSecret)) => {
+            Ok(Err(HandshakeError::WrongSecret)) => {
                 let peer = topology.name(peer);
-                return Err(Setback::Final(ClusterError::WrongSecret { peer }));
+                return Err(DialError::Permanent(ClusterError::WrongSecret { peer }));
             }
-            Ok(Err(Failure::Broken(error))) => return Err(error.into()),
-            Err(_) => return Err(Setback::Passing("it takes connections but is silent".into())),
+            Ok(Err(HandshakeError::Broken(error))) => return Err(error.into()),
+            Err(_) => {
+                return Err(DialError::Transient("it takes connections but is silent".into()));
+            }
         };
         if reply.running {
-            return Err(Setback::Passing("it is still running in an earlier cluster".into()));
+            return Err(DialError::Transient("it is still running in an earlier cluster".into()));
         }
         if reply.process != peer {
-            return Err(Setback::Final(ClusterError::Mismatch(format!(
+            return Err(DialError::Permanent(ClusterError::Mismatch(format!(
                 "process {} answers at {address}, where this process expects process {peer}; \
                  give every process the same host file",
                 reply.process
             ))));
         }
-        reply.check(topology).map_err(Setback::Final)?;
+        reply.check(topology).map_err(DialError::Permanent)?;
         Ok(Event::Connected(reply, stream))
     }
 }
 
-enum Setback {
-    Passing(String),
-    Final(ClusterError),
+enum DialError {
+    Transient(String),
+    Permanent(ClusterError),
 }
 
-impl From<io::Error> for Setback {
+impl From<io::Error> for DialError {
     fn from(error: io::Error) -> Self {
-        Self::Passing(match error.kind() {
+        Self::Transient(match error.kind() {
             ErrorKind::UnexpectedEof => "it closed the connection".into(),
             _ => error.to_string(),
         })
@@ -208,7 +211,7 @@ async fn connect(address: &str) -> io::Result<TcpStream> {
     Err(last)
 }
 
-fn tune(stream: &TcpStream) -> io::Result<()> {
+fn set_socket_options(stream: &TcpStream) -> io::Result<()> {
     stream.set_nodelay(true)?;
     SockRef::from(stream).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE))
 }

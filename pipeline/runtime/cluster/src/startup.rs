@@ -10,8 +10,8 @@ use std::sync::atomic::Ordering;
 use sha2::{Digest, Sha256};
 use tokio::time::{Instant, timeout_at};
 
-use crate::ClusterError;
-use crate::control::{Fault, Message};
+use crate::control::{LossCause, Message};
+use crate::error::ClusterError;
 use crate::handshake::{Hello, Purpose};
 use crate::links::{Event, Links};
 
@@ -30,7 +30,7 @@ pub(crate) async fn form(links: &mut Links) -> Result<Vec<Option<TcpStream>>, Cl
         tokio::spawn(Arc::clone(&endpoint).dial(peer, false));
     }
 
-    let mut startup = Startup { links, announced: None, setbacks: BTreeMap::new() };
+    let mut startup = Startup { links, announced: None, last_errors: BTreeMap::new() };
     while !startup.is_formed() {
         match timeout_at(deadline, startup.links.next()).await {
             Ok(event) => startup.handle(event)?,
@@ -47,7 +47,7 @@ struct Startup<'a> {
     /// The generation of the present links, if they are complete.
     announced: Option<[u8; 32]>,
     /// What last went wrong with each peer.
-    setbacks: BTreeMap<usize, String>,
+    last_errors: BTreeMap<usize, String>,
 }
 
 impl Startup<'_> {
@@ -67,14 +67,18 @@ impl Startup<'_> {
             }
             Event::Incompatible(error) => return Err(error),
             Event::Unreachable { peer, why } => {
-                self.setbacks.insert(peer, why);
+                self.last_errors.insert(peer, why);
             }
-            Event::Heard { peer, message: None, .. } => self.unlink(peer, "it came and went"),
-            Event::Heard { peer, message: Some(Message::GaveUp(loss)), .. } => match loss.fault {
-                Fault::Failed(why) => self.unlink(peer, &format!("it stopped, saying: {why}")),
-                _ => self.unlink(peer, "it came and went"),
-            },
-            Event::Beat => {
+            Event::Received { peer, message: None, .. } => self.unlink(peer, "it came and went"),
+            Event::Received { peer, message: Some(Message::GaveUp(loss)), .. } => {
+                match loss.cause {
+                    LossCause::Failed(why) => {
+                        self.unlink(peer, &format!("it stopped, saying: {why}"))
+                    }
+                    _ => self.unlink(peer, "it came and went"),
+                }
+            }
+            Event::Heartbeat => {
                 while let Some(peer) = self.links.silent() {
                     self.unlink(peer, "it connected and fell silent");
                 }
@@ -105,7 +109,7 @@ impl Startup<'_> {
             }
             let generation = digest.finalize().into();
             self.announced = Some(generation);
-            self.links.voice.say(&Message::Ready(generation));
+            self.links.control.broadcast(&Message::Ready(generation));
         }
         Ok(())
     }
@@ -113,7 +117,7 @@ impl Startup<'_> {
     fn unlink(&mut self, peer: usize, why: &str) {
         self.announced = None;
         self.links.remove(peer);
-        self.setbacks.insert(peer, why.to_owned());
+        self.last_errors.insert(peer, why.to_owned());
         if peer < self.links.endpoint.topology.process {
             tokio::spawn(Arc::clone(&self.links.endpoint).dial(peer, true));
         }
@@ -126,7 +130,7 @@ impl Startup<'_> {
             None => !self.is_linked(*peer),
         };
         let describe = |peer: usize| {
-            let why = match self.setbacks.get(&peer) {
+            let why = match self.last_errors.get(&peer) {
                 _ if self.is_linked(peer) => "it is not connected to all the others".to_owned(),
                 Some(why) => why.clone(),
                 None if peer < topology.process => "it does not answer".to_owned(),

@@ -7,12 +7,12 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
+use logferry_runtime::backoff;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep};
 
-use self::generation::{Generation, Verdict};
-use crate::ClusterError;
-use crate::error::warn;
+use self::generation::{Decision, Generation};
+use crate::error::{ClusterError, warn};
 use crate::topology::check_count;
 
 /// After a generation that lasted this long, the next restart is as quick as the first.
@@ -22,17 +22,12 @@ const RESTART_GRACE: Duration = Duration::from_millis(500);
 const STOP_GRACE: Duration = Duration::from_secs(3);
 
 pub(crate) struct Restarts {
-    pub first_delay: Duration,
     pub longest_delay: Duration,
-    /// How many there may be on the way to finishing. A service has no such limit.
+    /// The most restarts in a drain. A cluster that runs until it is stopped has no limit.
     pub until_done_max: u32,
 }
 
-const RESTARTS: Restarts = Restarts {
-    first_delay: Duration::from_millis(100),
-    longest_delay: Duration::from_secs(5),
-    until_done_max: 8,
-};
+const RESTARTS: Restarts = Restarts { longest_delay: Duration::from_secs(5), until_done_max: 8 };
 
 /// Runs `processes` processes on loopback, and gives the exit code for the whole.
 ///
@@ -85,24 +80,23 @@ async fn keep_running(
         i32::from(until_done)
     });
 
-    let mut delay = restarts.first_delay;
-    let mut restarted = 0;
+    let (mut restarted, mut failures_in_a_row) = (0, 0);
     loop {
         let started = Instant::now();
         let mut generation = Generation::default();
-        let verdict = match generation.start(processes, command) {
+        let decision = match generation.start(processes, command) {
             Ok(()) => tokio::select! {
                 biased;
-                code = &mut stop => Ok(Verdict::Exit(code)),
-                verdict = generation.verdict(until_done) => Ok(verdict),
+                code = &mut stop => Ok(Decision::Exit(code)),
+                decision = generation.wait(until_done) => Ok(decision),
             },
             Err(error) => Err(error),
         };
-        let restarting = matches!(verdict, Ok(Verdict::Restart(_)));
+        let restarting = matches!(decision, Ok(Decision::Restart(_)));
         generation.stop(if restarting { RESTART_GRACE } else { STOP_GRACE }).await;
-        let cause = match verdict? {
-            Verdict::Exit(code) => return Ok(code),
-            Verdict::Restart(cause) => cause,
+        let cause = match decision? {
+            Decision::Exit(code) => return Ok(code),
+            Decision::Restart(cause) => cause,
         };
 
         if until_done && restarted == restarts.until_done_max {
@@ -110,14 +104,13 @@ async fn keep_running(
             return Ok(1);
         }
         restarted += 1;
-        if started.elapsed() >= STABLE {
-            delay = restarts.first_delay;
-        }
+        failures_in_a_row = if started.elapsed() >= STABLE { 1 } else { failures_in_a_row + 1 };
+        let delay = backoff(failures_in_a_row).min(restarts.longest_delay);
         warn(&format!("{cause}; restarting the cluster in {delay:?}"));
         tokio::select! {
             biased;
             code = &mut stop => return Ok(code),
-            () = sleep(delay) => delay = (delay * 2).min(restarts.longest_delay),
+            () = sleep(delay) => {}
         }
     }
 }

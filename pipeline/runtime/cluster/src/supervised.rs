@@ -1,4 +1,4 @@
-//! A process's tie to its supervisor: it says why it ends, and does not outlive the supervisor.
+//! The supervised side: a process reports why it exits, and does not outlive the supervisor.
 //! Without a supervisor all of this does nothing.
 
 use std::fs::File;
@@ -18,43 +18,43 @@ use crate::control::frame;
 
 /// Holds the [`identity`] of the supervisor's socket. A function that inherits the variable has
 /// another standard input, and so is not taken for a supervised process.
-pub(crate) const TIE_VARIABLE: &str = "LOGFERRY_SUPERVISOR";
+pub(crate) const SOCKET_VARIABLE: &str = "LOGFERRY_SUPERVISOR";
 /// How long an orphan's own handling of SIGTERM may take.
 const ORPHAN_GRACE: Duration = Duration::from_secs(2);
 
-/// Why a process is about to end. Only its first note counts.
+/// Why a process is about to end. Only its first report counts.
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Note {
-    /// The workers ran to their end, so the exit code is the verdict on the work.
+pub(crate) enum ExitReason {
+    /// The workers ran to their end, so the exit code is the result of the work.
     Finished,
     /// It was asked to stop.
     Stopped,
     /// It panicked, lost a peer or never found one.
-    Broke(String),
+    Failed(String),
 }
 
 pub(crate) fn identity(socket: BorrowedFd) -> io::Result<String> {
     Ok(File::from(socket.try_clone_to_owned()?).metadata()?.ino().to_string())
 }
 
-fn tie() -> Option<&'static UnixStream> {
-    static TIE: OnceLock<Option<UnixStream>> = OnceLock::new();
+fn supervisor_socket() -> Option<&'static UnixStream> {
+    static SOCKET: OnceLock<Option<UnixStream>> = OnceLock::new();
     let find = || {
-        let expected = std::env::var(TIE_VARIABLE).ok()?;
+        let expected = std::env::var(SOCKET_VARIABLE).ok()?;
         let input = io::stdin().as_fd().try_clone_to_owned().ok()?;
         (identity(input.as_fd()).ok()? == expected).then(|| UnixStream::from(input))
     };
-    TIE.get_or_init(find).as_ref()
+    SOCKET.get_or_init(find).as_ref()
 }
 
 /// From now on, this process stops when its supervisor is gone.
 pub(crate) fn attach() {
     static ATTACHED: Once = Once::new();
-    let Some(mut tie) = tie() else { return };
+    let Some(mut supervisor_socket) = supervisor_socket() else { return };
     ATTACHED.call_once(|| {
         thread::spawn(move || {
             // The supervisor never writes, so this returns when its end closes.
-            let _ = io::copy(&mut tie, &mut io::sink());
+            let _ = io::copy(&mut supervisor_socket, &mut io::sink());
             let _ = kill(Pid::this(), Signal::SIGTERM);
             thread::sleep(ORPHAN_GRACE);
             std::process::exit(1);
@@ -62,9 +62,9 @@ pub(crate) fn attach() {
     });
 }
 
-pub(crate) fn tell(note: &Note) {
-    static TOLD: Once = Once::new();
-    if let Some(mut tie) = tie() {
-        TOLD.call_once(|| drop(tie.write_all(&frame(note))));
+pub(crate) fn report_exit(reason: &ExitReason) {
+    static REPORTED: Once = Once::new();
+    if let Some(mut supervisor_socket) = supervisor_socket() {
+        REPORTED.call_once(|| drop(supervisor_socket.write_all(&frame(reason))));
     }
 }

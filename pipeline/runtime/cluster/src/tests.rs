@@ -17,7 +17,7 @@ use timely::worker::Worker;
 use crate::Topology;
 
 /// Longer than anything should take, however busy the machine.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 const NUMBERS: u64 = 1000;
 
 fn free_addresses(processes: usize) -> Vec<String> {
@@ -33,7 +33,7 @@ fn topology(process: usize, addresses: &[String]) -> Topology {
         addresses: addresses.to_vec(),
         secret: Some("open sesame".into()),
         agreement: vec![("version".into(), "1.0".into()), ("jobs".into(), "archive".into())],
-        startup: PATIENCE,
+        startup: TIMEOUT,
         silence: Duration::from_secs(5),
     }
 }

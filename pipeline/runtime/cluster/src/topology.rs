@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use crate::ClusterError;
+use crate::error::ClusterError;
 
 /// The environment variable that holds the cluster's shared secret.
 pub const SECRET_VARIABLE: &str = "LOGFERRY_CLUSTER_SECRET";

@@ -3,7 +3,7 @@
 use logferry_home::journal::{Done, Event};
 use logferry_record::{ShardId, Timestamp};
 
-use crate::{Question, Report, Totals, Windows};
+use crate::{Report, StatsQuery, Totals, Windows};
 
 type History = [(ShardId, Event)];
 
@@ -55,27 +55,27 @@ fn check_windows(got: Windows, history: &History, now: i64, place: (u64, u32)) {
     }
 }
 
-pub fn check(got: &Report, question: &Question, all: &History, now: Timestamp, place: (u64, u32)) {
+pub fn check(got: &Report, query: &StatsQuery, all: &History, now: Timestamp, place: (u64, u32)) {
     let of = |only: Option<ShardId>| {
         Vec::from_iter(all.iter().filter(|(id, _)| only.is_none_or(|only| only == *id)).cloned())
     };
-    let history = of(question.shard);
+    let history = of(query.shard);
     check_windows(got.windows, &history, now.seconds(), place);
-    assert_eq!(got.shards.len() as u32, question.shard.map_or(super::SHARDS, |_| 1));
+    assert_eq!(got.shards.len() as u32, query.shard.map_or(super::SHARDS, |_| 1));
     for shard in &got.shards {
         check_windows(shard.windows, &of(Some(shard.shard)), now.seconds(), place);
     }
 
-    let (last, count) = (now.seconds() / 60, i64::from(question.minutes.min(1440)));
-    let first = (last + 1 - count).max(question.job.created.seconds() / 60);
+    let (last, count) = (now.seconds() / 60, i64::from(query.minutes.min(1440)));
+    let first = (last + 1 - count).max(query.job.created.seconds() / 60);
     assert_eq!(got.minutes.len(), (first..=last).count(), "{place:?}");
-    let waits = finished(&history).map(|done| (done.cut.first_time, done.finished));
-    let waits = Vec::from_iter(waits.chain([(now - question.lag, now)]));
+    let lag = finished(&history).map(|done| (done.cut.first_time, done.finished));
+    let lag = Vec::from_iter(lag.chain([(now - query.lag, now)]));
     for (number, minute) in (first..).zip(&got.minutes) {
         let [begin, end] = [number, number + 1].map(|n| Timestamp::from_parts(n * 60, 0).unwrap());
         assert_eq!(minute.minute, begin);
         check_totals(minute.totals, &history, |second| second / 60 == number, place);
-        let ages = waits.iter().filter(|(_, left)| *left >= begin);
+        let ages = lag.iter().filter(|(_, left)| *left >= begin);
         let peak = ages.map(|&(came, left)| left.min(end).since(came)).max().unwrap_or_default();
         assert_eq!(minute.lag_seconds, peak.as_secs(), "{place:?}, minute {begin}");
     }

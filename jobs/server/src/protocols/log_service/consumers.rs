@@ -1,5 +1,5 @@
 //! Consumer groups. Groups and checkpoints are durable, in the ledger `consumers` of their
-//! logstore. Who holds which shard is in this server's memory, and is learnt again from heartbeats.
+//! logstore. Who holds which shard is in this server's memory, and is rebuilt from heartbeats.
 
 mod membership;
 
@@ -100,7 +100,7 @@ struct LogstoreGroups {
 #[derive(Default)]
 struct ConsumerGroups(Mutex<HashMap<Id, Arc<Mutex<LogstoreGroups>>>>);
 
-/// Lends `work` the groups of the logstore in the path, as they are now.
+/// Calls `work` with the current groups of the logstore in the path.
 fn with_groups(
     call: &Call,
     right: Right,
@@ -261,7 +261,7 @@ fn heartbeat(
     let timeout = Duration::from_secs(group.settings.timeout_seconds);
     let mut holds: BTreeSet<ShardId> = call.json::<Option<_>>(INVALID)?.unwrap_or_default();
     holds.retain(|&id| logstore.shard(id).is_ok());
-    let beat = Heartbeat {
+    let heartbeat = Heartbeat {
         consumer,
         holds,
         open: open_shards(call, logstore, group)?,
@@ -269,7 +269,7 @@ fn heartbeat(
         timeout,
         is_recovering: group.settings.created < started && now < started + timeout,
     };
-    reply(json!(store.memberships.entry(name.to_owned()).or_default().heartbeat(beat)?))
+    reply(json!(store.memberships.entry(name.to_owned()).or_default().heartbeat(heartbeat)?))
 }
 
 /// The shards that are to be consumed now.

@@ -1,4 +1,4 @@
-//! Shipping jobs, as `/jobs` and `/ossexports` know them. Both take and show one shape, which has
+//! Shipping jobs, through `/jobs` and `/ossexports`. Both take and show one shape, which has
 //! every field that any SDK insists on.
 
 mod sink;
@@ -113,7 +113,7 @@ pub(super) fn change(call: &Call) -> ApiResult {
     }
 }
 
-/// Settings that the protocol has no word for stay as they are.
+/// Settings that the protocol cannot express stay as they are.
 fn update(call: &Call, seen: &VisibleJob, stopped: Option<bool>) -> ApiResult {
     let (request, jobs, job) = (Request::of(call)?, call.api.jobs(&call.principal), &seen.job);
     match (&request.configuration, stopped) {

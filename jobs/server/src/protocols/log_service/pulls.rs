@@ -29,12 +29,12 @@ struct Pulled {
 }
 
 /// A reply, which counts as in flight until the client has read it.
-struct Held {
+struct ReservedBytes {
     bytes: Vec<u8>,
     _reservation: Arc<Reservation>,
 }
 
-impl AsRef<[u8]> for Held {
+impl AsRef<[u8]> for ReservedBytes {
     fn as_ref(&self) -> &[u8] {
         &self.bytes
     }
@@ -71,7 +71,7 @@ pub(super) fn pull(call: &Call, opened: &OpenShard<'_>) -> ApiResult {
         .map_err(|error| ApiError::internal(error.to_string()))?;
     headers.extend(compressed.is_some().then(|| ("x-log-compresstype", codec.to_owned())));
     let bytes = compressed.filter(|_| groups > 0).unwrap_or(bytes);
-    let body = axum::body::Body::from(Bytes::from_owner(Held {
+    let body = axum::body::Body::from(Bytes::from_owner(ReservedBytes {
         bytes,
         _reservation: call.reservation.clone(),
     }));

@@ -1,4 +1,4 @@
-//! Listing, splitting and merging shards, and the way to the calls that read one.
+//! Listing, splitting and merging shards, and routing the calls that read one.
 
 use logferry_home::{HomeError, Logstore, SHARDS_MAX, ShardInfo};
 use logferry_record::{HashKey, ShardId};

@@ -1,4 +1,4 @@
-//! ETL jobs, as `/etljobs` knows them. `functionName` is one of the operator's `[[function]]`s.
+//! ETL jobs, through `/etljobs`. `functionName` is one of the operator's `[[function]]`s.
 
 use logferry_home::{Name, StartAt};
 use logferry_spec::EtlSpec;

@@ -1,4 +1,4 @@
-//! One start of all the local processes, and the verdict on how it ended. Each has ports and a
+//! One start of all the local processes, and what to do when it ends. Each has ports and a
 //! secret of its own, so nothing left of an earlier one can join it.
 
 use std::io::{self, Write};
@@ -18,46 +18,47 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::control::read_frame;
+use crate::error::ClusterError;
 use crate::handshake::random;
-use crate::supervised::{Note, TIE_VARIABLE, identity};
-use crate::{ClusterError, SECRET_VARIABLE};
+use crate::supervised::{ExitReason, SOCKET_VARIABLE, identity};
+use crate::topology::SECRET_VARIABLE;
 
-/// After the first trouble, the time for the rest to report and leave. The first to be heard is
-/// often a witness and not the cause.
-const SETTLE: Duration = Duration::from_millis(400);
+/// After the first failure, how long the other processes have to report and exit. The first
+/// report often comes from a process that only noticed the failure.
+const SETTLE_TIME: Duration = Duration::from_millis(400);
 /// How long after one process has finished its work the last may exit.
-const STRAGGLE: Duration = Duration::from_secs(60);
-/// A note is written before the exit, but may be read after it.
-const NOTE_WAIT: Duration = Duration::from_millis(100);
+const STRAGGLER_WAIT: Duration = Duration::from_secs(60);
+/// An exit reason is written before the exit, but may be read after it.
+const EXIT_REASON_WAIT: Duration = Duration::from_millis(100);
 
-pub(super) enum Verdict {
+pub(super) enum Decision {
     Exit(i32),
     Restart(String),
 }
 
-enum News {
-    Noted(Note),
+enum ProcessEvent {
+    Reported(ExitReason),
     Exited(io::Result<ExitStatus>),
 }
 
 struct Process {
-    /// The way to signal it, through the task that owns it: a reaped process's id is never used.
+    /// Signals go through the task that owns it, so a reaped process's id is never used.
     signals: UnboundedSender<Signal>,
-    note: Option<Note>,
+    reason: Option<ExitReason>,
     exit: Option<io::Result<ExitStatus>>,
 }
 
 pub(super) struct Generation {
     processes: Vec<Process>,
-    report: UnboundedSender<(usize, News)>,
-    news: UnboundedReceiver<(usize, News)>,
+    report: UnboundedSender<(usize, ProcessEvent)>,
+    events: UnboundedReceiver<(usize, ProcessEvent)>,
     hostfile: Option<NamedTempFile>,
 }
 
 impl Default for Generation {
     fn default() -> Self {
-        let (report, news) = unbounded_channel();
-        Self { processes: Vec::new(), report, news, hostfile: None }
+        let (report, events) = unbounded_channel();
+        Self { processes: Vec::new(), report, events, hostfile: None }
     }
 }
 
@@ -85,32 +86,36 @@ impl Generation {
     fn spawn(&mut self, index: usize, mut command: Command) -> io::Result<()> {
         let (ours, theirs) = UnixStream::pair()?;
         ours.set_nonblocking(true)?;
-        let tie = tokio::net::UnixStream::from_std(ours)?;
-        command.env(TIE_VARIABLE, identity(theirs.as_fd())?).stdin(OwnedFd::from(theirs));
+        let supervisor_socket = tokio::net::UnixStream::from_std(ours)?;
+        command.env(SOCKET_VARIABLE, identity(theirs.as_fd())?).stdin(OwnedFd::from(theirs));
         let child = tokio::process::Command::from(command).kill_on_drop(true).spawn()?;
         let (signals, requests) = unbounded_channel();
         let report = self.report.clone();
-        tokio::spawn(tend(child, tie, requests, move |news| drop(report.send((index, news)))));
-        self.processes.push(Process { signals, note: None, exit: None });
+        tokio::spawn(monitor(child, supervisor_socket, requests, move |event| {
+            drop(report.send((index, event)))
+        }));
+        self.processes.push(Process { signals, reason: None, exit: None });
         Ok(())
     }
 
     /// Waits until this generation has finished or cannot go on.
-    pub async fn verdict(&mut self, until_done: bool) -> Verdict {
+    pub async fn wait(&mut self, until_done: bool) -> Decision {
         let mut deadline: Option<Instant> = None;
         while !self.has_exited() {
             let index = match deadline {
-                Some(deadline) => match timeout_at(deadline, self.hear()).await {
+                Some(deadline) => match timeout_at(deadline, self.next_event()).await {
                     Ok(index) => index,
                     Err(_) => break,
                 },
-                None => self.hear().await,
+                None => self.next_event().await,
             };
             let process = &self.processes[index];
-            let wait = match (&process.note, process.code()) {
-                (Some(Note::Finished), _) if process.exit.is_none() => continue,
-                (Some(Note::Finished), Some(0 | 1)) | (None, Some(0)) if until_done => STRAGGLE,
-                _ => SETTLE,
+            let wait = match (&process.reason, process.code()) {
+                (Some(ExitReason::Finished), _) if process.exit.is_none() => continue,
+                (Some(ExitReason::Finished), Some(0 | 1)) | (None, Some(0)) if until_done => {
+                    STRAGGLER_WAIT
+                }
+                _ => SETTLE_TIME,
             };
             let limit = Instant::now() + wait;
             deadline = Some(deadline.map_or(limit, |deadline| deadline.min(limit)));
@@ -118,27 +123,27 @@ impl Generation {
 
         let mut codes = self.processes.iter().map(Process::own_code);
         if codes.clone().any(|code| code == Some(2)) {
-            Verdict::Exit(2)
+            Decision::Exit(2)
         } else if until_done && codes.clone().any(|code| code == Some(1)) {
-            Verdict::Exit(1)
+            Decision::Exit(1)
         } else if until_done && codes.all(|code| code == Some(0)) {
-            Verdict::Exit(0)
+            Decision::Exit(0)
         } else {
             let causes = self.processes.iter().enumerate();
             let cause = causes.map(|(index, process)| process.cause(index, until_done)).min();
-            Verdict::Restart(cause.map(|(_, line)| line).unwrap_or_default())
+            Decision::Restart(cause.map(|(_, line)| line).unwrap_or_default())
         }
     }
 
     /// Ends every process that is left. SIGKILL also ends one that is suspended.
     pub async fn stop(mut self, grace: Duration) {
-        for (signal, wait) in [(Signal::SIGTERM, grace), (Signal::SIGKILL, STRAGGLE)] {
+        for (signal, wait) in [(Signal::SIGTERM, grace), (Signal::SIGKILL, STRAGGLER_WAIT)] {
             for process in &self.processes {
                 let _ = process.signals.send(signal);
             }
             let exits = async {
                 while !self.has_exited() {
-                    self.hear().await;
+                    self.next_event().await;
                 }
             };
             let _ = timeout(wait, exits).await;
@@ -149,12 +154,12 @@ impl Generation {
         self.processes.iter().all(|process| process.exit.is_some())
     }
 
-    /// Records the next news, and gives the index of its process.
-    async fn hear(&mut self) -> usize {
-        let (index, news) = self.news.recv().await.expect("the generation holds a sender");
-        match news {
-            News::Noted(note) => self.processes[index].note = Some(note),
-            News::Exited(exit) => self.processes[index].exit = Some(exit),
+    /// Records the next event, and gives the index of its process.
+    async fn next_event(&mut self) -> usize {
+        let (index, event) = self.events.recv().await.expect("the generation holds a sender");
+        match event {
+            ProcessEvent::Reported(reason) => self.processes[index].reason = Some(reason),
+            ProcessEvent::Exited(exit) => self.processes[index].exit = Some(exit),
         }
         index
     }
@@ -165,16 +170,16 @@ impl Process {
         self.exit.as_ref()?.as_ref().ok()?.code()
     }
 
-    /// The exit code, if it speaks of the work and not of the cluster's breaking up.
+    /// The exit code, if it is the result of the work and not of a lost peer.
     fn own_code(&self) -> Option<i32> {
-        self.code().filter(|_| matches!(self.note, None | Some(Note::Finished)))
+        self.code().filter(|_| matches!(self.reason, None | Some(ExitReason::Finished)))
     }
 
     /// What this process has to do with a restart. The lowest rank explains it best.
     fn cause(&self, index: usize, until_done: bool) -> (u8, String) {
-        let (rank, what) = match (&self.note, &self.exit) {
-            (Some(Note::Stopped), _) => (1, "was stopped".to_owned()),
-            (Some(Note::Broke(line)), _) => (2, format!("reports: {line}")),
+        let (rank, what) = match (&self.reason, &self.exit) {
+            (Some(ExitReason::Stopped), _) => (1, "was stopped".to_owned()),
+            (Some(ExitReason::Failed(line)), _) => (2, format!("reports: {line}")),
             (_, None) => (3, "did not exit with the others".to_owned()),
             (_, Some(Err(error))) => (0, format!("cannot be waited for: {error}")),
             (_, Some(Ok(status))) => match (status.code(), status.signal()) {
@@ -190,22 +195,22 @@ impl Process {
     }
 }
 
-/// Owns a process until it exits: passes signals to it, and reports its note and then its exit.
-async fn tend(
+/// Owns a process until it exits: passes signals to it, and reports its exit reason and then its exit.
+async fn monitor(
     mut child: Child,
-    mut tie: tokio::net::UnixStream,
+    mut supervisor_socket: tokio::net::UnixStream,
     mut signals: UnboundedReceiver<Signal>,
-    report: impl Fn(News) + Sync,
+    report: impl Fn(ProcessEvent) + Sync,
 ) {
-    let mut note = std::pin::pin!(async {
-        if let Ok(note) = read_frame(&mut tie).await {
-            report(News::Noted(note));
+    let mut reason = std::pin::pin!(async {
+        if let Ok(reason) = read_frame(&mut supervisor_socket).await {
+            report(ProcessEvent::Reported(reason));
         }
     });
     let mut is_read = false;
     let exit = loop {
         tokio::select! {
-            () = &mut note, if !is_read => is_read = true,
+            () = &mut reason, if !is_read => is_read = true,
             exit = child.wait() => break exit,
             Some(signal) = signals.recv() => {
                 if let Some(id) = child.id() {
@@ -215,9 +220,9 @@ async fn tend(
         }
     };
     if !is_read {
-        let _ = timeout(NOTE_WAIT, note).await;
+        let _ = timeout(EXIT_REASON_WAIT, reason).await;
     }
-    report(News::Exited(exit));
+    report(ProcessEvent::Exited(exit));
 }
 
 /// If another program takes one of these ports first, the generation fails and the next has others.

@@ -1,21 +1,22 @@
-//! Real processes: the test binary runs the calling test again, with a part to play in place of it.
+//! Real processes: the test binary runs the calling test again, with a role to run in place of it.
 
 use std::cell::Cell;
 use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio, exit};
 use std::sync::mpsc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{env, fs, thread};
 
+use logferry_runtime::{Clock, SystemClock};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::{PATIENCE, exchange, expected_sum, topology};
+use super::{TIMEOUT, exchange, expected_sum, topology};
 use crate::supervise::{Restarts, supervise_with};
-use crate::{SECRET_VARIABLE, Topology, addresses, execute, exit_on_panic, say_goodbye};
+use crate::{SECRET_VARIABLE, Topology, addresses, announce_stop, execute, exit_on_panic};
 
 const PART_VARIABLE: &str = "LOGFERRY_TEST_PART";
 pub const PROCESSES: usize = 3;
@@ -33,31 +34,31 @@ pub enum Script {
 }
 
 #[derive(Serialize, Deserialize)]
-pub enum Part {
+pub enum Role {
     Member { index: usize, hostfile: PathBuf, script: Script },
     Supervisor { script: Script, until_done: bool },
 }
 
-/// Comes first in a test that starts processes. In those, it plays their part and exits.
-pub fn play_part() {
-    let Ok(part) = env::var(PART_VARIABLE) else { return };
-    match serde_json::from_str(&part).unwrap() {
-        Part::Member { index, hostfile, script } => exit(member(index, &hostfile, script)),
-        Part::Supervisor { script, until_done } => {
+/// Comes first in a test that starts processes. In those, it runs their role and exits.
+pub fn run_role() {
+    let Ok(role) = env::var(PART_VARIABLE) else { return };
+    match serde_json::from_str(&role).unwrap() {
+        Role::Member { index, hostfile, script } => exit(member(index, &hostfile, script)),
+        Role::Supervisor { script, until_done } => {
             let delay = Duration::from_millis(10);
-            let restarts = Restarts { first_delay: delay, longest_delay: delay, until_done_max: 2 };
+            let restarts = Restarts { longest_delay: delay, until_done_max: 2 };
             let member = |index, hostfile: &Path| {
-                command(&Part::Member { index, hostfile: hostfile.into(), script: script.clone() })
+                command(&Role::Member { index, hostfile: hostfile.into(), script: script.clone() })
             };
             exit(supervise_with(&restarts, PROCESSES, &member, until_done).unwrap())
         }
     }
 }
 
-pub fn command(part: &Part) -> Command {
+pub fn command(role: &Role) -> Command {
     let mut command = Command::new(env::current_exe().unwrap());
     command.args(["--exact", thread::current().name().unwrap(), "--nocapture", "--quiet"]);
-    command.env(PART_VARIABLE, serde_json::to_string(part).unwrap());
+    command.env(PART_VARIABLE, serde_json::to_string(role).unwrap());
     command.env_remove("RUST_BACKTRACE").env_remove(SECRET_VARIABLE);
     command
 }
@@ -65,13 +66,13 @@ pub fn command(part: &Part) -> Command {
 thread_local!(static CATCHING: Cell<bool> = const { Cell::new(false) });
 
 /// In one write, since processes share the pipe.
-fn say(line: &str) {
+fn print_line(line: &str) {
     let line = format!("{line}\n");
     eprint!("{line}");
 }
 
 fn fatal(line: &str) {
-    say(&format!("fatal: {line}"));
+    print_line(&format!("fatal: {line}"));
     exit(1)
 }
 
@@ -80,7 +81,7 @@ fn member(index: usize, hostfile: &Path, script: Script) -> i32 {
     let mut terminate = runtime.block_on(async { signal(SignalKind::terminate()) }).unwrap();
     thread::spawn(move || {
         runtime.block_on(terminate.recv());
-        say_goodbye();
+        announce_stop();
         exit(0)
     });
     exit_on_panic(|| CATCHING.get(), fatal);
@@ -104,7 +105,7 @@ fn member(index: usize, hostfile: &Path, script: Script) -> i32 {
         match &script {
             Script::Serve => {
                 if worker.index() % 2 == 0 {
-                    say(&format!("serving {index} {}", std::process::id()));
+                    print_line(&format!("serving {index} {}", std::process::id()));
                 }
                 worker.step_or_park_while(None, || true);
             }
@@ -116,7 +117,7 @@ fn member(index: usize, hostfile: &Path, script: Script) -> i32 {
         }
     });
     outcome.map(|_| code).unwrap_or_else(|error| {
-        say(&format!("error: {error}"));
+        print_line(&format!("error: {error}"));
         1 + i32::from(error.is_usage())
     })
 }
@@ -142,7 +143,7 @@ impl Process {
 
     /// The next line on standard error that starts so.
     pub fn line(&self, start: &str) -> String {
-        let mut lines = std::iter::repeat_with(|| self.lines.recv_timeout(PATIENCE).unwrap());
+        let mut lines = std::iter::repeat_with(|| self.lines.recv_timeout(TIMEOUT).unwrap());
         lines.find(|line| line.starts_with(start)).unwrap()
     }
 
@@ -157,10 +158,11 @@ impl Process {
     /// The exit code and the rest of standard error. Children share that pipe, so its end proves
     /// that they have gone too.
     pub fn finish(mut self) -> (Option<i32>, Vec<String>) {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = SystemClock.instant() + TIMEOUT;
         let mut lines = Vec::new();
         loop {
-            match self.lines.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+            match self.lines.recv_timeout(deadline.saturating_duration_since(SystemClock.instant()))
+            {
                 Ok(line) => lines.push(line),
                 Err(mpsc::RecvTimeoutError::Disconnected) => break,
                 Err(mpsc::RecvTimeoutError::Timeout) => panic!("still running after {lines:?}"),

@@ -4,7 +4,7 @@ use nix::sys::signal::{Signal, kill};
 use tempfile::NamedTempFile;
 
 use super::free_addresses;
-use super::harness::{PROCESSES, Part, Process, Script, command, play_part};
+use super::harness::{PROCESSES, Process, Role, Script, command, run_role};
 use crate::SECRET_VARIABLE;
 
 fn hostfile() -> NamedTempFile {
@@ -14,7 +14,7 @@ fn hostfile() -> NamedTempFile {
 }
 
 fn member(index: usize, hostfile: &NamedTempFile, script: &Script) -> std::process::Command {
-    command(&Part::Member { index, hostfile: hostfile.path().into(), script: script.clone() })
+    command(&Role::Member { index, hostfile: hostfile.path().into(), script: script.clone() })
 }
 
 fn serving_cluster() -> [Process; PROCESSES] {
@@ -25,7 +25,7 @@ fn serving_cluster() -> [Process; PROCESSES] {
 }
 
 fn supervisor(script: Script, until_done: bool) -> Process {
-    Process::start(command(&Part::Supervisor { script, until_done }))
+    Process::start(command(&Role::Supervisor { script, until_done }))
 }
 
 #[track_caller]
@@ -44,7 +44,7 @@ fn outcome(supervisor: Process) -> (Option<i32>, Vec<String>) {
 
 #[test]
 fn a_lost_process_is_named_in_one_line_by_each_peer() {
-    play_part();
+    run_role();
     for (signal, expected) in [
         (Signal::SIGKILL, "fatal: process 1 died"),
         (Signal::SIGTERM, "fatal: process 1 was stopped"),
@@ -59,7 +59,7 @@ fn a_lost_process_is_named_in_one_line_by_each_peer() {
 
 #[test]
 fn a_frozen_process_is_noticed_and_blames_only_itself() {
-    play_part();
+    run_role();
     let [first, victim, last] = serving_cluster();
     victim.signal(Signal::SIGSTOP);
     assert_only_line(first, "fatal: process 1 is frozen");
@@ -70,7 +70,7 @@ fn a_frozen_process_is_noticed_and_blames_only_itself() {
 
 #[test]
 fn a_panic_ends_every_process_with_one_line() {
-    play_part();
+    run_role();
     let hostfile = hostfile();
     for process in [0, 1, 2].map(|index| Process::start(member(index, &hostfile, &Script::Panic))) {
         assert_only_line(process, ": out of cheese");
@@ -79,7 +79,7 @@ fn a_panic_ends_every_process_with_one_line() {
 
 #[test]
 fn a_wrong_secret_gets_a_line_on_both_sides() {
-    play_part();
+    run_role();
     let hostfile = hostfile();
     let [listener, dialer] = [(0, "one"), (1, "another")].map(|(index, secret)| {
         let mut command = member(index, &hostfile, &Script::Finish);
@@ -94,7 +94,7 @@ fn a_wrong_secret_gets_a_line_on_both_sides() {
 
 #[test]
 fn the_supervisor_passes_on_what_the_processes_decide() {
-    play_part();
+    run_role();
     for (script, until_done, code) in [
         (Script::Finish, true, 0),
         (Script::ExitAfter(1), true, 1),
@@ -108,7 +108,7 @@ fn the_supervisor_passes_on_what_the_processes_decide() {
 
 #[test]
 fn a_drain_is_restarted_after_a_crash_but_not_for_ever() {
-    play_part();
+    run_role();
     let folder = tempfile::tempdir().unwrap();
     let (code, lines) = outcome(supervisor(Script::PanicOnce(folder.path().join("once")), true));
     assert!(matches!(&lines[..], [line] if line.contains("cheese; restarting")), "{lines:?}");
@@ -121,7 +121,7 @@ fn a_drain_is_restarted_after_a_crash_but_not_for_ever() {
 
 #[test]
 fn the_supervisor_replaces_a_whole_generation() {
-    play_part();
+    run_role();
     let supervisor = supervisor(Script::Serve, false);
     let mut members = supervisor.serving(PROCESSES);
     for (signal, cause) in [
@@ -141,14 +141,14 @@ fn the_supervisor_replaces_a_whole_generation() {
 
 #[test]
 fn no_process_outlives_the_supervisor() {
-    play_part();
+    run_role();
     for (signal, until_done, code) in [
         (Signal::SIGINT, false, Some(0)),
         (Signal::SIGTERM, true, Some(1)),
         (Signal::SIGKILL, false, None),
     ] {
         let temporary = tempfile::tempdir().unwrap();
-        let mut command = command(&Part::Supervisor { script: Script::Serve, until_done });
+        let mut command = command(&Role::Supervisor { script: Script::Serve, until_done });
         command.env("TMPDIR", temporary.path());
         let supervisor = Process::start(command);
         supervisor.serving(PROCESSES);

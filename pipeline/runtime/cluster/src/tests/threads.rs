@@ -4,11 +4,12 @@ use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Barrier, mpsc};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use logferry_runtime::{Clock, SystemClock};
 use timely::worker::Worker;
 
-use super::{PATIENCE, exchange, expected_sum, free_addresses, topology};
+use super::{TIMEOUT, exchange, expected_sum, free_addresses, topology};
 use crate::handshake::GREETING;
 use crate::{ClusterError, Topology, execute};
 
@@ -32,7 +33,7 @@ fn start(topology: Topology) -> Running {
 impl Running {
     #[track_caller]
     fn error(self, expected: &str) -> ClusterError {
-        let error = self.0.recv_timeout(PATIENCE).unwrap().unwrap_err();
+        let error = self.0.recv_timeout(TIMEOUT).unwrap().unwrap_err();
         assert!(error.to_string().contains(expected), "{error}");
         error
     }
@@ -40,7 +41,7 @@ impl Running {
 
 #[track_caller]
 fn assert_all_exchanged(processes: impl IntoIterator<Item = Running>) {
-    let finish = |process: Running| process.0.recv_timeout(PATIENCE).unwrap().unwrap();
+    let finish = |process: Running| process.0.recv_timeout(TIMEOUT).unwrap().unwrap();
     let sums: Vec<u64> = processes.into_iter().flat_map(finish).collect();
     let expected: Vec<u64> = (0..sums.len()).map(|index| expected_sum(index, sums.len())).collect();
     assert!(!sums.is_empty());
@@ -48,18 +49,18 @@ fn assert_all_exchanged(processes: impl IntoIterator<Item = Running>) {
 }
 
 fn connect(address: &str) -> TcpStream {
-    let started = Instant::now();
+    let started = SystemClock.instant();
     loop {
         match TcpStream::connect(address) {
             Ok(stream) => return stream,
-            Err(error) => assert!(started.elapsed() < PATIENCE, "{error}"),
+            Err(error) => assert!(SystemClock.elapsed(started) < TIMEOUT, "{error}"),
         }
         thread::sleep(Duration::from_millis(5));
     }
 }
 
 /// A health check, a wrong protocol, and connections that stall, which are given back open.
-fn pester(address: &str) -> Vec<TcpStream> {
+fn open_stray_connections(address: &str) -> Vec<TcpStream> {
     drop(connect(address));
     connect(address).write_all(b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n").unwrap();
     let mut stalled = connect(address);
@@ -217,11 +218,11 @@ fn strays_and_newcomers_do_not_disturb_a_cluster() {
         exchange(worker).0
     });
     // Served one at a time, these would outlast the deadline.
-    let _early: Vec<_> = (0..80).map(|_| pester(&addresses[0])).collect();
+    let _early: Vec<_> = (0..80).map(|_| open_stray_connections(&addresses[0])).collect();
     let second = start(topology(1, &addresses));
     gate.wait();
 
-    let _late = [pester(&addresses[0]), pester(&addresses[1])];
+    let _late = [open_stray_connections(&addresses[0]), open_stray_connections(&addresses[1])];
     let moved = [addresses[0].clone(), free_addresses(1).remove(0)];
     start(Topology { startup: BRIEF, workers: 3, ..topology(1, &moved) })
         .error("it is still running in an earlier cluster");

@@ -25,11 +25,11 @@ pub(super) struct Heartbeat<'a> {
 }
 
 struct Member {
-    heard: Timestamp,
+    last_heartbeat: Timestamp,
     holds: BTreeSet<ShardId>,
 }
 
-/// The living consumers of one group. No two hold the same shard.
+/// The live consumers of one group. No two hold the same shard.
 #[derive(Default)]
 pub(super) struct Membership(BTreeMap<String, Member>);
 
@@ -41,7 +41,7 @@ impl Membership {
     /// The shards that the consumer is to have.
     pub fn heartbeat(&mut self, beat: Heartbeat<'_>) -> Result<Vec<ShardId>, ApiError> {
         let Heartbeat { consumer, holds, open, now, timeout, is_recovering } = beat;
-        self.0.retain(|_, member| now.since(member.heard) <= timeout);
+        self.0.retain(|_, member| now.since(member.last_heartbeat) <= timeout);
         if self.0.remove(consumer).is_none() && !holds.is_empty() && !is_recovering {
             let message = "the consumer has timed out; give up its shards, and report none";
             return Err(ApiError::bad("NotExistConsumerWithBody", message));
@@ -62,7 +62,7 @@ impl Membership {
         let assigned = Vec::from_iter(holds.intersection(&open).chain(free).take(share).copied());
 
         holds.extend(&assigned);
-        self.0.insert(consumer.to_owned(), Member { heard: now, holds });
+        self.0.insert(consumer.to_owned(), Member { last_heartbeat: now, holds });
         Ok(assigned)
     }
 }
@@ -94,7 +94,7 @@ mod tests {
     }
 
     #[test]
-    fn a_shard_moves_only_once_it_is_let_go() {
+    fn a_shard_moves_only_once_it_is_released() {
         let membership = &mut Membership::default();
         assert_eq!(beat(membership, 20, "b", &[]), Ok(vec![0, 1, 2]));
         assert_eq!(beat(membership, 21, "a", &[]), Ok(vec![]));
@@ -107,7 +107,7 @@ mod tests {
     }
 
     #[test]
-    fn a_new_server_hears_everyone_out() {
+    fn a_new_server_waits_for_every_consumer_before_it_assigns() {
         let membership = &mut Membership::default();
         assert_eq!(beat(membership, 1, "a", &[2]), Ok(vec![2]));
         assert_eq!(beat(membership, 8, "b", &[0, 2]), Ok(vec![0]));

@@ -11,7 +11,7 @@ use logferry_record::Timestamp;
 
 const PAGE_ENTRIES: u64 = 256;
 
-pub(crate) struct Tail {
+pub(crate) struct JournalFollower {
     journal: Journal,
     /// Where the journal ended at the last look.
     known: u64,
@@ -19,7 +19,7 @@ pub(crate) struct Tail {
     unread: Range<u64>,
 }
 
-impl Tail {
+impl JournalFollower {
     pub fn new(journal: Journal) -> Self {
         Self { journal, known: 0, unread: 0..0 }
     }

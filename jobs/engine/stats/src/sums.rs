@@ -1,4 +1,4 @@
-//! What an attempt adds to the totals. A tally is the dataflow's *difference*: it can be added and
+//! What an attempt adds to the totals. This is the dataflow's *difference* type: it can be added and
 //! negated, so any number of attempts with one key take the room of one.
 
 use std::time::Duration;
@@ -8,14 +8,14 @@ use differential_dataflow::difference::{Abelian, IsZero, Monoid, Semigroup};
 use logferry_home::journal::Done;
 use serde::{Deserialize, Serialize};
 
-use crate::{Durations, Totals};
+use crate::report::{Durations, Totals};
 
 /// The histogram has 2⁴ buckets for each doubling.
 const PRECISION_BITS: u32 = 4;
 
 /// Sums, and a log-scale histogram of durations.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct Tally {
+pub(crate) struct Sums {
     /// In the order of the fields of [`Totals`].
     sums: [i64; 9],
     /// The middle of each bucket that is not empty, in milliseconds, and its count. Sorted.
@@ -29,7 +29,7 @@ fn bucket(duration: Duration) -> u64 {
     (millis >> dropped_bits << dropped_bits) + (1 << dropped_bits) / 2
 }
 
-impl Tally {
+impl Sums {
     pub fn of_done(Done { cut, output, finished }: &Done) -> Self {
         let sums = [
             1,
@@ -86,13 +86,13 @@ impl Tally {
     }
 }
 
-impl IsZero for Tally {
+impl IsZero for Sums {
     fn is_zero(&self) -> bool {
         *self == Self::default()
     }
 }
 
-impl Semigroup for Tally {
+impl Semigroup for Sums {
     fn plus_equals(&mut self, other: &Self) {
         self.sums.iter_mut().zip(other.sums).for_each(|(sum, more)| *sum += more);
         self.durations.extend(&other.durations);
@@ -100,13 +100,13 @@ impl Semigroup for Tally {
     }
 }
 
-impl Monoid for Tally {
+impl Monoid for Sums {
     fn zero() -> Self {
         Self::default()
     }
 }
 
-impl Abelian for Tally {
+impl Abelian for Sums {
     fn negate(&mut self) {
         let counts = self.durations.iter_mut().map(|(_, count)| count);
         self.sums.iter_mut().chain(counts).for_each(|number| *number = -*number);

@@ -1,22 +1,22 @@
-//! Ending this process before its workers have: on a signal or a panic. Its peers and its
-//! supervisor hear the reason first.
+//! Exiting on a signal or a panic, while workers still run. The peers and the supervisor are told
+//! the reason first.
 
 use std::any::Any;
 use std::backtrace::{Backtrace, BacktraceStatus};
 use std::panic::Location;
 use std::sync::Once;
 
-use crate::control::{Fault, Voice};
+use crate::control::{ControlSender, LossCause};
 use crate::error::warn;
-use crate::supervised::{self, Note};
+use crate::supervised::{self, ExitReason};
 
 /// Keeps a panic's line within what a control connection takes without blocking.
 const PANIC_CHARS_MAX: usize = 1000;
 
 /// Tells the other processes that this one is stopping on request. Exit next: from here on the
 /// loss of a peer goes unreported. It never blocks, and is harmless without a cluster.
-pub fn say_goodbye() {
-    announce(&Note::Stopped, &Fault::Stopped);
+pub fn announce_stop() {
+    announce(&ExitReason::Stopped, &LossCause::Stopped);
 }
 
 /// Makes a panic on any thread end the process with exit code 1, since the other workers would
@@ -34,7 +34,7 @@ pub fn exit_on_panic(is_expected: fn() -> bool, on_fatal: impl Fn(&str) + Send +
         // Any later panic waits here for the exit.
         first.call_once(|| {
             let line = describe_panic(panic.payload(), panic.location());
-            announce(&Note::Broke(line.clone()), &Fault::Failed(line.clone()));
+            announce(&ExitReason::Failed(line.clone()), &LossCause::Failed(line.clone()));
             let backtrace = Backtrace::capture();
             if backtrace.status() == BacktraceStatus::Captured {
                 warn(&format!("backtrace:\n{backtrace}"));
@@ -45,10 +45,10 @@ pub fn exit_on_panic(is_expected: fn() -> bool, on_fatal: impl Fn(&str) + Send +
     }));
 }
 
-fn announce(note: &Note, fault: &Fault) {
-    supervised::tell(note);
-    for voice in Voice::all() {
-        voice.own_up(fault.clone());
+fn announce(reason: &ExitReason, cause: &LossCause) {
+    supervised::report_exit(reason);
+    for control in ControlSender::all() {
+        control.report_own_loss(cause.clone());
     }
 }
 

@@ -12,9 +12,9 @@ use crate::computation::{MINUTE, round_down};
 /// One shard's finished tasks, by the minute in which they finished: when the oldest of their
 /// records was received, and the longest that one waited.
 #[derive(Default)]
-pub(crate) struct Waits(BTreeMap<Timestamp, (Timestamp, Duration)>);
+pub(crate) struct LagHistory(BTreeMap<Timestamp, (Timestamp, Duration)>);
 
-impl Waits {
+impl LagHistory {
     pub fn add(&mut self, Done { cut, finished, .. }: &Done) {
         let (received, wait) = (cut.first_time, finished.since(cut.first_time));
         let (oldest, longest) =
@@ -34,17 +34,17 @@ impl Waits {
 
 /// The peak lag over `shards` in each of `minutes`, which run without a gap up to `now`.
 pub(crate) fn peaks(
-    shards: &[&Waits],
+    shards: &[&LagHistory],
     minutes: &[Timestamp],
     now: Timestamp,
     lag_now: Duration,
 ) -> Vec<Duration> {
     let mut peaks = vec![Duration::ZERO; minutes.len()];
-    // Of the records that were unfinished at the end of the minute in hand, or came after it.
+    // Of the records that were unfinished at the end of the current minute, or came after it.
     let mut oldest = now - lag_now;
     for (&minute, peak) in minutes.iter().zip(&mut peaks).rev() {
         *peak = now.min(minute + MINUTE).since(oldest);
-        for (received, wait) in shards.iter().filter_map(|waits| waits.in_minute(minute)) {
+        for (received, wait) in shards.iter().filter_map(|lag| lag.in_minute(minute)) {
             (oldest, *peak) = (oldest.min(received), wait.max(*peak));
         }
     }

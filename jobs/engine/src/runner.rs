@@ -207,7 +207,10 @@ impl Dataflow {
         let Some(job) = self.env.job(catalog) else {
             return self.job.take().into_iter().for_each(|_| self.send(Control::Delete));
         };
-        self.job = Some(job.clone());
+        let has_changed = self.job.replace(job.clone()).is_none_or(|old| !Arc::ptr_eq(&old, job));
+        if has_changed && job.source.is_none() {
+            self.send(Control::Edit(job.clone()));
+        }
         let is_current = self.config.as_ref().is_some_and(|config| {
             let source = catalog.logstores.get(&config.source.name);
             Arc::ptr_eq(&config.job, job)

@@ -1,14 +1,14 @@
 //! `write`: appends files or standard input to a logstore. Exit 0 means that all of it is durable.
 
+use std::cell::RefCell;
 use std::io::IsTerminal;
-use std::sync::Mutex;
 
 use clap::Args;
 use logferry_home::Name;
 use logferry_parse::{Counts, Format, ReadOptions};
 use logferry_record::{SettingError, Timestamp};
 use logferry_runtime::{Clock, SystemClock};
-use logferry_sources::{News, Write, WriteError};
+use logferry_sources::{IngestEvent, Write, WriteError};
 use logferry_spec::parse_moment;
 use serde::Serialize;
 
@@ -124,18 +124,18 @@ pub fn run(global: &Global, arguments: Arguments) -> CommandResult {
         tracing::info!("reading standard input; end it with Ctrl-D");
     }
 
-    let (began, counts) = (SystemClock.instant(), Mutex::new(Counts::default()));
+    let (began, counts) = (SystemClock.instant(), RefCell::new(Counts::default()));
     let bar = if files.is_empty() {
         indicatif::ProgressBar::hidden()
     } else {
         progress::bar(&name.to_string())
     };
-    let result = write.run(&files, &|news| match news {
-        News::Planned { bytes, .. } => bar.inc_length(bytes),
-        News::Read { bytes } => bar.inc(bytes),
-        News::Stored(stored) => *counts.lock().expect("adding does not panic") += stored,
-        News::Notice(text) | News::Trouble(Some(text)) => tracing::warn!("{text}"),
-        News::Trouble(None) => {}
+    let result = write.run(&files, &|event| match event {
+        IngestEvent::Planned { bytes, .. } => bar.inc_length(bytes),
+        IngestEvent::Read { bytes } => bar.inc(bytes),
+        IngestEvent::Stored(stored) => *counts.borrow_mut() += stored,
+        IngestEvent::Notice(text) | IngestEvent::Error(Some(text)) => tracing::warn!("{text}"),
+        IngestEvent::Error(None) => {}
     });
     let bytes = bar.position();
     bar.finish_and_clear();
@@ -147,7 +147,7 @@ pub fn run(global: &Global, arguments: Arguments) -> CommandResult {
         _ => {}
     }
 
-    let counts = counts.into_inner().expect("adding does not panic");
+    let counts = counts.into_inner();
     let written = Written {
         logstore: name,
         counts,

@@ -12,6 +12,8 @@ use logferry_record::Timestamp;
 pub enum Control {
     /// The job or its source has changed: an edit, a stop, a split or a merge.
     Update(Arc<JobConfig>),
+    /// A job that reads no logstore has changed: an edit or a stop.
+    Edit(Arc<Job>),
     /// The job has been deleted.
     Delete,
     /// The job's input is complete. It is to finish what is there, and end.

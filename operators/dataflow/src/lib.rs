@@ -41,7 +41,7 @@ pub use compress::Compress;
 pub use config::{Control, CutRule, JobConfig, Prepare, RetryPolicy, TaskPolicy};
 pub use encode::Encode;
 pub use environment::{JobEnv, Process, Replay};
-pub use ingest::Ingest;
+pub use ingest::{Ingest, OpenIngest};
 pub use invoke::{EtlPlan, Invoke};
 pub use messages::{JobEvent, JobProgress, Outcome, Report};
 pub use metrics::{JobMetrics, Metrics};

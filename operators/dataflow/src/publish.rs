@@ -124,7 +124,7 @@ impl Publisher {
         match message {
             Control::Update(config) => self.config = Some(config),
             Control::Delete => self.config = None,
-            Control::Drain => {}
+            Control::Edit(_) | Control::Drain => {}
         }
     }
 

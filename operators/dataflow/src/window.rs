@@ -174,6 +174,7 @@ impl Shards {
                 }
             }
             Control::Delete => self.config = None,
+            Control::Edit(_) => {}
             Control::Drain => self.is_draining = true,
         }
     }

@@ -1,26 +1,34 @@
-//! Gets files into logstores: `[[ingest]]` jobs, which store each line once, and `write`.
+//! Gets records into logstores: `[[ingest]]` jobs, which store each one exactly once, and `write`.
 //!
 //! ```text
-//! watch ─ recognise ─ reading ═ conveyor ═ journal
-//! list    new or not  parse     keep order  stage, record, deliver
+//! Source ──batches and position changes──▶ Driver ──▶ stage ─▶ journal ─▶ deliver
 //! ```
 //!
-//! `write` shares the listing, the conveyor and the choice of shards, and remembers nothing.
+//! A [`Source`] reads, and a [`Driver`] stores what it reads, one step at a time. [`FileSource`] is
+//! the source for files and objects. `write` shares the listing, the read queue and the routing to
+//! shards, and keeps no position.
 //!
 //! This crate is a part of the `logferry` binary and offers no interface of its own.
 #![doc(hidden)]
 
-mod conveyor;
-mod ingest;
-mod news;
+mod driver;
+mod events;
+mod files;
+mod journal;
+mod listing;
+mod read_queue;
+mod routing;
 mod source;
 mod spec;
-mod spread;
+mod status;
 mod write;
 
-pub use ingest::{Ingest, IngestStatus, status};
-pub use news::News;
+pub use driver::{Driver, IngestRun, Step};
+pub use events::{IngestEvent, ProgressReporter};
+pub use files::{FileSource, status};
+pub use source::{IngestSettings, Poll, Position, Source, SourceBatch, SourceStatus};
 pub use spec::{IngestSpec, Sample};
+pub use status::IngestStatus;
 pub use write::{Write, WriteError};
 
 #[cfg(test)]

@@ -8,7 +8,9 @@ use logferry_record::{SettingError, StoredBatch};
 use logferry_runtime::{Clock, SystemClock};
 use serde::{Deserialize, Serialize};
 
-use crate::source::{self, PATH_TAG, Source, files, objects};
+use crate::listing::file::{ListedFile, PATH_TAG, sort_and_dedup};
+use crate::listing::patterns::{check_pattern, is_url};
+use crate::listing::{local, objects};
 
 const SAMPLE_MEMORY_BYTES: usize = 1 << 20;
 
@@ -50,7 +52,7 @@ impl IngestSpec {
         if self.paths.is_empty() {
             return Err(SettingError::new("paths", r#"give at least one, as in ["logs/*.log*"]"#));
         }
-        let checked = self.paths.iter().try_for_each(|path| source::check_pattern(path));
+        let checked = self.paths.iter().try_for_each(|path| check_pattern(path));
         checked.map_err(|message| SettingError::new("paths", message))?;
         self.options.validate()
     }
@@ -58,30 +60,30 @@ impl IngestSpec {
     /// Lists the files, and reads the start of the oldest.
     pub fn sample(&self) -> Result<Sample, String> {
         self.validate().map_err(|error| error.to_string())?;
-        let mut listing = files::list(&self.directory, self.local_paths(), None);
+        let mut listing = local::list(&self.directory, self.local_paths(), None);
         if let Some(failure) = listing.failures.pop() {
             return Err(failure);
         }
-        let mut sources = listing.sources;
+        let mut files = listing.files;
         for url in self.urls() {
-            sources.extend(objects::list(url).map_err(|error| error.to_string())?);
+            files.extend(objects::list(url).map_err(|error| error.to_string())?);
         }
-        source::put_in_order(&mut sources);
-        let bytes = sources.iter().map(|source| source.stat.size).sum();
-        let mut sample = Sample { files: sources.len() as u64, bytes, ..Sample::default() };
-        if let Some(first) = sources.iter().find(|source| source.stat.size > 0) {
+        sort_and_dedup(&mut files);
+        let bytes = files.iter().map(|file| file.stat.size).sum();
+        let mut sample = Sample { files: files.len() as u64, bytes, ..Sample::default() };
+        if let Some(first) = files.iter().find(|file| file.stat.size > 0) {
             self.read_start(first, &mut sample)?;
         }
         Ok(sample)
     }
 
-    fn read_start(&self, source: &Source, sample: &mut Sample) -> Result<(), String> {
-        sample.first_file = Some(source.name.clone());
+    fn read_start(&self, file: &ListedFile, sample: &mut Sample) -> Result<(), String> {
+        sample.first_file = Some(file.name.clone());
         let input = Input {
-            name: source.name.clone(),
-            content: source.content().map_err(|error| source.failure(&error))?,
+            name: file.name.clone(),
+            content: file.content().map_err(|error| file.failure(&error))?,
             ranges: Vec::new(),
-            tags: vec![(PATH_TAG.into(), source.name.clone())],
+            tags: vec![(PATH_TAG.into(), file.name.clone())],
             resume: None,
             finished: true,
             memory_bytes: SAMPLE_MEMORY_BYTES,
@@ -101,10 +103,10 @@ impl IngestSpec {
     }
 
     pub(crate) fn local_paths(&self) -> impl Iterator<Item = &str> {
-        self.paths.iter().map(String::as_str).filter(|path| !source::is_url(path))
+        self.paths.iter().map(String::as_str).filter(|path| !is_url(path))
     }
 
     pub(crate) fn urls(&self) -> impl Iterator<Item = &str> {
-        self.paths.iter().map(String::as_str).filter(|path| source::is_url(path))
+        self.paths.iter().map(String::as_str).filter(|path| is_url(path))
     }
 }

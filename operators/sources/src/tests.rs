@@ -1,12 +1,15 @@
 //! Real files and real homes. Every line carries a number, and each number must arrive once.
 
 mod backfill;
+mod clock;
 mod crashes;
 mod faulty;
 mod following;
 mod prefixes;
 mod random;
 mod rotation;
+mod status;
+mod two_processes;
 mod write;
 
 use std::fs::{self, File};
@@ -14,10 +17,9 @@ use std::io::Write as _;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::process::Command;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
@@ -27,7 +29,8 @@ use logferry_record::{Record, Timestamp};
 use logferry_runtime::{Clock, SystemClock};
 use tempfile::TempDir;
 
-use crate::{Ingest, IngestSpec, News};
+use crate::{Driver, FileSource, IngestEvent, IngestRun, IngestSettings, IngestSpec, Step};
+use clock::TestClock;
 
 /// Tells a second process of the test binary which fixture to work in.
 const ROOT_VARIABLE: &str = "LOGFERRY_TEST_ROOT";
@@ -40,11 +43,24 @@ struct Fixture {
     paths: Vec<String>,
     options: ReadOptions,
     memory_bytes: usize,
-    news: Mutex<Vec<News>>,
+    clock: Arc<TestClock>,
+    events: Mutex<Vec<IngestEvent>>,
 }
 
 fn lines(numbers: Range<u64>) -> String {
     numbers.map(|n| format!("{n} is the number of this line\n")).collect()
+}
+
+/// Small enough that a few megabytes make many tasks.
+fn low_memory() -> Fixture {
+    Fixture { memory_bytes: 1 << 20, ..Fixture::new("app.log*") }
+}
+
+/// Lines that do not compress away.
+fn noisy_lines(count: u64) -> String {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut noise = || String::from_iter((0..8).map(|_| format!("{:032x}", rng.u128(..))));
+    (0..count).map(|n| format!("{n} {}\n", noise())).collect()
 }
 
 fn gzip(text: impl AsRef<[u8]>) -> Vec<u8> {
@@ -59,10 +75,10 @@ fn text_of(record: Record<'_>) -> String {
 }
 
 fn wait_for(what: &str, is_so: impl Fn() -> bool) {
-    let began = Instant::now();
+    let began = SystemClock.instant();
     while !is_so() {
-        assert!(began.elapsed() < Duration::from_secs(60), "never happened: {what}");
-        thread::sleep(Duration::from_millis(50));
+        assert!(SystemClock.elapsed(began) < Duration::from_secs(60), "never happened: {what}");
+        thread::sleep(Duration::from_millis(5));
     }
 }
 
@@ -73,8 +89,16 @@ impl Fixture {
         let root = root.unwrap_or_else(|| std::env::var_os(ROOT_VARIABLE).unwrap().into());
         fs::create_dir_all(root.join("logs [1]")).unwrap();
         let options = ReadOptions { format: Some(Format::Text), ..ReadOptions::default() };
-        let (paths, news) = (vec![pattern.to_owned()], Mutex::default());
-        Self { root, _owned: owned, paths, options, memory_bytes: 64 << 20, news }
+        let (paths, events) = (vec![pattern.to_owned()], Mutex::default());
+        Self {
+            root,
+            _owned: owned,
+            paths,
+            options,
+            memory_bytes: 64 << 20,
+            clock: Arc::default(),
+            events,
+        }
     }
 
     /// Whether this is the process that [`Self::second_process`] started.
@@ -127,7 +151,8 @@ impl Fixture {
     }
 
     fn home(&self) -> Home {
-        Home::open(self.root.join("home").to_str().unwrap()).unwrap()
+        let store = logferry_sequence::open_directory(&self.root.join("home")).unwrap();
+        Home::on(store, self.clock.clone()).unwrap()
     }
 
     fn logstore(&self) -> Arc<Logstore> {
@@ -153,20 +178,31 @@ impl Fixture {
         IngestSpec { logstore, directory: self.path(""), paths, options, process: 0 }
     }
 
-    fn ingest(&self, follow: bool) -> Ingest {
-        let (job, spec, patience) = (self.job(), self.spec(), Duration::from_millis(300));
-        let memory_bytes = self.memory_bytes;
-        Ingest { home: self.home(), job, spec, follow, threads: 2, memory_bytes, patience }
+    /// A run that has made no step. A drain retries for `drain`.
+    fn run_in(&self, home: &Home, drain: Option<Duration>) -> TestRun<'_> {
+        let settings = IngestSettings { drain, threads: 2, memory_bytes: self.memory_bytes };
+        let (job, key_field) = (self.job(), self.options.key_field.clone());
+        home.refresh().unwrap();
+        let source = FileSource::new(home, self.spec(), settings).unwrap();
+        TestRun { fixture: self, driver: Driver::new(home, job, source, key_field, settings) }
     }
 
-    fn hear(&self, news: News) {
-        self.news.lock().unwrap().push(news);
+    fn follow(&self) -> TestRun<'_> {
+        self.run_in(&self.home(), None)
+    }
+
+    fn start_drain(&self) -> TestRun<'_> {
+        self.events.lock().unwrap().clear();
+        self.run_in(&self.home(), Some(Duration::from_millis(300)))
+    }
+
+    fn record(&self, event: IngestEvent) {
+        self.events.lock().unwrap().push(event);
     }
 
     /// One run, which starts with nothing but the home.
     fn try_drain(&self) -> Result<(), String> {
-        self.news.lock().unwrap().clear();
-        self.ingest(false).run(&|| false, &|news| self.hear(news))
+        self.start_drain().finish()
     }
 
     #[track_caller]
@@ -174,60 +210,48 @@ impl Fixture {
         self.try_drain().unwrap();
     }
 
-    fn while_following(&self, act: impl FnOnce()) {
-        struct SetOnDrop<'a>(&'a AtomicBool);
-        impl Drop for SetOnDrop<'_> {
-            fn drop(&mut self) {
-                self.0.store(true, Ordering::SeqCst);
-            }
-        }
-        let (ingest, stop) = (self.ingest(true), AtomicBool::new(false));
-        thread::scope(|scope| {
-            let _stop = SetOnDrop(&stop);
-            scope.spawn(|| {
-                ingest.run(&|| stop.load(Ordering::SeqCst), &|news| self.hear(news)).unwrap()
-            });
-            act();
-        });
-    }
-
     fn status(&self) -> crate::IngestStatus {
         crate::status(&self.home(), &self.job()).unwrap()
     }
 
-    /// Waits until a following job vouches for all that has been written.
-    fn catch_up(&self) {
-        let now = SystemClock.now();
-        let is_past = |time: Timestamp| now <= time && time < Timestamp::MAX;
-        wait_for("catching up", || self.status().caught_up.is_some_and(is_past));
+    /// Waits until the file system gives a write a later time than all before.
+    fn wait_for_file_time_to_advance(&self) {
+        let touch = || {
+            fs::write(self.root.join("tick"), "x").unwrap();
+            fs::metadata(self.root.join("tick")).unwrap().modified().unwrap()
+        };
+        let before = touch();
+        wait_for("a later file time", || touch() > before);
     }
 
     /// The files and bytes planned, the bytes read, and the lines stored.
     fn totals(&self) -> (u64, u64, u64, Counts) {
         let mut totals = (0, 0, 0, Counts::default());
-        for news in self.news.lock().unwrap().iter() {
-            match news {
-                News::Planned { files, bytes } => {
+        for event in self.events.lock().unwrap().iter() {
+            match event {
+                IngestEvent::Planned { files, bytes } => {
                     (totals.0, totals.1) = (totals.0 + files, totals.1 + bytes)
                 }
-                News::Read { bytes } => totals.2 += bytes,
-                News::Stored(counts) => totals.3 += counts,
+                IngestEvent::Read { bytes } => totals.2 += bytes,
+                IngestEvent::Stored(counts) => totals.3 += counts,
                 _ => {}
             }
         }
         totals
     }
 
-    fn trouble(&self) -> Option<String> {
-        let trouble =
-            |news: &News| if let News::Trouble(it) = news { Some(it.clone()) } else { None };
-        self.news.lock().unwrap().iter().rev().find_map(trouble).flatten()
+    fn error(&self) -> Option<String> {
+        let error = |event: &IngestEvent| {
+            if let IngestEvent::Error(it) = event { Some(it.clone()) } else { None }
+        };
+        self.events.lock().unwrap().iter().rev().find_map(error).flatten()
     }
 
     fn notices(&self) -> Vec<String> {
-        let notice =
-            |news: &News| if let News::Notice(it) = news { Some(it.clone()) } else { None };
-        self.news.lock().unwrap().iter().filter_map(notice).collect()
+        let notice = |event: &IngestEvent| {
+            if let IngestEvent::Notice(it) = event { Some(it.clone()) } else { None }
+        };
+        self.events.lock().unwrap().iter().filter_map(notice).collect()
     }
 
     fn by_shard<T>(&self, view: impl Fn(Record<'_>) -> T) -> Vec<Vec<T>> {
@@ -262,5 +286,65 @@ impl Fixture {
         surplus.retain(|_, count| *count != 0);
         let first = Vec::from_iter(surplus.iter().take(5));
         assert!(surplus.is_empty(), "{} lines too many or too few: {first:?}", surplus.len());
+    }
+}
+
+/// A run of the fixture's job on the calling thread. Its pauses only move the fixture's clock.
+struct TestRun<'a> {
+    fixture: &'a Fixture,
+    driver: Driver<FileSource>,
+}
+
+impl TestRun<'_> {
+    fn step(&mut self) -> Step {
+        let step = self.driver.step(&|event| self.fixture.record(event));
+        if let Step::After(pause) = step {
+            self.fixture.clock.advance(pause);
+        }
+        step
+    }
+
+    #[track_caller]
+    fn until(&mut self, what: &str, is_so: impl Fn() -> bool) {
+        let began = self.fixture.clock.instant();
+        while !is_so() {
+            assert!(self.fixture.clock.elapsed(began).as_secs() < 300, "never happened: {what}");
+            let step = self.step();
+            assert!(matches!(step, Step::After(_)), "{step:?} before {what}");
+        }
+    }
+
+    #[track_caller]
+    fn run_for(&mut self, seconds: f64) {
+        let clock = self.fixture.clock.clone();
+        let began = clock.instant();
+        self.until("the time is up", || clock.elapsed(began).as_secs_f64() >= seconds);
+    }
+
+    #[track_caller]
+    fn until_first_batch(&mut self) {
+        let fixture = self.fixture;
+        self.until("a batch is stored", || fixture.totals().3.records > 0);
+    }
+
+    /// Follows until the job's watermark covers all that has been written.
+    #[track_caller]
+    fn catch_up(&mut self) {
+        let (home, job) = (self.fixture.home(), self.fixture.job());
+        let now = home.now();
+        let is_past = |time: Timestamp| now <= time && time < Timestamp::MAX;
+        let caught_up = || crate::status(&home, &job).unwrap().caught_up;
+        self.until("catching up", || caught_up().is_some_and(is_past));
+    }
+
+    fn finish(mut self) -> Result<(), String> {
+        loop {
+            match self.step() {
+                Step::After(_) => {}
+                Step::Finished => return Ok(()),
+                Step::Failed(error) => return Err(error),
+                Step::Deleted => panic!("the job was deleted"),
+            }
+        }
     }
 }

@@ -1,18 +1,13 @@
-//! An ingest job: files go into a logstore.
+//! An ingest job: a source's records go into a logstore.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use logferry_dataflow::{
-    Ingest as _, JobEvent, JobProgress, JobScope, JobStream, Outcome, Process,
-};
-use logferry_home::{Id, Name};
-use logferry_sources::{Ingest, News};
+use logferry_dataflow::{Ingest, JobProgress, JobScope, JobStream, Process};
+use logferry_home::Job;
+use logferry_sources::{Driver, FileSource, IngestRun, IngestSettings, IngestSpec};
 use logferry_spec::Spec;
 
 use super::{Inputs, JobKind};
-
-const RESTART_PAUSE: Duration = Duration::from_millis(500);
 
 pub(super) struct IngestKind;
 
@@ -20,53 +15,26 @@ impl JobKind for IngestKind {
     fn build<'scope>(
         &self,
         scope: JobScope<'scope>,
-        inputs: Inputs<'_, 'scope>,
+        Inputs { env, control, .. }: Inputs<'_, 'scope>,
     ) -> JobStream<'scope, JobProgress> {
-        let env = inputs.env;
-        let (process, id, name) = (env.process.clone(), env.id, env.name.clone());
-        let index = match env.job(&process.home.catalog()).map(|job| Spec::of(job)) {
-            Some(Ok(Spec::Ingest(spec))) => spec.process,
-            _ => 0,
-        };
-        scope.ingest(env, index, move |report| run(&process, id, &name, report))
+        let spec = env.job(&env.process.home.catalog()).and_then(|job| spec_of(job).ok());
+        scope.ingest(env, spec.map_or(0, |spec| spec.process), control, open)
     }
 }
 
-fn run(process: &Process, id: Id, name: &Name, report: &(dyn Fn(JobEvent) + Sync)) -> Outcome {
-    let latest = || process.home.catalog().jobs.get(name).filter(|job| job.id == id).cloned();
-    let tell = |news| {
-        report(match news {
-            News::Planned { bytes, .. } => JobEvent::Planned(bytes),
-            News::Read { bytes } => JobEvent::Read(bytes),
-            News::Stored(counts) => JobEvent::Ingested(counts),
-            News::Notice(text) => JobEvent::Notice(text),
-            News::Trouble(error) => JobEvent::Error(error),
-        });
+fn spec_of(job: &Job) -> Result<IngestSpec, String> {
+    let spec = Spec::of(job).map_err(|error| error.to_string())?;
+    spec.downcast().cloned().ok_or_else(|| format!("job {} is not an ingest job", job.name))
+}
+
+fn open(process: &Process, job: &Arc<Job>) -> Result<Box<dyn IngestRun>, String> {
+    let (home, spec) = (&process.home, spec_of(job)?);
+    let settings = IngestSettings {
+        drain: process.drain,
+        threads: process.workers,
+        memory_bytes: process.memory_bytes / 4,
     };
-    while let Some(job) = latest().filter(|job| !job.stopped || process.drain.is_none()) {
-        let has_changed = || latest().is_none_or(|now| !Arc::ptr_eq(&now, &job) && now != job);
-        let result = match Spec::of(&job) {
-            _ if job.stopped => Ok(()),
-            Ok(Spec::Ingest(spec)) => Ingest {
-                home: process.home.clone(),
-                job: job.clone(),
-                spec: *spec,
-                follow: process.drain.is_none(),
-                threads: process.workers,
-                memory_bytes: process.memory_bytes / 4,
-                patience: process.drain.unwrap_or_default(),
-            }
-            .run(&has_changed, &tell),
-            Ok(_) => Err("it is not an ingest job".to_owned()),
-            Err(error) => Err(error.to_string()),
-        };
-        match result {
-            Ok(()) if process.drain.is_some() && !has_changed() => return Outcome::Finished,
-            Err(error) if process.drain.is_some() => return Outcome::GaveUp(error),
-            Err(error) => report(JobEvent::Error(Some(error))),
-            Ok(()) => {}
-        }
-        std::thread::sleep(RESTART_PAUSE);
-    }
-    Outcome::Stopped
+    let key_field = spec.options.key_field.clone();
+    let source = FileSource::new(home, spec, settings).map_err(|error| error.to_string())?;
+    Ok(Box::new(Driver::new(home, job.clone(), source, key_field, settings)))
 }

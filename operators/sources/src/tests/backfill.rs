@@ -33,7 +33,10 @@ fn many_files_arrive_oldest_first_with_their_paths_and_a_second_run_reads_nothin
     fixture.drain();
     assert_eq!(fixture.totals(), Default::default());
     fixture.home().store().remove(&format!("{}/note", fixture.job().folder())).unwrap();
-    assert_eq!(fixture.status(), crate::IngestStatus { caught_up: None, ..status });
+    assert_eq!(
+        fixture.status(),
+        crate::IngestStatus { caught_up: None, measured_at: None, ..status }
+    );
 }
 
 #[test]
@@ -57,7 +60,7 @@ fn bad_files_are_named_and_the_others_go_on() {
 }
 
 #[test]
-fn nothing_to_read_is_a_fault_only_in_a_job_that_never_had_a_file() {
+fn nothing_to_read_is_an_error_only_in_a_job_that_never_had_a_file() {
     let fixture = Fixture::new("*.log");
     assert!(fixture.try_drain().unwrap_err().starts_with("no file matches *.log in "));
     fixture.put("a.log", lines(0..1));
@@ -67,7 +70,7 @@ fn nothing_to_read_is_a_fault_only_in_a_job_that_never_had_a_file() {
 }
 
 #[test]
-fn a_directory_gives_all_its_files_but_not_clutter_loops_or_the_home() {
+fn a_directory_gives_all_its_files_but_not_hidden_files_loops_or_the_home() {
     let fixture = Fixture::new("..");
     fixture.put("deep/er/a", lines(0..1));
     fs::write(fixture.path("").join(std::ffi::OsStr::from_bytes(b"caf\xe9")), lines(1..2)).unwrap();
@@ -96,13 +99,10 @@ fn keys_go_to_their_shards_in_order_through_a_split() {
     fixture.memory_bytes = 1 << 20;
     let rows: String = (0..200_000).map(|n| format!("{n},{}\n", n % 50)).collect();
     fixture.put("a.csv", format!("n,key\n{rows}"));
-    let is_split = AtomicBool::new(false);
-    let split_once = |news| {
-        if matches!(news, News::Stored(_)) && !is_split.swap(true, Ordering::SeqCst) {
-            fixture.home().split_shard(&fixture.logstore().name, ShardId(0), &[]).unwrap();
-        }
-    };
-    fixture.ingest(false).run(&|| false, &split_once).unwrap();
+    let mut run = fixture.start_drain();
+    run.until_first_batch();
+    fixture.home().split_shard(&fixture.logstore().name, ShardId(0), &[]).unwrap();
+    run.finish().unwrap();
     let shards = fixture.numbers_by_shard();
     assert_eq!(shards.concat().len(), 200_000);
     for (shard, numbers) in fixture.logstore().shards.iter().zip(shards) {

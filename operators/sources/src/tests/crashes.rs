@@ -2,7 +2,7 @@ use std::os::unix::process::ExitStatusExt;
 
 use logferry_record::ShardId;
 
-use super::faulty::{Fault, TRIM, faulty_home};
+use super::faulty::{AppendFault, TRIM, faulty_home};
 use super::*;
 
 const STEPS: [&str; 5] = [
@@ -13,18 +13,6 @@ const STEPS: [&str; 5] = [
     "ingest-after-done",
 ];
 
-/// Small enough that a few megabytes make many tasks.
-fn cramped() -> Fixture {
-    Fixture { memory_bytes: 1 << 20, ..Fixture::new("app.log*") }
-}
-
-/// Lines that do not compress away.
-fn noisy_lines(count: u64) -> String {
-    let mut rng = fastrand::Rng::with_seed(1);
-    let mut noise = || String::from_iter((0..8).map(|_| format!("{:032x}", rng.u128(..))));
-    (0..count).map(|n| format!("{n} {}\n", noise())).collect()
-}
-
 fn kill_at(fixture: &Fixture, step: &str, pass: u32) {
     let fault = format!("kill:{step}:{pass}");
     let status = fixture.second_process().env("LOGFERRY_FAULT", &fault).status().unwrap();
@@ -33,13 +21,13 @@ fn kill_at(fixture: &Fixture, step: &str, pass: u32) {
 
 #[test]
 fn a_kill_at_any_step_loses_and_repeats_nothing_inside_an_archive_too() {
-    if cramped().is_second_process() {
-        return cramped().drain();
+    if low_memory().is_second_process() {
+        return low_memory().drain();
     }
     let text = noisy_lines(12_000);
     for (name, content) in [("app.log", text.clone().into_bytes()), ("app.log.gz", gzip(&text))] {
         for step in STEPS {
-            let fixture = cramped();
+            let fixture = low_memory();
             fixture.put(name, &content);
             kill_at(&fixture, step, 1);
             kill_at(&fixture, step, 2);
@@ -55,7 +43,7 @@ fn a_kill_at_any_step_loses_and_repeats_nothing_inside_an_archive_too() {
 
 #[test]
 fn a_result_is_delivered_though_its_file_is_gone_and_its_shard_is_split() {
-    let fixture = cramped();
+    let fixture = low_memory();
     if fixture.is_second_process() {
         return fixture.drain();
     }
@@ -69,7 +57,7 @@ fn a_result_is_delivered_though_its_file_is_gone_and_its_shard_is_split() {
 
 #[test]
 fn processes_that_run_one_job_at_once_harm_nothing() {
-    let fixture = cramped();
+    let fixture = low_memory();
     if fixture.is_second_process() {
         return fixture.drain();
     }
@@ -87,17 +75,15 @@ fn processes_that_run_one_job_at_once_harm_nothing() {
 
 #[test]
 fn a_home_that_fails_is_waited_for_and_then_given_up_on() {
-    let (fixture, text) = (cramped(), noisy_lines(6000));
+    let (fixture, text) = (low_memory(), noisy_lines(6000));
     fixture.put("app.log", &text);
-    let run = |home, patience| {
-        Ingest { home, patience, ..fixture.ingest(false) }
-            .run(&|| false, &|news| fixture.hear(news))
-    };
-    let full = faulty_home(&fixture, "home", |_, nth| (nth > 5).then_some(Fault::Refuse));
+    let run = |home, limit| fixture.run_in(&home, Some(limit)).finish();
+    let full = faulty_home(&fixture, "home", |_, nth| (nth > 5).then_some(AppendFault::Refuse));
     assert!(run(full, Duration::from_millis(100)).unwrap_err().contains("No space left"));
     assert_eq!(fixture.status().caught_up, None);
 
-    let faults = [None, None, Some(Fault::LoseReply), None, None, None, Some(Fault::Refuse)];
+    let faults =
+        [None, None, Some(AppendFault::LoseReply), None, None, None, Some(AppendFault::Refuse)];
     let flaky = faulty_home(&fixture, "home", move |_, nth| faults[nth % faults.len()]);
     run(flaky, Duration::from_secs(60)).unwrap();
     fixture.assert_holds(&text);
@@ -113,7 +99,7 @@ fn a_long_history_is_trimmed() {
     });
     for n in 0..40 {
         fixture.append("app.log", lines(n..n + 1));
-        Ingest { home: home.clone(), ..fixture.ingest(false) }.run(&|| false, &|_| {}).unwrap();
+        fixture.run_in(&home, Some(Duration::ZERO)).finish().unwrap();
     }
     assert!(floors.try_iter().max() >= Some(64));
     fixture.assert_holds(&lines(0..40));
@@ -121,28 +107,23 @@ fn a_long_history_is_trimmed() {
 
 #[test]
 fn a_rotation_in_the_middle_of_a_read_does_not_join_two_files() {
-    let (fixture, text) = (cramped(), noisy_lines(12_000));
+    let (fixture, text) = (low_memory(), noisy_lines(12_000));
     fixture.put("app.log", &text);
-    let is_rotated = AtomicBool::new(false);
-    let rotate_once = |news| {
-        if matches!(news, News::Stored(_)) && !is_rotated.swap(true, Ordering::SeqCst) {
-            fixture.put("app.log.1", &text);
-            fixture.put("app.log", lines(0..150_000));
-        }
-    };
-    fixture.ingest(false).run(&|| false, &rotate_once).unwrap();
+    let mut run = fixture.start_drain();
+    run.until_first_batch();
+    fixture.put("app.log.1", &text);
+    fixture.put("app.log", lines(0..150_000));
+    run.finish().unwrap();
     fixture.assert_holds(&(text + &lines(0..150_000)));
 }
 
 #[test]
 fn a_run_that_is_stopped_promises_nothing_and_the_next_goes_on() {
-    let (fixture, text) = (cramped(), noisy_lines(12_000));
+    let (fixture, text) = (low_memory(), noisy_lines(12_000));
     fixture.put("app.log", lines(0..1));
     fixture.drain();
     fixture.append("app.log", &text);
-    let stop = AtomicBool::new(false);
-    let tell = |news| _ = stop.fetch_or(matches!(news, News::Stored(_)), Ordering::SeqCst);
-    fixture.ingest(false).run(&|| stop.load(Ordering::SeqCst), &tell).unwrap();
+    fixture.start_drain().until_first_batch();
     assert!(fixture.status().caught_up.is_none() && fixture.stored().len() < 12_000);
     fixture.drain();
     fixture.assert_holds(&(lines(0..1) + &text));

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::path::Path;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::SystemTime;
 
 use bytes::Bytes;
@@ -11,7 +11,7 @@ use logferry_sequence::{Appended, Body, Entry, Position, Sequence, Store, StoreE
 use super::*;
 
 #[derive(Clone, Copy)]
-pub enum Fault {
+pub enum AppendFault {
     Refuse,
     LoseReply,
 }
@@ -20,7 +20,7 @@ pub enum Fault {
 pub const TRIM: &str = "trim";
 
 /// Gets a sequence's name, and how many appends there have been to any.
-type Decide = dyn Fn(&str, usize) -> Option<Fault> + Send + Sync;
+type Decide = dyn Fn(&str, usize) -> Option<AppendFault> + Send + Sync;
 
 struct Faults {
     decide: Box<Decide>,
@@ -37,11 +37,11 @@ struct Faulty<Inner> {
 pub fn faulty_home(
     fixture: &Fixture,
     name: &str,
-    decide: impl Fn(&str, usize) -> Option<Fault> + Send + Sync + 'static,
+    decide: impl Fn(&str, usize) -> Option<AppendFault> + Send + Sync + 'static,
 ) -> Home {
     let faults = Arc::new(Faults { decide: Box::new(decide), appends: AtomicUsize::new(0) });
     let store = Faulty { inner: fixture.home().store().clone(), name: name.into(), faults };
-    Home::on(Arc::new(store), Arc::new(SystemClock)).unwrap()
+    Home::on(Arc::new(store), fixture.clock.clone()).unwrap()
 }
 
 macro_rules! pass_on {
@@ -55,8 +55,10 @@ impl Sequence for Faulty<Arc<dyn Sequence>> {
         let nth = self.faults.appends.fetch_add(1, Ordering::SeqCst);
         let cause = match (self.faults.decide)(&self.name, nth) {
             None => return self.inner.append(at, head, body),
-            Some(Fault::Refuse) => "No space left on device",
-            Some(Fault::LoseReply) => self.inner.append(at, head, body).map(|_| "timed out")?,
+            Some(AppendFault::Refuse) => "No space left on device",
+            Some(AppendFault::LoseReply) => {
+                self.inner.append(at, head, body).map(|_| "timed out")?
+            }
         };
         Err(StoreError::Unavailable(cause.into()))
     }

@@ -48,10 +48,10 @@ fn a_prefix_is_backfilled_once_and_an_object_that_grows_goes_on() {
     upload(&format!("{prefix}/logs/day=0/é +%.gz"), gzip(lines(50_010..50_020)));
     fixture.drain();
     fixture.assert_holds(&lines(0..50_020));
-    fixture.while_following(|| {
-        upload(&format!("{prefix}/logs/late"), lines(50_020..50_021));
-        fixture.catch_up();
-    });
+    let mut run = fixture.follow();
+    run.catch_up();
+    upload(&format!("{prefix}/logs/late"), lines(50_020..50_021));
+    run.catch_up();
     fixture.assert_holds(&lines(0..50_021));
 }
 

@@ -1,5 +1,8 @@
 //! Seeded runs of appends and rotations, as logrotate makes them, one system call at a time.
 
+use std::cell::RefCell;
+use std::sync::mpsc;
+
 use fastrand::Rng;
 
 use super::*;
@@ -103,36 +106,54 @@ fn runs_between_any_steps_store_each_line_once() {
 
 #[test]
 fn a_job_that_follows_through_it_all_stores_each_line_once() {
-    let follow = |seed: u64| {
-        let fixture = Fixture::new("app.log*");
-        let micros = [1000, 50, 3000][seed as usize / 3 % 3];
-        let pause =
-            |rng: &mut Rng| thread::sleep(Duration::from_micros(rng.u64(..9).pow(2) * micros));
-        let mut written = String::new();
-        if seed % 2 == 1 {
-            // Each restart loses the open files and all that was being waited for.
-            thread::scope(|scope| {
-                let logger = scope.spawn(|| log_and_rotate(&fixture, seed, &pause));
-                while !logger.is_finished() {
-                    fixture.while_following(|| thread::sleep(Duration::from_micros(300 * micros)));
+    for seed in seeds(6) {
+        let fixture = &Fixture::new("app.log*");
+        // The job makes each burst of steps while the logger goes on to its next system calls.
+        let (bursts, next_burst) = mpsc::sync_channel::<u64>(0);
+        let written = thread::scope(|scope| {
+            scope.spawn(move || {
+                let mut run = fixture.follow();
+                for steps in next_burst {
+                    // A restart loses the open files and all that was being waited for.
+                    if seed % 2 == 1 && steps == 0 {
+                        run = fixture.follow();
+                    }
+                    (0..steps).for_each(|_| _ = run.step());
                 }
-                written = logger.join().unwrap();
+                run.catch_up();
             });
-        }
-        fixture.while_following(|| {
-            if written.is_empty() {
-                written = log_and_rotate(&fixture, seed, &pause);
-            }
-            fixture.catch_up();
+            let one_in = [1, 10, 3][seed as usize / 2 % 3];
+            log_and_rotate(fixture, seed, &move |rng| {
+                if rng.u8(..one_in) == 0 {
+                    bursts.send(rng.u64(..9)).unwrap();
+                }
+            })
         });
         fixture.assert_holds(&written);
-    };
-    for group in Vec::from_iter(seeds(6)).chunks(36) {
-        thread::scope(|scope| {
-            for &seed in group {
-                let thread = thread::Builder::new().name(format!("seed {seed}"));
-                thread.spawn_scoped(scope, move || follow(seed)).unwrap();
+    }
+}
+
+#[test]
+fn two_processes_that_follow_and_drain_through_it_all_store_each_line_once() {
+    for seed in seeds(6) {
+        let fixture = Fixture::new("app.log*");
+        let runs = RefCell::new([fixture.follow(), fixture.follow()]);
+        let written = log_and_rotate(&fixture, seed, &|rng| {
+            // The second process is frozen for most of the time.
+            match rng.u8(..16) {
+                0 => fixture.drain(),
+                n @ 1..8 => {
+                    let run = &mut runs.borrow_mut()[usize::from(n == 1)];
+                    (0..rng.u8(..9)).for_each(|_| _ = run.step());
+                }
+                _ => {}
             }
         });
+        for _ in 0..2 {
+            runs.borrow_mut().iter_mut().for_each(|run| run.run_for(5.0));
+            fixture.clock.advance(Duration::from_secs(60));
+        }
+        runs.borrow_mut().iter_mut().for_each(|run| run.run_for(15.0));
+        fixture.assert_holds(&written);
     }
 }

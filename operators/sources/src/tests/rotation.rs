@@ -2,7 +2,7 @@
 
 use super::*;
 
-/// Below every mark of a fingerprint, below the distinctive size, and above them all.
+/// Below every hashed length of a fingerprint, below the distinctive size, and above them all.
 const SIZES: [u64; 3] = [1, 10, 1000];
 
 fn banner() -> String {
@@ -57,7 +57,7 @@ fn lines_read_between_the_copy_and_the_truncation_do_not_make_the_copy_new() {
         let fixture = Fixture::new("app.log*");
         fixture.put("app.log", lines(0..n));
         fixture.drain();
-        thread::sleep(Duration::from_millis(20));
+        fixture.wait_for_file_time_to_advance();
         fixture.put("not yet listed", lines(0..n));
         fixture.append("app.log", lines(n..n + 3));
         fixture.drain();
@@ -202,14 +202,16 @@ fn a_rewrite_that_keeps_the_inode_the_size_and_the_time_is_still_noticed() {
     for numbers in [100..200, 200..300] {
         fixture.put("app.log", lines(numbers));
         fixture.set_modified("app.log", long_ago);
-        thread::sleep(Duration::from_millis(60));
+        // The file is old enough by now for its version to be trusted.
+        fixture.wait_for_file_time_to_advance();
+        fixture.clock.set_wall_offset(5);
         fixture.drain();
     }
     fixture.assert_holds(&lines(100..300));
 }
 
 #[test]
-fn a_short_file_grows_past_every_mark_and_is_still_known_as_an_archive() {
+fn a_short_file_grows_past_every_hashed_length_and_is_still_known_as_an_archive() {
     let fixture = Fixture::new("*");
     for edges in [0, 1, 2, 3, 9, 40, 150, 700].windows(2) {
         fixture.append("app.log", lines(edges[0]..edges[1]));
@@ -284,7 +286,7 @@ fn a_writer_that_keeps_its_offset_after_a_truncation_loses_nothing() {
 }
 
 #[test]
-fn empty_files_and_empty_archives_are_no_fault() {
+fn empty_files_and_empty_archives_are_no_error() {
     let fixture = Fixture::new("app.log*");
     fixture.put("app.log", "");
     fixture.put("app.log.1.gz", gzip(""));

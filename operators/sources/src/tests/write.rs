@@ -1,6 +1,6 @@
 use std::process::Stdio;
 
-use super::faulty::{Fault, faulty_home};
+use super::faulty::{AppendFault, faulty_home};
 use super::*;
 use crate::{Write, WriteError};
 
@@ -13,16 +13,12 @@ impl Fixture {
 
     fn write_with(&self, write: Write, names: &[&str]) -> Result<(), WriteError> {
         let path = |name: &&str| self.path(name).to_str().unwrap().to_owned();
-        write.run(&Vec::from_iter(names.iter().map(path)), &|news| self.hear(news))
+        write.run(&Vec::from_iter(names.iter().map(path)), &|event| self.record(event))
     }
 
     fn write(&self, names: &[&str]) -> Result<(), WriteError> {
         self.write_with(self.writer(), names)
     }
-}
-
-fn cramped() -> Fixture {
-    Fixture { memory_bytes: 1 << 20, ..Fixture::new("") }
 }
 
 #[test]
@@ -100,10 +96,11 @@ fn a_bad_file_is_named_and_the_others_are_written() {
 #[test]
 fn a_full_disk_fails_at_once_and_says_exactly_what_is_durable() {
     for room in [1, 4, 5, 8] {
-        let fixture = cramped();
+        let fixture = low_memory();
         fixture.put("a", lines(0..600_000));
-        let home =
-            faulty_home(&fixture, "home", move |_, nth| (nth >= room).then_some(Fault::Refuse));
+        let home = faulty_home(&fixture, "home", move |_, nth| {
+            (nth >= room).then_some(AppendFault::Refuse)
+        });
         let error = fixture.write_with(Write { home, ..fixture.writer() }, &["a"]).unwrap_err();
         let WriteError::Failed { message, durable_records } = error else { panic!("{error}") };
         let mut numbers = fixture.numbers_by_shard().concat();
@@ -119,9 +116,9 @@ fn a_full_disk_fails_at_once_and_says_exactly_what_is_durable() {
 
 #[test]
 fn an_object_store_that_loses_replies_gets_each_record_once() {
-    let fixture = cramped();
+    let fixture = low_memory();
     fixture.put("a", lines(0..100_000));
-    let faults = [Some(Fault::LoseReply), None, Some(Fault::Refuse), None, None];
+    let faults = [Some(AppendFault::LoseReply), None, Some(AppendFault::Refuse), None, None];
     let home = faulty_home(&fixture, "s3://home", move |_, nth| faults[nth % faults.len()]);
     fixture.write_with(Write { home, ..fixture.writer() }, &["a"]).unwrap();
     fixture.assert_holds(&lines(0..100_000));
@@ -131,8 +128,8 @@ fn an_object_store_that_loses_replies_gets_each_record_once() {
 fn a_logstore_that_is_deleted_meanwhile_is_a_failure() {
     let fixture = Fixture::new("");
     fixture.put("a", lines(0..1));
-    let delete = |news| {
-        if let News::Stored(_) = news {
+    let delete = |event| {
+        if let IngestEvent::Stored(_) = event {
             fixture.home().delete_logstore(&LOGSTORE.parse().unwrap()).unwrap();
         }
     };

@@ -5,14 +5,15 @@ use std::io;
 use std::os::fd::AsFd;
 use std::path::Path;
 use std::sync::Arc;
-use std::thread;
 
 use logferry_parse::{Chunk, Content, Counts, Reader};
 use logferry_record::HashRange;
 
-use super::WriteError;
-use crate::conveyor::{Conveyor, weight};
-use crate::source::{self, Source, files, objects};
+use super::error::WriteError;
+use crate::listing::file::{ListedFile, sort_and_dedup};
+use crate::listing::patterns::{check_pattern, is_url};
+use crate::listing::{local, objects};
+use crate::read_queue::{Budget, Producer, ReadQueue, chunk_bytes};
 
 const STANDARD_INPUT: &str = "-";
 
@@ -20,7 +21,7 @@ pub(super) enum Input {
     Standard,
     /// A named pipe or a device.
     Pipe(String),
-    Stored(Source),
+    Stored(ListedFile),
 }
 
 pub(super) enum Item {
@@ -34,7 +35,7 @@ impl Input {
         match self {
             Self::Standard => "standard input",
             Self::Pipe(path) => path,
-            Self::Stored(source) => &source.name,
+            Self::Stored(file) => &file.name,
         }
     }
 
@@ -43,7 +44,7 @@ impl Input {
     }
 
     pub fn size(&self) -> u64 {
-        if let Self::Stored(source) = self { source.stat.size } else { 0 }
+        if let Self::Stored(file) = self { file.stat.size } else { 0 }
     }
 
     fn content(&self) -> io::Result<Content> {
@@ -56,7 +57,7 @@ impl Input {
                 Ok(wrap(Box::new(input)))
             }
             Self::Pipe(path) => Ok(Content::Live(Box::new(File::open(path)?))),
-            Self::Stored(source) => source.content(),
+            Self::Stored(file) => file.content(),
         }
     }
 }
@@ -71,68 +72,60 @@ pub(super) fn find(paths: &[String]) -> Result<Vec<Input>, WriteError> {
         match fs::metadata(path) {
             _ if path == STANDARD_INPUT => inputs.push(Input::Standard),
             Ok(found) if found.is_file() => {
-                inputs.push(Input::Stored(Source::at(path.into(), &found)))
+                inputs.push(Input::Stored(ListedFile::at(path.into(), &found)))
             }
             Ok(found) if !found.is_dir() => inputs.push(Input::Pipe(path.clone())),
             found => inputs.extend(expand(path, found.err())?.into_iter().map(Input::Stored)),
         }
     }
     for input in &inputs {
-        if let Input::Stored(source) = input {
-            source.open().map_err(|error| WriteError::Usage(source.failure(&error)))?;
+        if let Input::Stored(file) = input {
+            file.open().map_err(|error| WriteError::Usage(file.failure(&error)))?;
         }
     }
     Ok(inputs)
 }
 
 /// The files of a directory, or else, since `path` is `missing`, those of a glob or a URL.
-fn expand(path: &str, missing: Option<io::Error>) -> Result<Vec<Source>, WriteError> {
-    let mut sources = if source::is_url(path) {
-        source::check_pattern(path).map_err(WriteError::Usage)?;
+fn expand(path: &str, missing: Option<io::Error>) -> Result<Vec<ListedFile>, WriteError> {
+    let mut files = if is_url(path) {
+        check_pattern(path).map_err(WriteError::Usage)?;
         objects::list(path).map_err(WriteError::before_writing)?
     } else {
         let (directory, pattern) = if missing.is_some() { ("", path) } else { (path, "") };
         let is_named = !path.is_empty();
-        let mut listing = files::list(Path::new(directory), is_named.then_some(pattern), None);
-        listing.failures.pop().map_or(Ok(listing.sources), |it| Err(WriteError::Usage(it)))?
+        let mut listing = local::list(Path::new(directory), is_named.then_some(pattern), None);
+        listing.failures.pop().map_or(Ok(listing.files), |it| Err(WriteError::Usage(it)))?
     };
-    if sources.is_empty() {
-        let is_missing_file = missing.is_some() && !source::is_url(path);
-        let fault =
+    if files.is_empty() {
+        let is_missing_file = missing.is_some() && !is_url(path);
+        let cause =
             if is_missing_file { "there is no such file" } else { "there is nothing in it" };
-        return Err(WriteError::Usage(format!("{path}: {fault}")));
+        return Err(WriteError::Usage(format!("{path}: {cause}")));
     }
-    source::put_in_order(&mut sources);
-    Ok(sources)
+    sort_and_dedup(&mut files);
+    Ok(files)
 }
 
-/// What the reading threads share.
+/// What the reading threads budget.
 pub(super) struct Reading {
     pub reader: Reader,
     pub inputs: Vec<Input>,
     pub ranges: Vec<HashRange>,
-    pub conveyor: Conveyor<Item>,
 }
 
 impl Reading {
-    /// Nobody waits for the threads, or a silent pipe would hold up the news of a failure. They
-    /// end with the inputs, or at their first chunk after the conveyor is stopped.
-    pub fn start(self: &Arc<Self>) {
+    pub fn start(self: &Arc<Self>, budget: Budget) -> ReadQueue<Item> {
         let is_object = |input: &Input| matches!(input, Input::Stored(it) if it.is_object());
-        for _ in 0..self.conveyor.readers(self.inputs.iter().any(is_object)) {
-            let reading = self.clone();
-            thread::spawn(move || {
-                while let Some(index) = reading.conveyor.claim() {
-                    reading.conveyor.end(index, Item::End(reading.read(index)));
-                }
-            });
-        }
+        let (reading, has_downloads) = (self.clone(), self.inputs.iter().any(is_object));
+        ReadQueue::start(self.inputs.len(), budget, has_downloads, move |producer| {
+            Item::End(reading.read(producer))
+        })
     }
 
-    fn read(&self, index: usize) -> Result<Counts, String> {
-        let input = &self.inputs[index];
-        let share =
-            self.conveyor.admit(index, if input.is_pipe() { u64::MAX } else { input.size() });
+    fn read(&self, producer: &Producer<'_, Item>) -> Result<Counts, String> {
+        let input = &self.inputs[producer.input];
+        let budget = producer.admit(if input.is_pipe() { u64::MAX } else { input.size() });
         let input = logferry_parse::Input {
             name: input.name().to_owned(),
             content: input.content().map_err(|error| format!("{}: {error}", input.name()))?,
@@ -140,11 +133,11 @@ impl Reading {
             tags: Vec::new(),
             resume: None,
             finished: true,
-            memory_bytes: share.memory_bytes,
+            memory_bytes: budget.memory_bytes,
         };
-        let read = self.reader.read(input, share.threads, |chunk| {
-            let bytes = weight(&chunk);
-            self.conveyor.push(index, Item::Chunk(chunk), bytes)
+        let read = self.reader.read(input, budget.threads, |chunk| {
+            let bytes = chunk_bytes(&chunk);
+            producer.push(Item::Chunk(chunk), bytes)
         });
         read.map_err(|error| error.to_string())
     }

@@ -1,5 +1,5 @@
-//! Asks a file what it holds, without parsing it. Every answer is about the decompressed bytes,
-//! so it holds for the file's copies and archives too.
+//! Hashes and compares a file's content without parsing it. Every hash is of the decompressed
+//! bytes, so it is the same for the file's copies and archives.
 
 use std::collections::VecDeque;
 use std::fs::File;
@@ -11,16 +11,16 @@ use logferry_parse::{Content, InputCodec, ReadPosition};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::source::{Opened, Source, Stat, has_moved};
+use crate::listing::file::{ListedFile, Opened, Stat, has_moved};
 
 /// The lengths whose hashes make a fingerprint. They are stored, so they never change.
-const MARKED_LENGTHS: [usize; 5] = [64, 256, 1 << 10, 4 << 10, LEADING_BYTES];
+const HASHED_LENGTHS: [usize; 5] = [64, 256, 1 << 10, 4 << 10, LEADING_BYTES];
 const LEADING_BYTES: usize = 16 << 10;
 const CHECKED_BYTES: u64 = ReadPosition::CHECKED_BYTES as u64;
 /// Enough of any archive to give its leading bytes: zstd's blocks have up to 128 KiB.
 const DOWNLOADED_BYTES: u64 = 160 << 10;
 
-/// Hashes of ever longer starts of some content. It gains marks as a short file grows.
+/// Hashes of ever longer prefixes of some content. It gains hashes as a short file grows.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub(super) struct Fingerprint(Vec<u64>);
@@ -31,27 +31,27 @@ impl Fingerprint {
         self.0.iter().zip(&other.0).all(|(ours, theirs)| ours == theirs)
     }
 
-    pub fn first_mark(&self) -> Option<u64> {
+    pub fn first_hash(&self) -> Option<u64> {
         self.0.first().copied()
     }
 
-    /// That of the first `length` bytes.
+    /// The fingerprint of the first `length` bytes.
     pub fn up_to(&self, length: u64) -> Self {
-        let marks = self.0.iter().zip(MARKED_LENGTHS).filter(|(_, at)| *at as u64 <= length);
-        Self(marks.map(|(mark, _)| *mark).collect())
+        let hashes = self.0.iter().zip(HASHED_LENGTHS).filter(|(_, at)| *at as u64 <= length);
+        Self(hashes.map(|(hash, _)| *hash).collect())
     }
 }
 
 /// How far a file's content could be read.
-pub(super) struct Reach {
+pub(super) struct Prefix {
     pub place: ReadPosition,
-    /// Whether an archive broke off there.
-    pub is_cut_off: bool,
+    /// Whether an archive is truncated there.
+    pub is_truncated: bool,
 }
 
 /// One open file.
 pub(super) struct Probe<'a> {
-    source: &'a Source,
+    listed: &'a ListedFile,
     opened: Opened,
     /// What has been taken from an object's download.
     downloaded: Vec<u8>,
@@ -61,8 +61,8 @@ pub(super) struct Probe<'a> {
 }
 
 impl<'a> Probe<'a> {
-    pub fn open(source: &'a Source) -> io::Result<Self> {
-        let (mut opened, mut downloaded, mut leading) = (source.open()?, Vec::new(), Vec::new());
+    pub fn open(listed: &'a ListedFile) -> io::Result<Self> {
+        let (mut opened, mut downloaded, mut leading) = (listed.open()?, Vec::new(), Vec::new());
         let raw: Box<dyn Read + Send> = match &mut opened {
             Opened::File(file) => {
                 file.rewind()?;
@@ -74,10 +74,10 @@ impl<'a> Probe<'a> {
             }
         };
         let (content, is_archive) = decompress(raw)?;
-        breaks_off(content.take(LEADING_BYTES as u64).read_to_end(&mut leading))?;
-        let marks = MARKED_LENGTHS.iter().map_while(|&length| leading.get(..length)).map(xxh3_64);
-        let fingerprint = Fingerprint(marks.collect());
-        Ok(Self { source, opened, downloaded, is_archive, fingerprint, leading })
+        is_truncated(content.take(LEADING_BYTES as u64).read_to_end(&mut leading))?;
+        let hashes = HASHED_LENGTHS.iter().map_while(|&length| leading.get(..length)).map(xxh3_64);
+        let fingerprint = Fingerprint(hashes.collect());
+        Ok(Self { listed, opened, downloaded, is_archive, fingerprint, leading })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -85,7 +85,7 @@ impl<'a> Probe<'a> {
     }
 
     /// The content up to `offset`, or up to its end if that comes first.
-    pub fn reach(&self, offset: u64) -> io::Result<Reach> {
+    pub fn prefix(&self, offset: u64) -> io::Result<Prefix> {
         let place = |offset, before: &[u8]| {
             let mut place = ReadPosition::default();
             place.offset = offset;
@@ -95,34 +95,34 @@ impl<'a> Probe<'a> {
         };
         if offset <= self.leading.len() as u64 {
             let place = place(offset, &self.leading[..offset as usize]);
-            return Ok(Reach { place, is_cut_off: false });
+            return Ok(Prefix { place, is_truncated: false });
         }
         let raw: Box<dyn Read + Send> = match (&self.opened, self.is_archive) {
             (Opened::File(file), false) => {
                 let offset = offset.min(file.metadata()?.len());
                 let place = place(offset, &read_before(file, offset, CHECKED_BYTES)?);
-                return Ok(Reach { place, is_cut_off: false });
+                return Ok(Prefix { place, is_truncated: false });
             }
             (Opened::File(file), true) => {
                 let mut file = file;
                 file.rewind()?;
                 Box::new(file)
             }
-            _ if self.downloaded.len() as u64 == self.source.stat.size => {
+            _ if self.downloaded.len() as u64 == self.listed.stat.size => {
                 Box::new(&self.downloaded[..])
             }
-            _ => match self.source.open()? {
+            _ => match self.listed.open()? {
                 Opened::File(file) => Box::new(file),
                 Opened::Object(download) => Box::new(download),
             },
         };
         let mut last = LastBytes::default();
-        let is_cut_off = breaks_off(io::copy(&mut decompress(raw)?.0.take(offset), &mut last))?;
-        Ok(Reach { place: place(last.count, last.bytes.make_contiguous()), is_cut_off })
+        let is_truncated = is_truncated(io::copy(&mut decompress(raw)?.0.take(offset), &mut last))?;
+        Ok(Prefix { place: place(last.count, last.bytes.make_contiguous()), is_truncated })
     }
 
-    pub fn end(&self) -> io::Result<Reach> {
-        self.reach(u64::MAX)
+    pub fn end(&self) -> io::Result<Prefix> {
+        self.prefix(u64::MAX)
     }
 
     /// Whether it starts with the content that has this fingerprint and ends at `place`.
@@ -130,7 +130,7 @@ impl<'a> Probe<'a> {
         if !self.fingerprint.agrees_with(fingerprint) {
             return Ok(false);
         }
-        let found = self.reach(place.offset)?.place;
+        let found = self.prefix(place.offset)?.place;
         Ok((found.offset, found.checksum) == (place.offset, place.checksum))
     }
 
@@ -140,8 +140,8 @@ impl<'a> Probe<'a> {
     }
 
     /// A hash of a local archive's size and both its ends, which hold a checksum of its content.
-    /// It knows a renamed archive again without unpacking it.
-    pub fn seal(&self) -> io::Result<Option<u64>> {
+    /// It recognises a renamed archive without decompressing it.
+    pub fn archive_hash(&self) -> io::Result<Option<u64>> {
         let (Opened::File(file), true) = (&self.opened, self.is_archive) else { return Ok(None) };
         let size = file.metadata()?.len();
         let mut ends = read_before(file, size.min(CHECKED_BYTES), CHECKED_BYTES)?;
@@ -156,12 +156,12 @@ impl<'a> Probe<'a> {
         Ok(read_before(file, file.metadata()?.len(), 1)? != b"\n")
     }
 
-    /// The content for a parser, and the means to look at a local file while it is parsed.
-    pub fn into_content(self) -> io::Result<(Content, Option<Witness>)> {
+    /// The content for a parser, and the means to check a local file while it is parsed.
+    pub fn into_content(self) -> io::Result<(Content, Option<TruncationCheck>)> {
         match self.opened {
             Opened::File(file) => {
                 let start = (!self.is_archive).then_some(self.leading);
-                Ok((Content::File(file.try_clone()?), Some(Witness { file, start })))
+                Ok((Content::File(file.try_clone()?), Some(TruncationCheck { file, start })))
             }
             Opened::Object(rest) => {
                 Ok((Content::Stream(Box::new(Cursor::new(self.downloaded).chain(rest))), None))
@@ -170,21 +170,21 @@ impl<'a> Probe<'a> {
     }
 }
 
-/// Finds out whether a file was truncated while it was being read. Lines from two of its lives
-/// must never be taken for one.
-pub(super) struct Witness {
+/// Finds out whether a file was truncated while it was being read. Lines from before and after
+/// a truncation must never be joined.
+pub(super) struct TruncationCheck {
     file: File,
     /// The leading bytes, unless it is an archive.
     start: Option<Vec<u8>>,
 }
 
-impl Witness {
+impl TruncationCheck {
     pub fn stat(&self) -> io::Result<Stat> {
         Ok(Stat::of(&self.file.metadata()?))
     }
 
     /// Whether the file still has its first bytes, and those before each of `places`.
-    pub fn still_holds(&self, places: [&ReadPosition; 2]) -> io::Result<bool> {
+    pub fn is_unchanged(&self, places: [&ReadPosition; 2]) -> io::Result<bool> {
         let Some(start) = &self.start else { return Ok(true) };
         for place in places.into_iter().filter(|place| place.offset > 0) {
             if xxh3_64(&read_before(&self.file, place.offset, CHECKED_BYTES)?) != place.checksum {
@@ -205,23 +205,23 @@ fn read_before(file: &File, offset: u64, length: u64) -> io::Result<Vec<u8>> {
     }
 }
 
-/// The decompressed bytes, and whether they are an archive's. So is a half-written magic number.
+/// The decompressed bytes, and whether the file is an archive. Half a magic number counts as one.
 fn decompress<'a>(
     mut raw: Box<dyn Read + Send + 'a>,
 ) -> io::Result<(Box<dyn Read + Send + 'a>, bool)> {
     let mut start = Vec::new();
     (&mut raw).take(4).read_to_end(&mut start)?;
     let half_written = InputCodec::matching_prefix(&start).filter(|_| !start.is_empty());
-    let packing = InputCodec::of(&start).or(half_written);
+    let codec = InputCodec::of(&start).or(half_written);
     let raw = Cursor::new(start).chain(raw);
-    Ok(match packing {
-        Some(packing) => (packing.decompress(raw)?, true),
+    Ok(match codec {
+        Some(codec) => (codec.decompress(raw)?, true),
         None => (Box::new(raw), false),
     })
 }
 
-/// Whether a read ended on a fault in an archive. A fault in fetching it stays an error.
-fn breaks_off<T>(read: io::Result<T>) -> io::Result<bool> {
+/// Whether a read ended because the archive is truncated or damaged. An I/O error stays an error.
+fn is_truncated<T>(read: io::Result<T>) -> io::Result<bool> {
     let Err(error) = read else { return Ok(false) };
     let is_from_bucket = error.get_ref().is_some_and(|cause| cause.is::<BucketError>());
     if is_from_bucket || has_moved(&error) || error.raw_os_error().is_some() {

@@ -1,7 +1,7 @@
 //! Finds the local files that patterns name.
 //!
 //! The walk is our own because it has to report the folders it looked in, and because `glob`'s
-//! passes over names that are not UTF-8.
+//! skips names that are not UTF-8.
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
@@ -11,7 +11,8 @@ use std::path::{Path, PathBuf};
 
 use glob::{MatchOptions, Pattern};
 
-use super::{Slot, Source, Stat, WILDCARDS, is_clutter};
+use super::file::{FileId, ListedFile, Stat};
+use super::patterns::{WILDCARDS, is_ignored};
 
 const AS_A_SHELL: MatchOptions = MatchOptions {
     case_sensitive: true,
@@ -21,7 +22,7 @@ const AS_A_SHELL: MatchOptions = MatchOptions {
 
 #[derive(Default)]
 pub(crate) struct Listing {
-    pub sources: Vec<Source>,
+    pub files: Vec<ListedFile>,
     /// Where a new match would appear, each as it was before it was read.
     pub folders: Vec<(PathBuf, Stat)>,
     /// What could not be looked at.
@@ -29,14 +30,15 @@ pub(crate) struct Listing {
 }
 
 /// The regular files that `patterns` match, with everything below the directories that they
-/// match. The walk never enters `shunned`.
+/// match. The walk never enters `excluded`.
 pub(crate) fn list<'a>(
     directory: &Path,
     patterns: impl IntoIterator<Item = &'a str>,
-    shunned: Option<&Path>,
+    excluded: Option<&Path>,
 ) -> Listing {
-    let shunned = shunned.and_then(|path| fs::metadata(path).ok()).map(|it| Stat::of(&it).slot);
-    let mut walk = Walk { listing: Listing::default(), shunned, entered: HashSet::new() };
+    let excluded =
+        excluded.and_then(|path| fs::metadata(path).ok()).map(|it| Stat::of(&it).file_id);
+    let mut walk = Walk { listing: Listing::default(), excluded, entered: HashSet::new() };
     for pattern in patterns {
         let start = if pattern.starts_with('/') { Path::new("/") } else { directory };
         let parts = pattern.split('/').filter(|part| !matches!(*part, "" | "."));
@@ -48,9 +50,9 @@ pub(crate) fn list<'a>(
 
 struct Walk {
     listing: Listing,
-    shunned: Option<Slot>,
+    excluded: Option<FileId>,
     /// Each folder with the number of parts left to match there, so that links cannot loop.
-    entered: HashSet<(Slot, usize)>,
+    entered: HashSet<(FileId, usize)>,
 }
 
 impl Walk {
@@ -59,7 +61,7 @@ impl Walk {
         match self.unless_missing(&path, metadata) {
             Some(metadata) if metadata.is_dir() => self.enter(&path, &metadata, parts),
             Some(metadata) if metadata.is_file() && matches!(parts, [] | ["**"]) => {
-                self.listing.sources.push(Source::at(path, &metadata));
+                self.listing.files.push(ListedFile::at(path, &metadata));
             }
             _ => {}
         }
@@ -67,15 +69,16 @@ impl Walk {
 
     fn enter(&mut self, folder: &Path, metadata: &Metadata, parts: &[&str]) {
         let stat = Stat::of(metadata);
-        if Some(stat.slot) == self.shunned || !self.entered.insert((stat.slot, parts.len())) {
+        if Some(stat.file_id) == self.excluded || !self.entered.insert((stat.file_id, parts.len()))
+        {
             return;
         }
         self.listing.folders.push((or_current(folder).to_owned(), stat));
         match parts {
-            [] | ["**"] => self.visit_each(folder, parts, |name, _| !is_clutter(name)),
+            [] | ["**"] => self.visit_each(folder, parts, |name, _| !is_ignored(name)),
             ["**", rest @ ..] => {
                 self.enter(folder, metadata, rest);
-                self.visit_each(folder, parts, |name, is_file| !is_file && !is_clutter(name));
+                self.visit_each(folder, parts, |name, is_file| !is_file && !is_ignored(name));
             }
             [part, rest @ ..] => match Pattern::new(part) {
                 Ok(pattern) if part.contains(WILDCARDS) => {

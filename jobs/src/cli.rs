@@ -1,6 +1,6 @@
 //! The list of commands.
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::*;
 use crate::error::CommandResult;
@@ -25,6 +25,8 @@ pub enum Command {
     Write(Box<write::Arguments>),
     /// Print a logstore's records as JSON Lines
     Read(read::Arguments),
+    /// Print a job file that ships log files to Parquet
+    Init(init::Arguments),
     /// Validate job files, test their buckets, and preview rows and object keys
     Check(check::Arguments),
     /// Run the jobs in job files
@@ -53,6 +55,8 @@ pub enum Command {
     Verify(verify::Arguments),
     /// Print a table definition for a shipping job's objects
     Ddl(ddl::Arguments),
+    /// Print a completion script for a shell
+    Completions(completions::Arguments),
 }
 
 impl Command {
@@ -61,6 +65,7 @@ impl Command {
             Self::Logstore(action) => logstore::run(global, action),
             Self::Write(arguments) => write::run(global, *arguments),
             Self::Read(arguments) => read::run(global, arguments),
+            Self::Init(arguments) => init::run(global, arguments),
             Self::Check(arguments) => check::run(global, arguments),
             Self::Run(arguments) => run::run(global, arguments),
             Self::Cluster(arguments) => cluster::run(global, arguments),
@@ -74,6 +79,7 @@ impl Command {
             Self::Replay(arguments) => replay::run(global, arguments),
             Self::Verify(arguments) => verify::run(global, arguments),
             Self::Ddl(arguments) => ddl::run(global, arguments),
+            Self::Completions(arguments) => completions::run(global, arguments, Cli::command()),
         }
     }
 }

@@ -2,8 +2,10 @@
 
 pub mod check;
 pub mod cluster;
+pub mod completions;
 pub mod ddl;
 pub mod history;
+pub mod init;
 pub mod job;
 pub mod key;
 pub mod logstore;

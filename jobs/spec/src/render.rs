@@ -67,7 +67,7 @@ fn toml_table(kind: &str, table: &Value) -> String {
 }
 
 /// `value` as inline TOML. The toml crate would sort a table's keys, and their order can matter.
-pub fn toml_value(value: &Value) -> String {
+pub(crate) fn toml_value(value: &Value) -> String {
     match value {
         Value::String(text) => toml::Value::from(text.as_str()).to_string(),
         Value::Array(items) => {

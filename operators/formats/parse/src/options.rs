@@ -30,7 +30,7 @@ pub enum Format {
 
 impl Format {
     /// The format that a file's name implies: `app.CSV`, `app.csv.1.gz`, `app.csv-20260301`.
-    pub(crate) fn of_file(name: &str) -> Option<Self> {
+    pub fn of_file(name: &str) -> Option<Self> {
         let (_, extensions) = name.rsplit(['/', '\\']).next()?.split_once('.')?;
         let added_later = |part: &str| {
             part.bytes().all(|byte| byte.is_ascii_digit())

@@ -21,6 +21,8 @@ use crate::source::{Poll, SourceBatch};
 
 /// How long one poll waits for the readers.
 const POLL_WAIT: Duration = Duration::from_millis(200);
+/// Chunks that compress better than this count as if they did not, which bounds a batch's input.
+const COMPRESSION_RATIO_MAX: usize = 8;
 
 enum Item {
     Chunk(Box<Chunk>, Box<KnownFile>),
@@ -188,12 +190,13 @@ impl Shared {
             if may_be_partial && chunk.counts.unparsed + chunk.counts.ragged > 0 {
                 return Err(ChunkError::PartialLine);
             }
+            let text_bytes = chunk.end.offset.saturating_sub(known.place.offset) as usize;
+            let bytes = chunk_bytes(&chunk).max(text_bytes / COMPRESSION_RATIO_MAX);
             let (fingerprint, place) = (fingerprint.up_to(chunk.end.offset), chunk.end.clone());
             // Not the listed time, which may be from before a truncation.
             let first_modified =
                 if known.place.offset == 0 { modified } else { known.first_modified };
             *known = KnownFile { fingerprint, place, first_modified, modified, ..seen.clone() };
-            let bytes = chunk_bytes(&chunk);
             let item = Item::Chunk(chunk.into(), known.clone().into());
             producer.push(item, bytes).map_err(|_| ChunkError::Interrupted)
         });

@@ -65,6 +65,7 @@ pub fn remarks_on(totals: &Totals, job: &str) -> Vec<String> {
         (totals.repeated_keys, "value", "gave way to a later one with the same key"),
         (totals.invalid_utf8, "value", "had invalid UTF-8 replaced"),
         (totals.dead_letters, "dead letter", &replay),
+        (totals.skipped, "record", "in gaps, and so skipped"),
     ];
     misfits.chain(those_that_happened(&others)).collect()
 }

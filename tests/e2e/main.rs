@@ -14,6 +14,7 @@ mod job_files;
 mod logstore;
 mod manual;
 mod old_homes;
+mod recovery;
 mod server;
 mod ship;
 mod ship_crashes;

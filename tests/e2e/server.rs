@@ -6,6 +6,10 @@ use crate::support::{Running, Sandbox};
 fn check(module: &str, function: &str) {
     let sandbox = Sandbox::new().with_env([
         ("LOGFERRY_TEST_BINARY", env!("CARGO_BIN_EXE_logferry")),
+        (
+            "LOGFERRY_TEST_PROGRAMS",
+            &std::env::var("LOGFERRY_TEST_PROGRAMS").expect("run tests/run"),
+        ),
         ("PYTHONDONTWRITEBYTECODE", "1"),
     ]);
     let python = std::env::var_os("LOGFERRY_TEST_PYTHON").expect("run tests/run");
@@ -42,6 +46,18 @@ checks! { jobs:
     a_caller_can_name_nothing_of_the_machine,
     without_jobs_it_is_the_api_alone,
     metrics_are_read_by_prometheus,
+}
+
+checks! { health:
+    a_healthy_server_fires_no_alert_and_a_missing_process_does,
+    a_failing_export_says_why_in_the_api,
+    dead_letters_are_counted_until_they_are_replayed,
+    an_end_before_all_the_data_is_no_success,
+    a_job_that_falls_behind_says_so,
+    a_clock_that_was_ahead_shows_until_it_is_reset,
+    expired_records_show_until_they_are_skipped,
+    a_damaged_batch_shows_until_it_is_skipped,
+    a_full_logstore_refuses_requests_and_shows_it,
 }
 
 checks! { functions:

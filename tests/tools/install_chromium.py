@@ -11,38 +11,18 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
-from tempfile import TemporaryDirectory
+
+import debian_packages
 
 NAMES = ["chromium", "google-chrome", "chromium-browser"]
 ADVICE = "tests/run: put a Chromium on the PATH; only on Debian can it be fetched for you"
-
-
-def unpack_packages(root: Path) -> None:
-    if not shutil.which("apt-get"):
-        sys.exit(ADVICE)
-    with TemporaryDirectory() as scratch:
-        for folder in ("lists", "archives"):
-            Path(scratch, folder, "partial").mkdir(parents=True)
-        # The system's hooks tidy the system's own cache, which is not ours to touch.
-        settings = Path(scratch, "apt.conf")
-        settings.write_text(
-            f'Dir::State::Lists "{scratch}/lists"; Dir::Cache "{scratch}";\n'
-            'Debug::NoLocking "true"; APT::Sandbox::User "root";\n'
-            "#clear APT::Update::Post-Invoke;\n#clear APT::Update::Post-Invoke-Success;\n"
-        )
-        apt = ["apt-get", "-qq", "-c", str(settings)]
-        subprocess.run([*apt, "update"], check=True)
-        fetch = ["install", "--download-only", "--reinstall", "--no-install-recommends"]
-        subprocess.run([*apt, *fetch, "chromium", "chromium-common"], check=False)
-        for package in Path(scratch, "archives").glob("*.deb"):
-            subprocess.run(["dpkg-deb", "--extract", package, root], check=True)
 
 
 def launcher(root: Path) -> str:
     """The shell command that starts the browser."""
     for found in filter(None, map(shutil.which, NAMES)):
         return f"exec {shlex.quote(found)}"
-    unpack_packages(root)
+    debian_packages.unpack(root, ["chromium", "chromium-common"])
     program = root / "usr/lib/chromium/chromium"
     if not program.exists():
         sys.exit(ADVICE)

@@ -30,7 +30,10 @@ def main() -> int:
             or not name.startswith(("AWS_", "OSS_", "LOGFERRY_"))
         }
         environment.update(
-            LOGFERRY_TEST_PYTHON=sys.executable, LOGFERRY_TEST_S3=endpoint, LOGFERRY_TEST_WEED=weed
+            LOGFERRY_TEST_PYTHON=sys.executable,
+            LOGFERRY_TEST_S3=endpoint,
+            LOGFERRY_TEST_WEED=weed,
+            LOGFERRY_TEST_PROGRAMS=str(Path(weed).parents[1]),
         )
         return subprocess.call(command, env=environment)
 

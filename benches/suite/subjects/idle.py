@@ -1,9 +1,10 @@
-"""Idle CPU.
+"""Idle CPU, threads and memory.
 
 The processes run side by side, with nothing to do.
 """
 
 import contextlib
+import os
 import time
 
 from suite import corpus, report
@@ -11,7 +12,8 @@ from suite.bench import Bench, Process
 from suite.product import WORKERS, Home, fresh, ship_job
 from suite.subjects import server
 
-SETTLE_SECONDS = 5
+# Long enough for the threads that opened the journals to end.
+SETTLE_SECONDS = 20
 IDLE_SECONDS = 10
 
 
@@ -27,6 +29,26 @@ def shipping(bench: Bench, jobs: int, shards: int) -> Process:
     return home.start("run", *WORKERS, home.job_file(*tables))
 
 
+def mixed(bench: Bench, jobs: int) -> Process:
+    """Ingest, ETL and shipping jobs in turn, each with a logstore of its own."""
+    home, folder = Home(bench, fresh("home")), bench.work / fresh("idle")
+    folder.mkdir()
+    tables = []
+    for n in range(jobs):
+        (folder / f"{n}.log").touch()
+        kind, settings = [
+            ("ingest", f'paths = ["{folder}/{n}.log"]'),
+            ("etl", f'target = "out{n}"\nfunction = {{ vrl = ".seen = true" }}'),
+            ("ship", f'bucket = "{folder}/out{n}"'),
+        ][n % 3]
+        tables.append(f'[[{kind}]]\nname = "job{n}"\nlogstore = "in{n}"\n{settings}\n')
+    return home.start("run", *WORKERS, home.job_file(*tables))
+
+
+def threads(process: Process) -> int:
+    return len(os.listdir(f"/proc/{process.child.pid}/task"))
+
+
 def run(bench: Bench) -> None:
     with contextlib.ExitStack() as stack:
         keep = stack.enter_context
@@ -34,6 +56,8 @@ def run(bench: Bench) -> None:
             "1 job, 2 shards": keep(shipping(bench, 1, 2)),
             "1 job, 256 shards": keep(shipping(bench, 1, 256)),
             "100 jobs, 2 shards": keep(shipping(bench, 100, 2)),
+            "1,000 jobs, 2 shards": keep(shipping(bench, 1000, 2)),
+            "1,000 jobs, a logstore each": keep(mixed(bench, 1000)),
             "`serve`, no jobs": keep(server.serve(Home(bench, variables=server.VARIABLES))[0]),
         }
         time.sleep(SETTLE_SECONDS)
@@ -42,6 +66,10 @@ def run(bench: Bench) -> None:
         shares = {
             name: (cpu_seconds(it) - before[name]) / IDLE_SECONDS for name, it in processes.items()
         }
+        counts = {name: threads(process) for name, process in processes.items()}
         peaks = {name: process.stop().peak_bytes for name, process in processes.items()}
-    rows = ([name, f"{shares[name]:.2%}", report.size(peaks[name])] for name in processes)
-    report.table(["Process", "Share of one core", "Peak memory"], rows)
+    rows = (
+        [name, f"{shares[name]:.2%}", str(counts[name]), report.size(peaks[name])]
+        for name in processes
+    )
+    report.table(["Process", "Share of one core", "Threads", "Peak memory"], rows)

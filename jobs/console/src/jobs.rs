@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use logferry_home::Name;
 use logferry_server::VisibleJob;
-use logferry_spec::Spec;
 use logferry_status::history::{self, Query};
-use logferry_status::status::{self, JobStatus, State};
+use logferry_status::status::{self, JobStatus, Processes};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -18,31 +17,22 @@ const OVERVIEW_MINUTES: u32 = 30;
 const TASKS_SHOWN: usize = 50;
 const LOG_LINES_SHOWN: usize = 200;
 
-/// Whether it runs, and yet its oldest record has waited far longer than its settings explain.
-fn is_behind(status: &JobStatus, spec: &Spec) -> bool {
-    let Some(timing) = spec.timing() else { return false };
-    let planned = 2 * timing.interval + timing.delay;
-    matches!(status.state, State::Working | State::Waiting)
-        && status.lag.seconds > planned.as_secs() + 60
-}
-
 /// The status with its statistics. A job whose journal cannot be read is failing, and says so.
 fn summary(call: &Call, seen: &VisibleJob, status: &JobStatus, minutes: u32) -> Value {
-    let VisibleJob { job, spec } = seen;
+    let VisibleJob { job, .. } = seen;
     let lag = Duration::from_secs(status.lag.seconds);
     let mut summary = json!(status);
     match job.source.map(|_| call.console.backend.statistics(job, minutes, lag)).transpose() {
         Ok(report) => summary["stats"] = json!(report),
         Err(error) => summary["stats_error"] = error.to_string().into(),
     }
-    summary["is_behind"] = is_behind(status, spec).into();
     redact(call, seen, summary)
 }
 
 pub(crate) fn list(call: &Call) -> ConsoleResult {
-    let (seen, running) = (call.jobs().list()?, call.home().running()?);
+    let (seen, processes) = (call.jobs().list()?, Processes::of(call.home())?);
     let summaries = seen.iter().map(|seen| {
-        let status = status::among(call.home(), &seen.job, &running)?;
+        let status = status::among(call.home(), &seen.job, &processes)?;
         Ok(summary(call, seen, &status, OVERVIEW_MINUTES))
     });
     summaries.collect()

@@ -6,21 +6,14 @@ use serde_json::Value;
 use crate::call::Call;
 
 /// `shown`, which is a job's status, tasks or log, as this caller may see it.
-pub(crate) fn redact(
-    call: &Call,
-    VisibleJob { job, spec }: &VisibleJob,
-    mut shown: Value,
-) -> Value {
+pub(crate) fn redact(call: &Call, seen: &VisibleJob, mut shown: Value) -> Value {
     if call.principal.may_in(Right::Admin, &Scope::Everything) {
         return shown;
     }
-    let file = job.file.as_deref().and_then(|file| Some((file, file.rsplit('/').next()?)));
-    let bucket = spec.bucket().map(|(bucket, _)| (&*bucket.url, "(bucket)"));
-    let hide = |text, (place, name): &(&str, &str)| String::as_str(&text).replace(place, name);
-    edit_texts(&mut shown, &|text| file.iter().chain(&bucket).fold(call.jobs().redact(text), hide));
+    edit_texts(&mut shown, &|text| call.jobs().redact_status(seen, text));
     if let Some(status) = shown.as_object_mut() {
         status.remove("processes");
-        if job.source.is_none() {
+        if seen.job.source.is_none() {
             status.insert("from".to_owned(), "files".into());
         }
     }

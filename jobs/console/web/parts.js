@@ -89,6 +89,7 @@ const STATES = {
   failing: ["Failing", "bad"],
   not_running: ["Not running", "bad"],
   behind: ["Behind", "warn"],
+  attention: ["Needs attention", "warn"],
   stopped: ["Stopped", "warn"],
   working: ["Working", "good"],
   waiting: ["Waiting", "good"],
@@ -96,7 +97,11 @@ const STATES = {
   finished: ["Finished", "calm"],
 };
 
-const stateOf = (it) => (it.is_behind ? "behind" : it.state);
+/** The server decides whether a job has problems. A state that looks healthy must not hide one. */
+function stateOf({ state, problems = [] }) {
+  if (!problems.length || STATES[state][1] === "bad" || state === "stopped") return state;
+  return problems[0].kind === "behind" ? "behind" : "attention";
+}
 
 /** Of a job or a shard. */
 export const toneOf = (it) => STATES[stateOf(it)][1];
@@ -111,10 +116,8 @@ export function byHealth(jobs) {
 
 /** Why a job or a shard is in its state. */
 export function cause(it) {
-  if (it.is_behind) {
-    return `its oldest record has waited ${span(it.lag.seconds)}, far longer than its interval`;
-  }
   if (it.state === "stopped") return "it keeps its place until someone starts it again";
+  if (it.problems?.length) return it.problems[0].message;
   if (it.state === "working" && it.kind !== "ingest") return "a task is under way";
   return it.reason.replace("waiting for the interval; ", "");
 }
@@ -123,6 +126,7 @@ export function cause(it) {
 export function remarks(job) {
   const letters = job.stats?.last_day.dead_letters;
   return [
+    ...job.problems.map((problem) => problem.message).filter((message) => message !== cause(job)),
     letters && `${counted(letters, "dead letter")} in the last day`,
     job.holds_back_expiry && "It holds back the expiry of its logstore",
     job.stats_error && job.state !== "failing" && `No statistics: ${job.stats_error}`,
@@ -132,7 +136,9 @@ export function remarks(job) {
 export const lag = ({ records, bytes, seconds }) =>
   records
     ? twoLines(span(seconds), `${counted(records, "record")}, ${size(bytes)}`)
-    : h("span.faint", "none");
+    : bytes
+      ? twoLines(span(seconds), size(bytes))
+      : h("span.faint", "none");
 
 export const recordKey = ({ shard, cursor, row }) => `${shard} ${cursor} ${row}`;
 

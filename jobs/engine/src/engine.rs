@@ -70,7 +70,7 @@ impl Engine {
                 worker.step_or_park(Some(IDLE_WAKE));
             }
         })?;
-        self.housekeeping.expire();
+        self.housekeeping.expire(true);
         Ok(())
     }
 

@@ -1,12 +1,13 @@
-//! What a process does beside its dataflows: follow the catalog, show itself to `status`, and
-//! apply TTLs. A failure here is logged and tried again; it never stops a job.
+//! What a process does beside its dataflows: follow the catalog, renew its heartbeat, and apply
+//! TTLs. A failure here is logged and tried again; it never stops a job.
 
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError, Weak, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use logferry_dataflow::Process;
-use logferry_home::{ActiveError, Heartbeat, HomeError};
+use logferry_home::{Heartbeat, HomeError, Name};
 
 use crate::jobs::Selection;
 
@@ -19,68 +20,49 @@ const WITHDRAWAL_DEADLINE: Duration = Duration::from_secs(2);
 pub(crate) struct Housekeeping {
     process: Arc<Process>,
     selection: Arc<Selection>,
-    /// The note as last written, and when. There is none after withdrawal, or for a replay.
-    note: Mutex<Option<(Heartbeat, Option<Instant>)>>,
+    /// The heartbeat as last written, and when. There is none after withdrawal, or for a replay.
+    heartbeat: Mutex<Option<(Heartbeat, Option<Instant>)>>,
+    /// When each logstore's TTL was last applied, and how that failed if it did.
+    expiries: Mutex<BTreeMap<Name, (Instant, Option<String>)>>,
 }
 
 impl Housekeeping {
     pub fn new(process: &Arc<Process>, selection: &Arc<Selection>) -> Self {
-        let note =
-            Mutex::new(selection.replay.is_none().then(|| (Heartbeat::of_this_process(), None)));
-        Self { process: process.clone(), selection: selection.clone(), note }
+        let heartbeat = selection.replay.is_none().then(|| (Heartbeat::of_this_process(), None));
+        Self {
+            process: process.clone(),
+            selection: selection.clone(),
+            heartbeat: heartbeat.into(),
+            expiries: Mutex::default(),
+        }
     }
 
     /// Starts the threads, which end when this is dropped.
     pub fn start(self: &Arc<Self>) {
-        let weak = Arc::downgrade(self);
-        thread::spawn(move || {
-            let mut was_failing = false;
-            while let Some(this) = weak.upgrade() {
-                let result = this.process.home.refresh().and_then(|_| this.announce());
-                if let (Err(error), false) = (&result, was_failing) {
-                    tracing::warn!("{error}");
-                }
-                was_failing = result.is_err();
-                let pause = this.process.home.store().idle_poll().max(CATALOG_POLL_MIN);
-                drop(this);
-                thread::sleep(pause);
+        let (home, mut was_failing) = (self.process.home.clone(), false);
+        let pause = home.store().idle_poll().max(CATALOG_POLL_MIN);
+        repeat(Arc::downgrade(self), Duration::ZERO, pause, move |this| {
+            let result = home.refresh().and_then(|_| this.renew_heartbeat());
+            if let (Err(error), false) = (&result, was_failing) {
+                tracing::warn!("{error}");
             }
+            was_failing = result.is_err();
         });
-        let (weak, clock) = (Arc::downgrade(self), self.process.home.clock().clone());
-        thread::spawn(move || {
-            let mut last = clock.instant();
-            loop {
-                thread::sleep(EXPIRY_PAUSE_MIN);
-                let Some(this) = weak.upgrade() else { return };
-                let catalog = this.process.home.catalog();
-                let shortest = catalog.logstores.values().filter_map(|logstore| logstore.ttl).min();
-                if shortest.is_some_and(|ttl| clock.elapsed(last) >= EXPIRY_PAUSE_MAX.min(ttl / 4))
-                {
-                    this.expire();
-                    last = clock.instant();
-                }
-            }
-        });
+        repeat(Arc::downgrade(self), EXPIRY_PAUSE_MIN, EXPIRY_PAUSE_MIN, |this| this.expire(false));
     }
 
-    fn announce(&self) -> Result<(), HomeError> {
-        let home = &self.process.home;
-        let mut note = self.note.lock().unwrap_or_else(PoisonError::into_inner);
-        let Some((last, written)) = &mut *note else { return Ok(()) };
+    fn renew_heartbeat(&self) -> Result<(), HomeError> {
+        let Process { home, metrics, drain, .. } = &*self.process;
+        let mut state = self.heartbeat.lock().unwrap_or_else(PoisonError::into_inner);
+        let Some((last, written)) = &mut *state else { return Ok(()) };
         let jobs = Vec::from_iter(self.selection.jobs(&home.catalog()).iter().map(|job| job.id));
-        let errors = jobs.iter().flat_map(|&job| {
-            let errors = self.process.metrics.with(job, |metrics| metrics.errors.clone());
-            errors.into_iter().map(move |(shard, (since, error))| ActiveError {
-                job,
-                shard,
-                since,
-                error,
-            })
-        });
-        let heartbeat = Heartbeat { errors: errors.collect(), jobs, ..last.clone() };
-        if heartbeat != *last
-            || written.is_none_or(|at| home.clock().elapsed(at) >= Heartbeat::RENEWAL)
-        {
+        if jobs != last.jobs {
+            home.note_run(&jobs, drain.is_some())?;
+        }
+        let heartbeat =
+            Heartbeat { errors: metrics.errors(), jobs, host: last.host.clone(), ..*last };
+        let is_due = written.is_none_or(|at| home.clock().elapsed(at) >= Heartbeat::RENEWAL);
+        if is_due || heartbeat != *last {
             home.announce(&heartbeat)?;
             (*last, *written) = (heartbeat, Some(home.clock().instant()));
         }
@@ -90,23 +72,49 @@ impl Housekeeping {
     pub fn withdraw(self: &Arc<Self>) {
         let (this, (done, wait)) = (self.clone(), mpsc::channel());
         thread::spawn(move || {
-            let note = this.note.lock().unwrap_or_else(PoisonError::into_inner).take();
-            done.send(note.map(|(heartbeat, _)| this.process.home.withdraw(heartbeat.id)))
+            // A short drain may end before its first heartbeat has noted it.
+            if this.process.drain.is_some() {
+                this.renew_heartbeat().ok();
+            }
+            let state = this.heartbeat.lock().unwrap_or_else(PoisonError::into_inner).take();
+            done.send(state.map(|(heartbeat, _)| this.process.home.withdraw(heartbeat.id)))
         });
-        // A note that stays is no longer believed once its process is gone.
+        // A heartbeat that stays is no longer believed once its process is gone.
         wait.recv_timeout(WITHDRAWAL_DEADLINE).ok();
     }
 
-    /// Applies every logstore's TTL, if this is the first process.
-    pub fn expire(&self) {
+    /// Applies the TTLs that are due, or `all` of them, if this is the first process.
+    pub fn expire(&self, all: bool) {
         let home = &self.process.home;
-        let catalog = home.catalog();
-        for logstore in
-            catalog.logstores.values().filter(|l| l.ttl.is_some() && self.process.index == 0)
-        {
-            if let Err(error) = home.expire(&logstore.name) {
-                tracing::warn!(logstore = %logstore.name, "expired records stay for now: {error}");
+        let (catalog, clock) = (home.catalog(), home.clock());
+        let mut expiries = self.expiries.lock().unwrap_or_else(PoisonError::into_inner);
+        expiries.retain(|name, _| catalog.logstores.contains_key(name));
+        for logstore in catalog.logstores.values().filter(|_| self.process.index == 0) {
+            let Some(ttl) = logstore.ttl else { continue };
+            let (last, logged) =
+                expiries.entry(logstore.name.clone()).or_insert((clock.instant(), None));
+            if all || clock.elapsed(*last) >= EXPIRY_PAUSE_MAX.min(ttl / 4) {
+                let error = home.expire(&logstore.name).err().map(|error| error.to_string());
+                if let Some(error) = error.as_ref().filter(|_| error != *logged) {
+                    tracing::warn!(logstore = %logstore.name, "expired records stay for now: {error}");
+                }
+                (*last, *logged) = (clock.instant(), error);
             }
         }
     }
+}
+
+/// Calls `work` on a thread of its own, after `delay` and then after each `pause`.
+fn repeat(
+    this: Weak<Housekeeping>,
+    delay: Duration,
+    pause: Duration,
+    mut work: impl FnMut(&Housekeeping) + Send + 'static,
+) {
+    thread::spawn(move || {
+        thread::sleep(delay);
+        while this.upgrade().map(|this| work(&this)).is_some() {
+            thread::sleep(pause);
+        }
+    });
 }

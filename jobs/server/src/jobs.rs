@@ -196,6 +196,18 @@ impl JobService<'_> {
         buckets.fold(text.to_owned(), |text, (name, bucket)| text.replace(&bucket.url, name))
     }
 
+    /// `text`, which is about `seen`, without the operator's paths and bucket addresses.
+    pub fn redact_status(&self, VisibleJob { job, spec }: &VisibleJob, text: &str) -> String {
+        if self.is_operator() {
+            return text.to_owned();
+        }
+        let home = self.api.home.to_string();
+        let file = job.file.as_deref().and_then(|file| Some((file, file.rsplit('/').next()?)));
+        let bucket = spec.bucket().map(|(bucket, _)| (&*bucket.url, "(bucket)"));
+        let places = file.into_iter().chain(bucket).chain([(&*home, "(home)")]);
+        places.fold(self.redact(text), |text, (place, name)| text.replace(place, name))
+    }
+
     fn plan(
         &self,
         catalog: &Catalog,

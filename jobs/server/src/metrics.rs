@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
-use logferry_home::{Home, HomeError, Name};
+use logferry_home::{Home, HomeError, Logstore, Name, ShardTail};
 use logferry_status::status::{self, JobStatus, State};
 
 use crate::access::{Right, Scope};
@@ -42,12 +42,12 @@ impl Metrics {
 
 pub(crate) fn show(call: &Call) -> ApiResult {
     call.require_in(Right::Read, &Scope::Everything)?;
-    let metrics = call.api.state::<Metrics>();
+    let (metrics, clock) = (call.api.state::<Metrics>(), call.home().clock());
     let mut page = Page(match &mut *lock(&metrics.survey) {
-        Some((taken, text)) if taken.elapsed() < SURVEY_LIFE => text.clone(),
+        Some((taken, text)) if clock.elapsed(*taken) < SURVEY_LIFE => text.clone(),
         stale => {
             let text = survey(call.home())?;
-            stale.insert((Instant::now(), text)).1.clone()
+            stale.insert((clock.instant(), text)).1.clone()
         }
     });
     let (requests, writes) = (lock(&metrics.requests).clone(), lock(&metrics.writes).clone());
@@ -65,7 +65,7 @@ pub(crate) fn show(call: &Call) -> ApiResult {
 
 type JobMetric = (&'static str, &'static str, fn(&JobStatus) -> Option<u64>);
 
-const JOB_METRICS: [JobMetric; 15] = [
+const JOB_METRICS: [JobMetric; 19] = [
     ("lag_seconds", "Age of the oldest record that is not finished.", |job| Some(job.lag.seconds)),
     ("lag_bytes", "Raw bytes that are not finished.", |job| Some(job.lag.bytes)),
     ("lag_records", "Records that are not finished.", |job| Some(job.lag.records)),
@@ -79,12 +79,65 @@ const JOB_METRICS: [JobMetric; 15] = [
         Some(job.totals.misfits.values().sum())
     }),
     ("dead_letters_total", "Records set aside.", |job| Some(job.totals.dead_letters)),
-    ("failing", "1 while attempts fail.", |job| Some((job.state == State::Failing).into())),
+    ("dead_letters_waiting", "Dead letters that have not been replayed.", |job| {
+        job.dead_letters_waiting
+    }),
+    ("unparsed_total", "Lines that did not parse.", |job| job.input.map(|input| input.unparsed)),
+    ("skipped_total", "Records that were skipped.", |job| Some(job.totals.skipped)),
+    ("needs_attention", "1 while it has any problem.", |job| Some(job.needs_attention.into())),
+    ("failing", "1 while it cannot make progress.", |job| {
+        Some((job.state == State::Failing).into())
+    }),
     ("stopped", "1 while it is stopped.", |job| Some((job.state == State::Stopped).into())),
     ("processes", "Processes that run it.", |job| Some(job.processes.len() as u64)),
     ("last_success_timestamp_seconds", "When a task was last finished.", |job| {
         job.last_success.map(|time| time.seconds() as u64)
     }),
+];
+
+#[derive(Default)]
+struct LogstoreSums {
+    label: String,
+    records: u64,
+    raw_bytes: u64,
+    stored_bytes: u64,
+    max_size: Option<u64>,
+    ahead: Duration,
+    unreadable_shards: u64,
+}
+
+impl LogstoreSums {
+    fn of(home: &Home, logstore: &Logstore) -> Result<Self, HomeError> {
+        let (label, now) = (label("logstore", &logstore.name), home.now());
+        let mut sums = Self { label, max_size: logstore.max_size, ..Self::default() };
+        for info in &logstore.shards {
+            // One damaged shard must not hide everything else.
+            let Ok(ShardTail { end, time, .. }) = home.shard(logstore, info.id)?.tail() else {
+                sums.unreadable_shards += 1;
+                continue;
+            };
+            sums.records += end.records;
+            sums.raw_bytes += end.raw_bytes;
+            sums.stored_bytes += end.stored_bytes.saturating_sub(info.floor.stored_bytes);
+            if logstore.clock_of(info.id).is_ahead(time, now) {
+                sums.ahead = sums.ahead.max(time.since(now));
+            }
+        }
+        Ok(sums)
+    }
+}
+
+type LogstoreMetric = (&'static str, &'static str, fn(&LogstoreSums) -> Option<u64>);
+
+const LOGSTORE_METRICS: [LogstoreMetric; 6] = [
+    ("records_total", "Records ever stored.", |it| Some(it.records)),
+    ("bytes_total", "Raw bytes ever stored.", |it| Some(it.raw_bytes)),
+    ("stored_bytes", "Space that unexpired records take in the home.", |it| Some(it.stored_bytes)),
+    ("max_size_bytes", "The stored bytes at which it refuses records.", |it| it.max_size),
+    ("time_ahead_seconds", "How far its receive time is in the future.", |it| {
+        Some(it.ahead.as_secs())
+    }),
+    ("unreadable_shards", "Shards whose end cannot be read.", |it| Some(it.unreadable_shards)),
 ];
 
 fn survey(home: &Home) -> Result<String, HomeError> {
@@ -100,22 +153,20 @@ fn survey(home: &Home) -> Result<String, HomeError> {
         );
     }
 
-    let mut sizes = Vec::new();
-    for logstore in home.catalog().logstores.values() {
-        let mut sums = [0; 3];
-        for info in &logstore.shards {
-            // One damaged shard must not hide everything else; its jobs show as failing.
-            let end = home.shard(logstore, info.id)?.tail().map_or(info.floor, |tail| tail.end);
-            let kept = end.stored_bytes.saturating_sub(info.floor.stored_bytes);
-            sums = [sums[0] + end.records, sums[1] + end.raw_bytes, sums[2] + kept];
-        }
-        sizes.push((label("logstore", &logstore.name), sums));
+    let problems = jobs.iter().flat_map(|job| {
+        job.problems
+            .iter()
+            .map(|it| (format!("{},{}", labels(job), label("problem", it.kind.label())), 1))
+    });
+    page.add("job_problem", "1 for each problem that a job has.", problems);
+
+    let catalog = home.catalog();
+    let logstores = catalog.logstores.values().map(|it| LogstoreSums::of(home, it));
+    let logstores = logstores.collect::<Result<Vec<_>, _>>()?;
+    for (name, help, value) in LOGSTORE_METRICS {
+        let samples = logstores.iter().filter_map(|it| Some((it.label.clone(), value(it)?)));
+        page.add(&format!("logstore_{name}"), help, samples);
     }
-    let column =
-        |index: usize| sizes.iter().map(move |(labels, sums)| (labels.clone(), sums[index]));
-    page.add("logstore_records_total", "Records ever stored.", column(0));
-    page.add("logstore_bytes_total", "Raw bytes ever stored.", column(1));
-    page.add("logstore_stored_bytes", "Space that unexpired records take in the home.", column(2));
 
     let disk =
         home.store().scratch().ancestors().find_map(|it| nix::sys::statvfs::statvfs(it).ok());

@@ -4,7 +4,7 @@ use clap::Args;
 use logferry_home::Name;
 use logferry_status::status::{self, JobStatus, Lag};
 
-use crate::error::CommandResult;
+use crate::error::{CommandError, CommandResult};
 use crate::global::Global;
 use crate::output::{counted, moment, print, size, span, table};
 use crate::summary::{remarks_on, remarks_on_input};
@@ -13,30 +13,56 @@ use crate::summary::{remarks_on, remarks_on_input};
 pub struct Arguments {
     /// One job, shown shard by shard
     job: Option<Name>,
+    /// Exit with 1 if a job needs attention
+    #[arg(long)]
+    check: bool,
 }
 
-pub fn run(global: &Global, arguments: Arguments) -> CommandResult {
+pub fn run(global: &Global, Arguments { job, check }: Arguments) -> CommandResult {
     let home = global.open_home()?;
-    match arguments.job {
-        Some(name) => print(global, &status::of_job(&home, &name)?, in_full),
-        None => print(global, &status::of_all(&home)?, |jobs| {
-            let rows = jobs.iter().map(|job| {
-                [
-                    job.job.to_string(),
-                    job.kind.into(),
-                    job.state.to_string(),
-                    lag(job.lag),
-                    why(job),
-                ]
-            });
-            table(["JOB", "KIND", "STATE", "LAG", "WHY"], rows, &format!("no jobs in {home}"))
-        }),
+    let jobs = match job {
+        Some(name) => {
+            let job = status::of_job(&home, &name)?;
+            print(global, &job, in_full)?;
+            vec![job]
+        }
+        None => {
+            let jobs = status::of_all(&home)?;
+            print(global, &jobs, |jobs| {
+                let rows = jobs.iter().map(|job| {
+                    [
+                        job.job.to_string(),
+                        job.kind.into(),
+                        job.state.to_string(),
+                        lag(job.lag),
+                        why(job),
+                    ]
+                });
+                table(["JOB", "KIND", "STATE", "LAG", "WHY"], rows, &format!("no jobs in {home}"))
+            })?;
+            jobs
+        }
+    };
+    let unhealthy = jobs.iter().filter(|job| job.needs_attention).map(|job| job.job.to_string());
+    match Vec::from_iter(unhealthy).as_slice() {
+        _ if !check => Ok(()),
+        // A check that points at the wrong home would otherwise pass for ever.
+        [] if home.catalog().logstores.is_empty() => {
+            Err(CommandError::running(format!("{home} is empty; check --home")))
+        }
+        [] => Ok(()),
+        [job] => Err(CommandError::running(format!("job {job} needs attention"))),
+        several => {
+            Err(CommandError::running(format!("jobs {} need attention", several.join(", "))))
+        }
     }
 }
 
 fn lag(lag: Lag) -> String {
     match lag.records {
-        0 => "none".to_owned(),
+        0 if lag.bytes == 0 => "none".to_owned(),
+        // The lines in a file are not counted until they are read.
+        0 => format!("{}, {}", size(lag.bytes), span(lag.seconds)),
         records => {
             format!("{}, {}, {}", counted(records, "record"), size(lag.bytes), span(lag.seconds))
         }
@@ -53,6 +79,7 @@ fn in_full(job: &JobStatus) -> String {
         format!("{} {name} is {}: {}", job.kind, job.state, why(job)),
         format!("from      {}", job.from),
     ];
+    let others = job.problems.iter().filter(|problem| problem.message != job.reason);
     lines.extend(job.to.iter().map(|to| format!("to        {to}")));
     lines.extend(job.file.iter().map(|file| format!("file      {file}")));
     lines.extend(
@@ -70,6 +97,7 @@ fn in_full(job: &JobStatus) -> String {
             moment(time)
         )
     }));
+    lines.extend(others.map(|problem| format!("problem   {}", problem.message)));
     let remarks =
         remarks_on(totals, &name).into_iter().chain(job.input.iter().flat_map(remarks_on_input));
     lines.extend(remarks.map(|remark| format!("note      {remark}")));

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use logferry_home::journal::Totals;
-use logferry_home::{Id, Name};
+use logferry_home::{ActiveError, Id, Name};
 use logferry_parse::Counts;
 use logferry_record::{ShardId, Timestamp};
 
@@ -53,6 +53,20 @@ impl Metrics {
     /// Reads or changes the metrics of one job.
     pub fn with<T>(&self, job: Id, visit: impl FnOnce(&mut JobMetrics) -> T) -> T {
         visit(self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(job).or_default())
+    }
+
+    /// What is wrong now, in all jobs.
+    pub fn errors(&self) -> Vec<ActiveError> {
+        let jobs = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let errors = jobs.iter().flat_map(|(&job, metrics)| {
+            metrics.errors.iter().map(move |(&shard, (since, error))| ActiveError {
+                job,
+                shard,
+                since: *since,
+                error: error.clone(),
+            })
+        });
+        errors.collect()
     }
 
     /// Logs something that the user should fix, unless it has just been logged.

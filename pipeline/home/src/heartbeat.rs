@@ -1,6 +1,7 @@
 //! Heartbeats: the notes that running processes renew in the home. Nothing is decided by them: they
 //! only tell a person who is running, and what is wrong that could not be journaled.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
 
 use logferry_record::{ShardId, Timestamp};
@@ -11,6 +12,8 @@ use serde::{Deserialize, Serialize};
 use crate::{Home, HomeError, Id};
 
 const FOLDER: &str = "presence";
+/// The note that lists the jobs whose latest run was a drain.
+const DRAINED: &str = "drained";
 const TRUSTED_FOR: Duration = Duration::from_secs(30);
 const KEPT_FOR: Duration = Duration::from_secs(3600);
 
@@ -83,6 +86,26 @@ impl Home {
         let now = SystemTime::from(self.now().datetime());
         let mut old = notes.iter().filter(|(_, written)| *written + KEPT_FOR < now);
         Ok(old.try_for_each(|(name, _)| self.store().remove(name))?)
+    }
+
+    /// The jobs whose latest run was a drain.
+    pub fn drained(&self) -> Result<BTreeSet<Id>, HomeError> {
+        let note = self.store().note(DRAINED)?;
+        Ok(note.and_then(|note| serde_json::from_slice(&note).ok()).unwrap_or_default())
+    }
+
+    /// Notes whether the run that has `jobs` now is a drain.
+    pub fn note_run(&self, jobs: &[Id], is_drain: bool) -> Result<(), HomeError> {
+        let (old, catalog) = (self.drained()?, self.catalog());
+        let (jobs, all) = (BTreeSet::from_iter(jobs), catalog.jobs.values().map(|job| job.id));
+        let new = BTreeSet::from_iter(
+            all.filter(|id| if jobs.contains(id) { is_drain } else { old.contains(id) }),
+        );
+        if new != old {
+            self.store()
+                .put_note(DRAINED, serde_json::to_vec(&new).expect("ids serialise").into())?;
+        }
+        Ok(())
     }
 
     /// The processes that seem to be running jobs.

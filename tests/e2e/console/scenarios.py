@@ -99,7 +99,9 @@ def shipping(user):
     Path("a.toml").write_text("[[ship]]\nname = 'a'\nlogstore = 'quiet'\nbucket = 'other'")
     user.cli("run", "a.toml", "--drain")
     user.sees("1 of 2 jobs needs attention", ".health-summary")
-    user.sees(re.compile("web-archive: .*disk/lake: cannot create .* in the way"), ".health-summary")
+    user.sees(
+        re.compile("web-archive: .*disk/lake: cannot create .* in the way"), ".health-summary"
+    )
     rows = page.get_by_role("region", name="Jobs").locator("tbody tr")
     expect(rows).to_have_text([re.compile("^web-archive.*Failing"), re.compile("^a.*file.*Idle")])
     user.check_fits_a_phone()

@@ -38,7 +38,7 @@ function figuresOf({ stats, lag, totals, last_success: success }) {
   return parts.figures(
     lag.records
       ? ["Lag", span(lag.seconds), `${counted(lag.records, "record")}, ${size(lag.bytes)}`]
-      : ["Lag", "none", "everything is delivered"],
+      : ["Lag", "none", job.needs_attention ? "nothing is waiting" : "everything is delivered"],
     ["Written, 5 min", counted(recent.records_out, "record"), size(recent.bytes_out)],
     ["Last success", success ? ago(success, time) : "never", failures],
     ["Median task, 1 hour", hour.duration_ms ? took(hour.duration_ms.p50) : "none", took99],

@@ -21,8 +21,8 @@ pub fn replayed_to(
     Ok(done_to.unwrap_or_default().max(home.output_start(job, logstore, shard)?))
 }
 
-/// The letters of `job` that are neither replayed nor expired.
-pub fn count_waiting(home: &Home, job: &Job) -> Result<u64, HomeError> {
+/// The letters of `job` that are neither replayed nor expired, if it sets any aside.
+pub fn count_waiting(home: &Home, job: &Job) -> Result<Option<u64>, HomeError> {
     count(home, job, |logstore, shard| {
         Ok(replayed_to(home, job, logstore, shard)?..home.shard(logstore, shard)?.tail()?.end)
     })
@@ -33,16 +33,17 @@ pub fn count_earlier(home: &Home, job: &Job) -> Result<u64, HomeError> {
     count(home, job, |logstore, shard| {
         Ok(logstore.shard(shard)?.floor..home.output_start(job, logstore, shard)?)
     })
+    .map(Option::unwrap_or_default)
 }
 
 fn count(
     home: &Home,
     job: &Job,
     range_in: impl Fn(&Logstore, ShardId) -> Result<Range<Bookmark>, HomeError>,
-) -> Result<u64, HomeError> {
+) -> Result<Option<u64>, HomeError> {
     let (catalog, name, mut letters) = (home.catalog(), job.name.to_string(), 0);
     let spec = EtlSpec::at(job, job.version()).ok();
-    let Some(logstore) = spec.as_ref().and_then(EtlSpec::dead_letter) else { return Ok(0) };
+    let Some(logstore) = spec.as_ref().and_then(EtlSpec::dead_letter) else { return Ok(None) };
     let logstore = catalog.logstore(logstore)?;
     for info in &logstore.shards {
         let Range { start, end } = range_in(logstore, info.id)?;
@@ -57,5 +58,5 @@ fn count(
             letters += own.iter().map(|batch| u64::from(batch.size.records)).sum::<u64>();
         }
     }
-    Ok(letters)
+    Ok(Some(letters))
 }

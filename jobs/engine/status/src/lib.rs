@@ -5,6 +5,8 @@
 #![doc(hidden)]
 
 pub mod dead_letters;
+pub mod health;
 pub mod history;
 pub mod logstores;
 pub mod status;
+mod survey;

@@ -1,20 +1,22 @@
 //! How a job is doing, and why it is idle if it is. It is worked out from the home alone, so it is
 //! the same from any machine, whether or not the job is running.
 
-use std::time::Duration;
+use std::collections::BTreeSet;
 
 use logferry_home::journal::Totals;
-use logferry_home::{Backlog, Heartbeat, Home, HomeError, Job, Logstore, Name, ShardInfo};
+use logferry_home::{Heartbeat, Home, HomeError, Id, Job, Name};
 use logferry_parse::Counts;
 use logferry_record::{Cursor, ShardId, Timestamp};
-use logferry_spec::{Spec, WindowTiming};
 use serde::Serialize;
+
+use crate::health::{Problem, ProblemKind};
+use crate::survey::Survey;
 
 /// What a job or a shard is doing, the least healthy first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum State {
-    /// Its attempts fail. Nothing is lost.
+    /// It cannot make progress. Nothing is lost.
     Failing,
     /// No process runs it.
     NotRunning,
@@ -85,6 +87,10 @@ pub struct JobStatus {
     pub state: State,
     /// Why, in words.
     pub reason: String,
+    /// Whether it has any problem.
+    pub needs_attention: bool,
+    /// What a person should deal with, the gravest first.
+    pub problems: Vec<Problem>,
     /// What it reads.
     pub from: String,
     /// What it writes.
@@ -107,191 +113,48 @@ pub struct JobStatus {
     /// What became of the lines that an ingest job read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub input: Option<Counts>,
+    /// How many of an ETL job's dead letters have not been replayed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dead_letters_waiting: Option<u64>,
     /// Each shard of its source.
     pub shards: Vec<ShardStatus>,
 }
 
+impl JobStatus {
+    /// Whether it has a problem of this kind.
+    pub fn has(&self, kind: ProblemKind) -> bool {
+        self.problems.iter().any(|problem| problem.kind == kind)
+    }
+}
+
+/// The processes that use a home.
+pub struct Processes {
+    /// Those that run jobs now.
+    pub(crate) running: Vec<Heartbeat>,
+    /// The jobs whose latest run was a drain, after which nobody expects a process.
+    pub(crate) drained: BTreeSet<Id>,
+}
+
+impl Processes {
+    /// As they are now.
+    pub fn of(home: &Home) -> Result<Self, HomeError> {
+        Ok(Self { running: home.running()?, drained: home.drained()? })
+    }
+}
+
 /// Every job, by name.
 pub fn of_all(home: &Home) -> Result<Vec<JobStatus>, HomeError> {
-    let running = home.running()?;
-    home.refresh()?.jobs.values().map(|job| among(home, job, &running)).collect()
+    let processes = Processes::of(home)?;
+    home.refresh()?.jobs.values().map(|job| among(home, job, &processes)).collect()
 }
 
 /// One job.
 pub fn of_job(home: &Home, name: &Name) -> Result<JobStatus, HomeError> {
     let job = home.refresh()?.job(name)?.clone();
-    among(home, &job, &home.running()?)
+    among(home, &job, &Processes::of(home)?)
 }
 
-/// One of many jobs, with what [`Home::running`] gave.
-pub fn among(home: &Home, job: &Job, running: &[Heartbeat]) -> Result<JobStatus, HomeError> {
-    Survey::new(home, job, running)?.job()
-}
-
-struct Survey<'a> {
-    home: &'a Home,
-    job: &'a Job,
-    spec: Spec,
-    processes: Vec<&'a Heartbeat>,
-    now: Timestamp,
-}
-
-impl<'a> Survey<'a> {
-    fn new(home: &'a Home, job: &'a Job, running: &'a [Heartbeat]) -> Result<Self, HomeError> {
-        let processes = running.iter().filter(|process| process.jobs.contains(&job.id)).collect();
-        Ok(Self { home, job, spec: Spec::of(job)?, processes, now: home.now() })
-    }
-
-    fn trouble(&self, shard: Option<ShardId>) -> Option<String> {
-        let mut troubles = self.processes.iter().flat_map(|process| &process.errors);
-        troubles.find(|t| (t.job, t.shard) == (self.job.id, shard)).map(|t| t.error.clone())
-    }
-
-    /// The state that holds whatever there is to do.
-    fn halted(&self, error: Option<&String>) -> Option<(State, String)> {
-        let name = &self.job.name;
-        let start = self.job.file.as_ref().map_or("serve".to_owned(), |file| format!("run {file}"));
-        match error {
-            _ if self.job.stopped => {
-                Some((State::Stopped, format!("`logferry job start {name}` resumes it")))
-            }
-            Some(error) if self.processes.is_empty() => {
-                Some((State::Failing, format!("{error} (and no process runs it)")))
-            }
-            Some(error) => Some((State::Failing, error.clone())),
-            None if self.processes.is_empty() => {
-                Some((State::NotRunning, format!("no process runs it; start `logferry {start}`")))
-            }
-            None => None,
-        }
-    }
-
-    fn job(&self) -> Result<JobStatus, HomeError> {
-        let ((from, to), last_error) = (self.spec.ends(), self.trouble(None));
-        let watching = || (State::Idle, "watching for new lines".to_owned());
-        let (state, reason) = self.halted(last_error.as_ref()).unwrap_or_else(watching);
-        let mut status = JobStatus {
-            job: self.job.name.clone(),
-            kind: self.spec.kind(),
-            state,
-            reason,
-            from,
-            to,
-            file: self.job.file.clone(),
-            processes: self.processes.iter().map(|p| format!("{}:{}", p.host, p.pid)).collect(),
-            lag: Lag::default(),
-            holds_back_expiry: false,
-            last_error,
-            last_success: None,
-            totals: Totals::default(),
-            input: None,
-            shards: Vec::new(),
-        };
-        match self.job.source {
-            Some(source) => {
-                self.add_shards(self.home.catalog().logstore_by_id(source)?, &mut status)
-            }
-            None => {
-                let ingest = logferry_sources::status(self.home, self.job)?;
-                (status.totals.records_in, status.totals.records_out) =
-                    (ingest.counts.lines, ingest.counts.records);
-                (status.input, status.last_success) = (Some(ingest.counts), ingest.last_stored);
-                if state == State::Idle
-                    && ingest.last_stored.is_some_and(|at| self.now.since(at).as_secs() < 5)
-                {
-                    (status.state, status.reason) = (State::Working, "reading files".to_owned());
-                }
-            }
-        }
-        Ok(status)
-    }
-
-    fn add_shards(&self, source: &Logstore, status: &mut JobStatus) {
-        for info in &source.shards {
-            let backlog = self.home.backlog(self.job, source, info.id);
-            let shard = match &backlog {
-                Ok(backlog) => self.shard(info, backlog, &status.shards),
-                // One damaged shard must not hide how the others are doing.
-                Err(error) => ShardStatus {
-                    shard: info.id,
-                    state: State::Failing,
-                    reason: error.to_string(),
-                    cursor: Cursor::default(),
-                    end_cursor: Cursor::default(),
-                    lag: Lag::default(),
-                    last_error: Some(error.to_string()),
-                },
-            };
-            if let Ok(Backlog { progress, .. }) = &backlog {
-                status.totals.add(&progress.totals);
-                status.last_success = status.last_success.max(progress.last_done);
-            }
-            status.lag.records += shard.lag.records;
-            status.lag.bytes += shard.lag.bytes;
-            status.lag.seconds = status.lag.seconds.max(shard.lag.seconds);
-            status.last_error = status.last_error.take().or_else(|| shard.last_error.clone());
-            status.shards.push(shard);
-        }
-        let worst = status.shards.iter().min_by_key(|shard| shard.state);
-        if let Some(worst) = worst.filter(|_| status.state != State::Failing) {
-            (status.state, status.reason) = (worst.state, worst.reason.clone());
-        }
-        let is_overdue =
-            |ttl: Duration| status.lag.records > 0 && status.lag.seconds >= ttl.as_secs();
-        status.holds_back_expiry =
-            source.ttl.is_some_and(|ttl| is_overdue(ttl) || self.job.stopped);
-    }
-
-    fn shard(&self, info: &ShardInfo, backlog: &Backlog, earlier: &[ShardStatus]) -> ShardStatus {
-        let Backlog { progress, done_to, end, oldest, tail, .. } = backlog;
-        let failing = progress.open.iter().filter(|open| open.result.is_none());
-        let journaled = failing.filter_map(|open| open.last_failure.as_ref()).next();
-        let last_error = self.trouble(Some(info.id)).or_else(|| Some(journaled?.error.clone()));
-        let has_ended = self.job.end_time.is_some_and(|end| end <= self.now);
-        let is_ordered = self.spec.waits_for_parent_shards();
-        let parent =
-            info.parents.iter().find(|id| is_ordered && earlier[id.0 as usize].lag.records > 0);
-
-        let (state, reason) =
-            match (self.halted(last_error.as_ref()), oldest, progress.open.front(), parent) {
-                (_, None, ..) if tail.sealed => {
-                    (State::Finished, "it is read-only, and all of it is done".to_owned())
-                }
-                (_, None, ..) if has_ended => (State::Finished, "it has reached end_at".to_owned()),
-                (Some(halted), ..) => halted,
-                (_, _, Some(open), _) => (
-                    State::Working,
-                    format!("cursors {} to {}", open.cut.begin.cursor, open.cut.end.cursor),
-                ),
-                (_, None, ..) => (State::Idle, "no new data".to_owned()),
-                (.., Some(parent)) => {
-                    (State::Waiting, format!("waiting for its parent, shard {parent}"))
-                }
-                (_, Some(oldest), ..) => (State::Waiting, self.wait_of(*oldest)),
-            };
-        let lag = Lag {
-            records: end.records - done_to.records,
-            bytes: end.raw_bytes - done_to.raw_bytes,
-            seconds: oldest.map_or(0, |oldest| self.now.since(oldest).as_secs()),
-        };
-        ShardStatus {
-            shard: info.id,
-            state,
-            reason,
-            cursor: done_to.cursor,
-            end_cursor: end.cursor,
-            lag,
-            last_error,
-        }
-    }
-
-    fn wait_of(&self, oldest: Timestamp) -> String {
-        let WindowTiming { interval, delay } = self.spec.timing().unwrap_or_default();
-        let (what, wait) = if delay > interval { ("delay", delay) } else { ("interval", interval) };
-        let left = Duration::from_secs((oldest + wait).since(self.now).as_secs() + 1);
-        format!(
-            "waiting for the {what}; the next task is due within {}",
-            humantime::format_duration(left)
-        )
-    }
+/// One of many jobs.
+pub fn among(home: &Home, job: &Job, processes: &Processes) -> Result<JobStatus, HomeError> {
+    Survey::new(home, job, processes)?.status()
 }

@@ -9,9 +9,14 @@ use std::time::Instant;
 use crate::home::lock;
 use crate::{Home, HomeError, Logstore};
 
-/// A logstore's stored bytes, and when they were measured.
+/// A logstore's stored bytes.
 #[derive(Clone, Copy)]
-pub(crate) struct Size(u64, Instant);
+pub(crate) struct Size {
+    measured: u64,
+    measured_at: Instant,
+    /// What this process has tried to append since. A repeated append adds nothing, so it may be less.
+    added: u64,
+}
 
 impl Home {
     /// The space that the unexpired records of `logstore` take.
@@ -26,10 +31,14 @@ impl Home {
     /// Fails with [`HomeError::Full`] if `logstore` may not take more records now.
     pub fn check_room(&self, logstore: &Logstore) -> Result<(), HomeError> {
         let Some(max_size) = logstore.max_size else { return Ok(()) };
-        let is_fresh = |size: &Size| self.clock().elapsed(size.1) < self.store().idle_poll();
+        // Only a measurement can show that it is full.
+        let is_fresh = |size: &Size| {
+            self.clock().elapsed(size.measured_at) < self.store().idle_poll()
+                && (size.measured >= max_size || size.measured + size.added < max_size)
+        };
         let known = lock(&self.retention().sizes).get(&logstore.id).copied().filter(is_fresh);
         let bytes = match known {
-            Some(Size(bytes, _)) => bytes,
+            Some(size) => size.measured,
             None => self.measure(logstore, max_size)?,
         };
         if bytes < max_size {
@@ -49,14 +58,15 @@ impl Home {
             self.expire(&logstore.name).ok();
             bytes = self.stored_bytes(self.catalog().logstore_by_id(logstore.id)?)?;
         }
-        lock(&self.retention().sizes).insert(logstore.id, Size(bytes, self.clock().instant()));
+        let size = Size { measured: bytes, measured_at: self.clock().instant(), added: 0 };
+        lock(&self.retention().sizes).insert(logstore.id, size);
         Ok(bytes)
     }
 
     /// Counts `bytes` that are about to be appended.
     pub(crate) fn use_room(&self, logstore: &Logstore, bytes: u64) {
         if logstore.max_size.is_some() {
-            lock(&self.retention().sizes).entry(logstore.id).and_modify(|size| size.0 += bytes);
+            lock(&self.retention().sizes).entry(logstore.id).and_modify(|size| size.added += bytes);
         }
     }
 }

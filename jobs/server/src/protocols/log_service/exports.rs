@@ -5,7 +5,7 @@ mod sink;
 
 use logferry_home::Name;
 use logferry_spec::ShipSpec;
-use logferry_status::status::{self, State};
+use logferry_status::status::{self, Processes, State};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -162,9 +162,11 @@ pub(super) fn list(call: &Call) -> ApiResult {
 
 fn shown(call: &Call, seen: &VisibleJob) -> Result<Value, ApiError> {
     let (job, spec, notes) = (&seen.job, ship(seen), call.notes(&seen.job)?);
-    let status = match job.end_time {
+    let health = status::among(call.home(), job, &Processes::of(call.home())?)?;
+    let status = match health.state {
         _ if job.stopped => "STOPPED",
-        Some(_) if status::of_job(call.home(), &job.name)?.state == State::Finished => "SUCCEEDED",
+        State::Finished => "SUCCEEDED",
+        State::Failing | State::NotRunning if health.needs_attention => "FAILED",
         _ => "RUNNING",
     };
     let beside = json!({
@@ -172,7 +174,7 @@ fn shown(call: &Call, seen: &VisibleJob) -> Result<Value, ApiError> {
         "roleArn": notes.get("sinkRoleArn", ""),
         "endpoint": notes.get("endpoint", ""),
     });
-    Ok(json!({
+    let mut shown = json!({
         "name": job.name.name(),
         "displayName": notes.get("displayName", job.name.name()),
         "description": notes.get("description", ""),
@@ -194,5 +196,10 @@ fn shown(call: &Call, seen: &VisibleJob) -> Result<Value, ApiError> {
             "parameters": {},
             "sink": overlay(sink::shown(spec), beside),
         },
-    }))
+    });
+    if let Some(problem) = health.problems.first() {
+        shown["errorMessage"] =
+            call.api.jobs(&call.principal).redact_status(seen, &problem.message).into();
+    }
+    Ok(shown)
 }

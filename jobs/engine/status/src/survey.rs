@@ -1,0 +1,288 @@
+//! Working out one job's status from its journals, its logstore and the processes' heartbeats.
+
+use std::time::Duration;
+
+use logferry_home::journal::Totals;
+use logferry_home::{Backlog, Heartbeat, Home, HomeError, Job, Logstore, ShardInfo};
+use logferry_record::{Cursor, ShardId, Timestamp};
+use logferry_spec::{Spec, WindowTiming};
+
+use crate::dead_letters::count_waiting;
+use crate::health::{Problem, ProblemKind};
+use crate::history::{self, Query};
+use crate::status::{JobStatus, Lag, Processes, ShardStatus, State};
+
+/// How long a running process may take to start a new job and say so.
+const START_ALLOWANCE: Duration = Duration::from_secs(5);
+/// An ingest job counts as working for this long after it has stored a record.
+const WORKING_AFTER_STORING: Duration = Duration::from_secs(5);
+
+pub(crate) struct Survey<'a> {
+    home: &'a Home,
+    job: &'a Job,
+    spec: Spec,
+    all_processes: &'a Processes,
+    /// Those that run this job.
+    processes: Vec<&'a Heartbeat>,
+    now: Timestamp,
+}
+
+impl<'a> Survey<'a> {
+    pub fn new(home: &'a Home, job: &'a Job, all: &'a Processes) -> Result<Self, HomeError> {
+        let processes =
+            all.running.iter().filter(|process| process.jobs.contains(&job.id)).collect();
+        Ok(Self { home, job, spec: Spec::of(job)?, all_processes: all, processes, now: home.now() })
+    }
+
+    pub fn status(&self) -> Result<JobStatus, HomeError> {
+        let ((from, to), last_error) = (self.spec.ends(), self.reported_error(None));
+        let watching = || (State::Idle, "watching for new lines".to_owned());
+        let (state, reason) = self.halted(last_error.as_ref()).unwrap_or_else(watching);
+        let mut status = JobStatus {
+            job: self.job.name.clone(),
+            kind: self.spec.kind(),
+            state,
+            reason,
+            needs_attention: false,
+            problems: Vec::new(),
+            from,
+            to,
+            file: self.job.file.clone(),
+            processes: self.processes.iter().map(|p| format!("{}:{}", p.host, p.pid)).collect(),
+            lag: Lag::default(),
+            holds_back_expiry: false,
+            last_error,
+            last_success: None,
+            totals: Totals::default(),
+            input: None,
+            dead_letters_waiting: None,
+            shards: Vec::new(),
+        };
+        let surveyed = match self.job.source {
+            Some(source) => {
+                self.add_shards(self.home.catalog().logstore_by_id(source)?, &mut status)
+            }
+            None => self.add_input(&mut status),
+        };
+        // Damage in one job must not hide how the others are doing.
+        if let Err(error) = surveyed {
+            (status.state, status.reason) = (State::Failing, unreadable(&error));
+            status.last_error = Some(status.reason.clone());
+        }
+        self.conclude(&mut status);
+        Ok(status)
+    }
+
+    /// Adds the problems that follow from the state, and lets the gravest give the reason.
+    fn conclude(&self, status: &mut JobStatus) {
+        let is_drained = self.all_processes.drained.contains(&self.job.id)
+            && status.lag.bytes == 0
+            && status.lag.records == 0;
+        let is_starting = !self.all_processes.running.is_empty()
+            && self.now.since(self.job.created) < START_ALLOWANCE;
+        let is_explained = status.problems.iter().any(|problem| problem.message == status.reason);
+        status.problems.extend(match status.state {
+            State::Failing if !is_explained => {
+                Some(Problem::new(ProblemKind::Failing, &status.reason))
+            }
+            State::NotRunning if !is_drained && !is_starting => {
+                Some(Problem::new(ProblemKind::NotRunning, &status.reason))
+            }
+            State::Working | State::Waiting => {
+                let WindowTiming { interval, delay } = self.spec.timing().unwrap_or_default();
+                Problem::behind(Duration::from_secs(status.lag.seconds), 2 * interval + delay)
+            }
+            _ => None,
+        });
+        status.problems.sort_by_key(|problem| problem.kind);
+        status.problems.dedup_by_key(|problem| problem.kind);
+        status.needs_attention = !status.problems.is_empty();
+        if let Some(gravest) = status.problems.first().filter(|_| status.state != State::Stopped) {
+            status.reason.clone_from(&gravest.message);
+        }
+    }
+
+    /// What a running process says is wrong in `shard`, or with the whole job.
+    fn reported_error(&self, shard: Option<ShardId>) -> Option<String> {
+        let mut errors = self.processes.iter().flat_map(|process| &process.errors);
+        errors.find(|it| (it.job, it.shard) == (self.job.id, shard)).map(|it| it.error.clone())
+    }
+
+    /// The state that holds whatever there is to do.
+    fn halted(&self, error: Option<&String>) -> Option<(State, String)> {
+        let name = &self.job.name;
+        let start = self.job.file.as_ref().map_or("serve".to_owned(), |file| format!("run {file}"));
+        match error {
+            _ if self.job.stopped => {
+                Some((State::Stopped, format!("`logferry job start {name}` resumes it")))
+            }
+            Some(error) if self.processes.is_empty() => {
+                Some((State::Failing, format!("{error} (and no process runs it)")))
+            }
+            Some(error) => Some((State::Failing, error.clone())),
+            None if self.processes.is_empty() => {
+                Some((State::NotRunning, format!("no process runs it; start `logferry {start}`")))
+            }
+            None => None,
+        }
+    }
+
+    fn add_input(&self, status: &mut JobStatus) -> Result<(), HomeError> {
+        let ingest = logferry_sources::status(self.home, self.job)?;
+        (status.totals.records_in, status.totals.records_out) =
+            (ingest.counts.lines, ingest.counts.records);
+        (status.input, status.last_success) = (Some(ingest.counts), ingest.last_stored);
+        let has_just_stored =
+            ingest.last_stored.is_some_and(|at| self.now.since(at) < WORKING_AFTER_STORING);
+        if status.state == State::Idle && has_just_stored {
+            (status.state, status.reason) = (State::Working, "reading files".to_owned());
+        }
+        Ok(())
+    }
+
+    fn add_shards(&self, source: &Logstore, status: &mut JobStatus) -> Result<(), HomeError> {
+        let (mut has_records, mut has_any_before_end) = (false, false);
+        for info in &source.shards {
+            let shard = match self.home.backlog(self.job, source, info.id) {
+                Ok(backlog) => {
+                    status.totals.add(&backlog.progress.totals);
+                    status.last_success = status.last_success.max(backlog.progress.last_done);
+                    has_records |= backlog.tail.end.records > info.floor.records;
+                    has_any_before_end |=
+                        backlog.progress.next_task > 0 || backlog.end.records > info.floor.records;
+                    let problem = self.problem_in(source, info.id, &backlog);
+                    let shard =
+                        self.shard(source, info, &backlog, problem.as_ref(), &status.shards);
+                    status.problems.extend(problem);
+                    shard
+                }
+                // One damaged shard must not hide how the others are doing.
+                Err(error) => ShardStatus {
+                    shard: info.id,
+                    state: State::Failing,
+                    reason: unreadable(&error),
+                    cursor: Cursor::default(),
+                    end_cursor: Cursor::default(),
+                    lag: Lag::default(),
+                    last_error: Some(unreadable(&error)),
+                },
+            };
+            status.lag.records += shard.lag.records;
+            status.lag.bytes += shard.lag.bytes;
+            status.lag.seconds = status.lag.seconds.max(shard.lag.seconds);
+            status.last_error = status.last_error.take().or_else(|| shard.last_error.clone());
+            status.shards.push(shard);
+        }
+        let worst = status.shards.iter().min_by_key(|shard| shard.state);
+        if let Some(worst) = worst.filter(|_| status.state != State::Failing) {
+            (status.state, status.reason) = (worst.state, worst.reason.clone());
+        }
+        let is_overdue =
+            |ttl: Duration| status.lag.records > 0 && status.lag.seconds >= ttl.as_secs();
+        status.holds_back_expiry =
+            source.ttl.is_some_and(|ttl| is_overdue(ttl) || self.job.stopped);
+        if status.state == State::Finished && has_records && !has_any_before_end {
+            status.problems.push(Problem::nothing_in_range(&source.name));
+        }
+        self.add_dead_letters(status)
+    }
+
+    fn add_dead_letters(&self, status: &mut JobStatus) -> Result<(), HomeError> {
+        status.dead_letters_waiting = count_waiting(self.home, self.job)?;
+        let Some(waiting @ 1..) = status.dead_letters_waiting else { return Ok(()) };
+        let mut problem = Problem::dead_letters(&self.job.name, waiting);
+        let latest = history::tasks(self.home, self.job, &Query { limit: 1, ..Query::default() })?;
+        let delivers_nothing = latest.iter().any(|task| task.dead_letters == task.records_in);
+        if delivers_nothing && status.state > State::Stopped {
+            problem.message =
+                format!("every record of its latest task failed, and {}", problem.message);
+            (status.state, status.reason) = (State::Failing, problem.message.clone());
+        }
+        status.problems.push(problem);
+        Ok(())
+    }
+
+    /// What keeps the job from going on in a shard, whether or not a process has met it yet.
+    fn problem_in(&self, source: &Logstore, shard: ShardId, backlog: &Backlog) -> Option<Problem> {
+        let Backlog { expired, tail, .. } = backlog;
+        let is_ahead =
+            !backlog.has_reached_end && source.clock_of(shard).is_ahead(tail.time, self.now);
+        match expired {
+            Some(gap) => Some(Problem::expired(&self.job.name, &source.name, gap)),
+            None => is_ahead.then(|| Problem::clock_ahead(&source.name, tail.time)),
+        }
+    }
+
+    fn shard(
+        &self,
+        source: &Logstore,
+        info: &ShardInfo,
+        backlog: &Backlog,
+        problem: Option<&Problem>,
+        earlier: &[ShardStatus],
+    ) -> ShardStatus {
+        let Backlog { progress, done_to, end, oldest, tail, .. } = backlog;
+        let oldest = oldest.map(|time| source.clock_of(info.id).corrected(time));
+        let failing = progress.open.iter().filter(|open| open.result.is_none());
+        let journaled = failing.filter_map(|open| open.last_failure.as_ref()).next();
+        let last_error = (problem.map(|problem| problem.message.clone()))
+            .or_else(|| self.reported_error(Some(info.id)))
+            .or_else(|| Some(journaled?.error.clone()));
+        let has_ended = self.job.end_time.is_some_and(|end| end <= self.now);
+        let is_ordered = self.spec.waits_for_parent_shards();
+        let parent =
+            info.parents.iter().find(|id| is_ordered && earlier[id.0 as usize].lag.records > 0);
+
+        let (state, reason) =
+            match (self.halted(last_error.as_ref()), oldest, progress.open.front(), parent) {
+                _ if let Some(problem) = problem.filter(|_| !self.job.stopped) => {
+                    (State::Failing, problem.message.clone())
+                }
+                (_, None, ..) if tail.sealed => {
+                    (State::Finished, "it is read-only, and all of it is done".to_owned())
+                }
+                (_, None, ..) if has_ended => (State::Finished, "it has reached end_at".to_owned()),
+                (Some(halted), ..) => halted,
+                (_, _, Some(open), _) => (
+                    State::Working,
+                    format!("cursors {} to {}", open.cut.begin.cursor, open.cut.end.cursor),
+                ),
+                (_, None, ..) => (State::Idle, "no new data".to_owned()),
+                (.., Some(parent)) => {
+                    (State::Waiting, format!("waiting for its parent, shard {parent}"))
+                }
+                (_, Some(oldest), ..) => (State::Waiting, self.wait_of(oldest)),
+            };
+        let lag = Lag {
+            records: end.records - done_to.records,
+            bytes: end.raw_bytes - done_to.raw_bytes,
+            seconds: oldest.map_or(0, |oldest| self.now.since(oldest).as_secs()),
+        };
+        ShardStatus {
+            shard: info.id,
+            state,
+            reason,
+            cursor: done_to.cursor,
+            end_cursor: end.cursor,
+            lag,
+            last_error,
+        }
+    }
+
+    fn wait_of(&self, oldest: Timestamp) -> String {
+        let WindowTiming { interval, delay } = self.spec.timing().unwrap_or_default();
+        let (what, wait) = if delay > interval { ("delay", delay) } else { ("interval", interval) };
+        let left = Duration::from_secs((oldest + wait).since(self.now).as_secs() + 1);
+        format!(
+            "waiting for the {what}; the next task is due within {}",
+            humantime::format_duration(left)
+        )
+    }
+}
+
+fn unreadable(error: &HomeError) -> String {
+    match error {
+        HomeError::Damaged(_) => format!("{error}; run `logferry doctor`"),
+        _ => error.to_string(),
+    }
+}

@@ -1,0 +1,7 @@
+//! Accidents of operation. Nothing is lost, doubled or brought back unasked, and each stuck state
+//! names the command that ends it.
+
+mod clock;
+mod dead_letters;
+mod gaps;
+mod max_size;

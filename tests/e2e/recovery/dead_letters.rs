@@ -1,0 +1,37 @@
+//! Dead letters that outlive their job.
+
+use crate::etl::etl_job;
+use crate::support::*;
+
+fn define(sandbox: &Sandbox, program: &str) {
+    let settings = "on_failure = 'dead_letter'\ndead_letter = 'dead'\nstart_at = 'end'";
+    sandbox.file("job.toml", etl_job(&format!("function = {{ vrl = '{program}' }}\n{settings}")));
+    sandbox.ok("run job.toml --drain");
+}
+
+#[test]
+fn a_job_that_is_created_again_replays_only_its_own_dead_letters() {
+    let (sandbox, fails, passes) = (Sandbox::new(), "assert!(false)", ".ok = true");
+    define(&sandbox, fails);
+    sandbox.write("raw", records(0..5));
+    sandbox.ok("run job.toml --drain");
+    define(&sandbox, passes);
+    sandbox.ok("replay clean");
+    assert_once(numbers_of(&sandbox.read("logs")), 0..5);
+
+    sandbox.ok("job delete clean");
+    define(&sandbox, fails);
+    assert_eq!(sandbox.json("status clean")["dead_letters_waiting"], 0);
+    sandbox.write("raw", records(5..8));
+    sandbox.ok("run job.toml --drain");
+    assert_eq!(sandbox.json("status clean")["dead_letters_waiting"], 3);
+    define(&sandbox, passes);
+    let said = sandbox.exits(0, "replay clean");
+    assert!(said.contains("--earlier"), "{said}");
+    assert_once(numbers_of(&sandbox.read("logs")), 0..8);
+    assert_eq!(sandbox.json("status clean")["dead_letters_waiting"], 0);
+
+    for replayed in [5, 0] {
+        assert_eq!(sandbox.json("replay clean --earlier")["jobs"][0]["records_out"], replayed);
+    }
+}

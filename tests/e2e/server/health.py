@@ -1,0 +1,179 @@
+"""A job that cannot make progress never looks healthy.
+
+Each check brings a real server into one state. It then asks `status`, the console and /metrics, and
+has promtool evaluate the shipped alert rules on what was scraped.
+"""
+
+import json
+import os
+import subprocess
+import time
+from pathlib import Path
+
+import requests
+from harness import BINARY, ROOT, Server, cli, lines, new_key, wait_until
+from jobs import SHIP, export
+
+PROGRAMS = Path(os.environ["LOGFERRY_TEST_PROGRAMS"])
+RULES = Path(__file__).parents[3] / "jobs/packaging/prometheus/alerts.yml"
+INGEST = '[[ingest]]\nname = "files"\nlogstore = "web"\npaths = ["in/*.log"]\n'
+ETL = (
+    '[[etl]]\nname = "clean"\nlogstore = "web"\ntarget = "clean"\ninterval = "1s"\n'
+    'on_failure = "dead_letter"\ndead_letter = "dead"\nfunction = { vrl = "assert!(.n != 1)" }\n'
+)
+
+
+def scrape(server):
+    text = server.call("GET", "/metrics").text
+    return dict(line.rsplit(" ", 1) for line in text.splitlines() if not line.startswith("#"))
+
+
+def fires(samples, alerts):
+    """Whether exactly `alerts` fire after half an hour of these samples."""
+    series = [{"series": name, "values": f"{value}+0x30"} for name, value in samples.items()]
+    firing = {
+        "expr": 'group by (alertname) (ALERTS{alertstate="firing"})',
+        "eval_time": "30m",
+        "exp_samples": [{"labels": f'{{alertname="Logferry{it}"}}', "value": 1} for it in alerts],
+    }
+    test = {"interval": "1m", "input_series": series, "promql_expr_test": [firing]}
+    Path("test.json").write_text(json.dumps({"rule_files": [str(RULES)], "tests": [test]}))
+    done = subprocess.run([PROGRAMS / "bin/promtool", "test", "rules", "test.json"], text=True)
+    return done.returncode == 0
+
+
+def console_job(server, name):
+    with requests.Session() as browser:
+        headers = {"Origin": server.url}
+        api = f"{server.url}/console/api"
+        key = {"id": ROOT[0], "secret": ROOT[1]}
+        browser.post(f"{api}/sign-in", json=key, headers=headers).raise_for_status()
+        return browser.post(f"{api}/job", json={"name": name, "minutes": 5}, headers=headers).json()
+
+
+def shows(server, name, problem, words, *alerts):
+    """Waits until every view has the job's `problem`, and returns the metrics."""
+
+    def sample():
+        found = scrape(server)
+        wanted = (f'logferry_job_problem{{name="{name}",', f'problem="{problem}"}}')
+        return any(it.startswith(wanted[0]) and it.endswith(wanted[1]) for it in found) and found
+
+    samples = wait_until(sample)
+    assert fires(samples, alerts), samples
+    assert name in cli("status", "--check", code=1)
+    for shown in [json.loads(cli("status", name, "--json")), console_job(server, name)]:
+        messages = {it["kind"]: it["message"] for it in shown["problems"]}
+        assert shown["needs_attention"] and words in messages[problem], shown
+    return samples
+
+
+def recovers(server):
+    wait_until(lambda: subprocess.run([BINARY, "status", "--check"]).returncode == 0)
+    wait_until(lambda: fires(scrape(server), []))
+
+
+def a_healthy_server_fires_no_alert_and_a_missing_process_does():
+    subprocess.run([PROGRAMS / "bin/promtool", "check", "rules", RULES], check=True)
+    cli("status", "--check", code=1)
+    server = Server(jobs=SHIP)
+    server.ok("POST", "/ingest/web", data=lines(range(3)))
+    wait_until(
+        lambda: scrape(server)['logferry_job_objects_total{name="archive",kind="ship"}'] > "0"
+    )
+    recovers(server)
+    server.stop()
+    server = Server("--no-jobs")
+    shows(server, "archive", "not_running", "no process", "JobNotRunning")
+    # Nobody expects a process after a drain, until more data waits.
+    cli("run", "jobs.toml", "--drain")
+    recovers(server)
+    server.ok("POST", "/ingest/web", data=lines([3]))
+    shows(server, "archive", "not_running", "no process", "JobNotRunning")
+
+
+def a_failing_export_says_why_in_the_api():
+    Path("secret-place").write_text("a file where the bucket should be")
+    server = Server(jobs='[[bucket]]\nname = "lake"\nurl = "secret-place/out"\n')
+    server.ok("POST", "/ingest/web", data=lines(range(3)))
+    server.ok("POST", "/ossexports", json=export())
+    shows(server, "archive", "failing", "secret-place", "JobFailing")
+    shown = server.ok("GET", "/ossexports/archive", key=new_key("--admin", "default/*"))
+    assert shown["status"] == "FAILED" and "Not a directory" in shown["errorMessage"], shown
+    assert "secret-place" not in shown["errorMessage"], shown
+    Path("secret-place").unlink()
+    recovers(server)
+    shown = server.ok("GET", "/ossexports/archive")
+    assert shown["status"] == "RUNNING" and "errorMessage" not in shown
+
+
+def dead_letters_are_counted_until_they_are_replayed():
+    server = Server(jobs=ETL)
+    server.ok("POST", "/ingest/web", data=lines([1, 1, 1]))
+    alerts = ("DeadLettersWaiting", "JobFailing")
+    samples = shows(server, "clean", "dead_letters", "every record", *alerts)
+    assert samples['logferry_job_dead_letters_waiting{name="clean",kind="etl"}'] == "3"
+    server.ok("POST", "/ingest/web", data=lines([1, 2]))
+    wait_until(lambda: fires(scrape(server), ["DeadLettersWaiting"]))
+    shows(server, "clean", "dead_letters", "4 dead letters wait", "DeadLettersWaiting")
+    Path("fixed.toml").write_text(ETL.replace("!= 1", "!= 0"))
+    cli("run", "fixed.toml", "--drain")
+    cli("replay", "clean")
+    recovers(server)
+
+
+def an_end_before_all_the_data_is_no_success():
+    cli("write", "web", stdin=lines(range(3)))
+    server = Server(jobs=SHIP + "end_at = 2020-01-01\n")
+    shows(server, "archive", "nothing_in_range", "end_at is before", "JobHasNoInput")
+
+
+def a_job_that_falls_behind_says_so():
+    cli("write", "web", "--receive-time", str(int(time.time()) - 3600), stdin=lines(range(3)))
+    slow = ETL.replace('vrl = "assert!(.n != 1)"', 'command = ["sleep", "100"]')
+    server = Server(jobs=slow + 'timeout = "10m"\n')
+    shows(server, "clean", "behind", "has waited 1h", "JobBehind")
+    server.stop()
+
+
+def a_clock_that_was_ahead_shows_until_it_is_reset():
+    server = Server(jobs=SHIP)
+    faked = {"LD_PRELOAD": str(PROGRAMS / "lib/faketime/libfaketimeMT.so.1"), "FAKETIME": "+365d"}
+    faked |= {"DONT_FAKE_MONOTONIC": "1"}
+    subprocess.run([BINARY, "write", "web"], input=b'{"n":1}\n', env=os.environ | faked, check=True)
+    shows(server, "archive", "clock_ahead", "reset-time web", "ClockAhead", "JobFailing")
+    cli("logstore", "reset-time", "web")
+    recovers(server)
+
+
+def expired_records_show_until_they_are_skipped():
+    cli("logstore", "create", "web", "--shards=1", "--ttl=1h")
+    Path("ended.toml").write_text(SHIP + "end_at = 2026-01-02\n")
+    cli("run", "ended.toml", "--drain")
+    for day in ("2026-01-01", "2026-01-03"):
+        cli("write", "web", "--receive-time", day, stdin=lines(range(3)))
+    cli("run", "ended.toml", "--drain")
+    Path("ended.toml").write_text(SHIP)
+    server = Server("ended.toml")
+    shows(server, "archive", "expired", "job skip archive", "JobFailing")
+    cli("job", "skip", "archive")
+    recovers(server)
+
+
+def a_damaged_batch_shows_until_it_is_skipped():
+    cli("write", "web", stdin='{"mark":"qzjxvkwp"}\n')
+    for segment in Path(".logferry").rglob("*.segment"):
+        segment.write_bytes(segment.read_bytes().replace(b"qzjxvkwp", b"qzjxvkwq"))
+    server = Server(jobs=SHIP)
+    shows(server, "archive", "failing", "job skip archive", "JobFailing")
+    cli("job", "skip", "archive")
+    recovers(server)
+
+
+def a_full_logstore_refuses_requests_and_shows_it():
+    cli("logstore", "create", "clean", "--ttl=1h", "--max-size=1B")
+    cli("write", "clean", stdin=lines([0]))
+    server = Server(jobs=ETL)
+    assert server.call("POST", "/ingest/clean", data=lines([2])).status_code == 503
+    server.ok("POST", "/ingest/web", data=lines([2]))
+    shows(server, "clean", "failing", "max_size", "JobFailing", "LogstoreFull")

@@ -9,7 +9,7 @@ import time
 
 from suite import corpus, report
 from suite.bench import Bench, Process
-from suite.product import WORKERS, Home, fresh, ship_job
+from suite.product import WORKERS, Home, Table, fresh, ship_job
 from suite.subjects import server
 
 # Long enough for the threads that opened the journals to end.
@@ -33,15 +33,16 @@ def mixed(bench: Bench, jobs: int) -> Process:
     """Ingest, ETL and shipping jobs in turn, each with a logstore of its own."""
     home, folder = Home(bench, fresh("home")), bench.work / fresh("idle")
     folder.mkdir()
-    tables = []
+    tables: list[Table] = []
     for n in range(jobs):
         (folder / f"{n}.log").touch()
-        kind, settings = [
-            ("ingest", f'paths = ["{folder}/{n}.log"]'),
-            ("etl", f'target = "out{n}"\nfunction = {{ vrl = ".seen = true" }}'),
-            ("ship", f'bucket = "{folder}/out{n}"'),
-        ][n % 3]
-        tables.append(f'[[{kind}]]\nname = "job{n}"\nlogstore = "in{n}"\n{settings}\n')
+        kinds: list[Table] = [
+            ("ingest", {"paths": [folder / f"{n}.log"]}),
+            ("etl", {"target": f"out{n}", "function": {"vrl": ".seen = true"}}),
+            ("ship", {"bucket": folder / f"out{n}"}),
+        ]
+        kind, settings = kinds[n % 3]
+        tables.append((kind, {"name": f"job{n}", "logstore": f"in{n}"} | settings))
     return home.start("run", *WORKERS, home.job_file(*tables))
 
 

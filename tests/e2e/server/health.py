@@ -44,7 +44,7 @@ def fires(samples, alerts):
 
 def console_job(server, name):
     with requests.Session() as browser:
-        headers = {"Origin": server.url}
+        headers = {"x-logferry-console": "1"}
         api = f"{server.url}/console/api"
         key = {"id": ROOT[0], "secret": ROOT[1]}
         browser.post(f"{api}/sign-in", json=key, headers=headers).raise_for_status()
@@ -99,7 +99,7 @@ def a_failing_export_says_why_in_the_api():
     server.ok("POST", "/ossexports", json=export())
     shows(server, "archive", "failing", "secret-place", "JobFailing")
     shown = server.ok("GET", "/ossexports/archive", key=new_key("--admin", "default/*"))
-    assert shown["status"] == "FAILED" and "Not a directory" in shown["errorMessage"], shown
+    assert shown["status"] == "FAILED" and "move what is in the way" in shown["errorMessage"], shown
     assert "secret-place" not in shown["errorMessage"], shown
     Path("secret-place").unlink()
     recovers(server)

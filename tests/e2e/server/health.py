@@ -177,3 +177,21 @@ def a_full_logstore_refuses_requests_and_shows_it():
     assert server.call("POST", "/ingest/clean", data=lines([2])).status_code == 503
     server.ok("POST", "/ingest/web", data=lines([2]))
     shows(server, "clean", "failing", "max_size", "JobFailing", "LogstoreFull")
+
+
+def an_ingest_job_shows_missing_unread_and_unparsed_input():
+    def metric(name):
+        return int(scrape(server)[f'logferry_job_{name}{{name="files",kind="ingest"}}'])
+
+    server = Server(jobs='[[logstore]]\nname = "web"\nttl = "1h"\nmax_size = "1B"\n' + INGEST)
+    shows(server, "files", "no_input", "no file matches", "JobHasNoInput")
+    Path("in").mkdir()
+    first, second = lines(range(5)) + "not JSON\n", lines(range(5, 1000))
+    Path("in/a.log").write_text(first)
+    wait_until(lambda: metric("bytes_in_total") == len(first))
+    assert (metric("unparsed_total"), metric("lag_bytes"), metric("needs_attention")) == (1, 0, 0)
+
+    with open("in/a.log", "a") as file:
+        file.write(second)
+    shows(server, "files", "failing", "max_size", "JobFailing", "LogstoreFull")
+    wait_until(lambda: metric("lag_bytes") == len(second) and metric("lag_seconds") > 0)

@@ -24,10 +24,12 @@ const TIME_STEPS = [1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600,
   DECIMAL_STEPS.map((days) => days * 86400),
 );
 
-function figuresOf({ stats, lag, totals, last_success: success }) {
+function figuresOf(job) {
+  const { stats, lag, totals, last_success: success } = job;
   if (!stats) {
     return parts.figures(
-      ["Read", count(totals.records_in), "lines"],
+      lag.bytes ? ["Lag", span(lag.seconds), `${size(lag.bytes)} unread`] : ["Lag", "none"],
+      ["Read", count(totals.records_in), `lines, ${count(job.input?.unparsed ?? 0)} unparsed`],
       ["Written", count(totals.records_out), "records"],
       ["Last success", success ? clock(success) : "never"],
     );

@@ -17,6 +17,11 @@ const START_ALLOWANCE: Duration = Duration::from_secs(5);
 /// An ingest job counts as working for this long after it has stored a record.
 const WORKING_AFTER_STORING: Duration = Duration::from_secs(5);
 
+/// How long after its last record an ingest job may be without files.
+const NO_INPUT_ALLOWANCE: Duration = Duration::from_secs(3600);
+/// How long an ingest job waits for an unfinished line or archive.
+const INGEST_WAIT: Duration = Duration::from_secs(90);
+
 pub(crate) struct Survey<'a> {
     home: &'a Home,
     job: &'a Job,
@@ -89,8 +94,9 @@ impl<'a> Survey<'a> {
                 Some(Problem::new(ProblemKind::NotRunning, &status.reason))
             }
             State::Working | State::Waiting => {
-                let WindowTiming { interval, delay } = self.spec.timing().unwrap_or_default();
-                Problem::behind(Duration::from_secs(status.lag.seconds), 2 * interval + delay)
+                let planned =
+                    self.spec.timing().map_or(INGEST_WAIT, |it| 2 * it.interval + it.delay);
+                Problem::behind(Duration::from_secs(status.lag.seconds), planned)
             }
             _ => None,
         });
@@ -132,10 +138,31 @@ impl<'a> Survey<'a> {
         (status.totals.records_in, status.totals.records_out) =
             (ingest.counts.lines, ingest.counts.records);
         (status.input, status.last_success) = (Some(ingest.counts), ingest.last_stored);
+        status.totals.bytes_in = ingest.bytes_read;
+        status.lag.bytes = ingest.unread_bytes;
+        status.lag.seconds = ingest.unread_since.map_or(0, |since| self.now.since(since).as_secs());
+        // A spool folder that is empty for a while is no fault, once the job has had files.
+        let is_spool = ingest.files > 0
+            && ingest.last_stored.is_some_and(|at| self.now.since(at) < NO_INPUT_ALLOWANCE);
+        if let Some(message) = ingest.no_match.filter(|_| !is_spool && !self.job.stopped) {
+            status
+                .problems
+                .push(Problem::new(ProblemKind::NoInput, format!("{message}; check `paths`")));
+            status.state = status.state.min(State::Waiting);
+        }
+        if let Some(error) =
+            ingest.input_error.filter(|_| status.state != State::Failing && !self.job.stopped)
+        {
+            (status.state, status.reason) = (State::Failing, error.clone());
+            status.last_error = Some(error);
+        }
         let has_just_stored =
             ingest.last_stored.is_some_and(|at| self.now.since(at) < WORKING_AFTER_STORING);
         if status.state == State::Idle && has_just_stored {
             (status.state, status.reason) = (State::Working, "reading files".to_owned());
+        } else if status.state == State::Idle && status.lag.bytes > 0 {
+            (status.state, status.reason) =
+                (State::Waiting, "waiting for a line or an archive to be completed".to_owned());
         }
         Ok(())
     }

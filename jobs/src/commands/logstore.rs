@@ -54,7 +54,7 @@ fn parse_ttl(text: &str) -> Result<Duration, String> {
 }
 
 fn parse_max_size(text: &str) -> Result<u64, String> {
-    Some(parse_size(text)?).filter(|&bytes| bytes > 0).ok_or("give more than 0 bytes".to_owned())
+    Some(parse_size(text)?).filter(|&bytes| bytes >= 1024).ok_or("give at least 1KiB".to_owned())
 }
 
 pub fn run(global: &Global, action: Action) -> CommandResult {

@@ -171,8 +171,8 @@ def a_damaged_batch_shows_until_it_is_skipped():
 
 
 def a_full_logstore_refuses_requests_and_shows_it():
-    cli("logstore", "create", "clean", "--ttl=1h", "--max-size=1B")
-    cli("write", "clean", stdin=lines([0]))
+    cli("logstore", "create", "clean", "--ttl=1h", "--max-size=1KiB")
+    cli("write", "clean", stdin=lines(range(5000)))
     server = Server(jobs=ETL)
     assert server.call("POST", "/ingest/clean", data=lines([2])).status_code == 503
     server.ok("POST", "/ingest/web", data=lines([2]))
@@ -183,10 +183,11 @@ def an_ingest_job_shows_missing_unread_and_unparsed_input():
     def metric(name):
         return int(scrape(server)[f'logferry_job_{name}{{name="files",kind="ingest"}}'])
 
-    server = Server(jobs='[[logstore]]\nname = "web"\nttl = "1h"\nmax_size = "1B"\n' + INGEST)
+    cli("logstore", "create", "web", "--ttl=1h", "--max-size=1KiB")
+    server = Server(jobs=INGEST)
     shows(server, "files", "no_input", "no file matches", "JobHasNoInput")
     Path("in").mkdir()
-    first, second = lines(range(5)) + "not JSON\n", lines(range(5, 1000))
+    first, second = lines(range(5000)) + "not JSON\n", lines(range(1000))
     Path("in/a.log").write_text(first)
     wait_until(lambda: metric("bytes_in_total") == len(first))
     assert (metric("unparsed_total"), metric("lag_bytes"), metric("needs_attention")) == (1, 0, 0)

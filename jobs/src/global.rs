@@ -20,11 +20,20 @@ pub struct Global {
 }
 
 impl Global {
-    pub fn open_home(&self) -> Result<Home, CommandError> {
+    /// The value of `--home`.
+    pub fn home_place(&self) -> Result<&str, CommandError> {
         if self.home.is_empty() {
             return Err(CommandError::usage("--home is empty; give a directory or an s3:// URL"));
         }
-        Ok(Home::open(&self.home)?)
+        Ok(&self.home)
+    }
+
+    pub fn open_home(&self) -> Result<Home, CommandError> {
+        let home = Home::open(self.home_place()?)?;
+        if std::env::var_os("LOGFERRY_HOME_VERSIONS_EXPIRE").is_none() {
+            home.versioning_warning().inspect(|warning| tracing::warn!("{warning}"));
+        }
+        Ok(home)
     }
 }
 

@@ -9,6 +9,7 @@ use std::time::Duration;
 use clap::Args;
 use logferry_cluster::{SECRET_VARIABLE, Topology};
 use logferry_engine::Engine;
+use logferry_home::Home;
 use logferry_spec::{parse_duration, parse_size};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -29,6 +30,13 @@ pub struct Resources {
     /// The memory for records in each process; what does not fit spills to disk
     #[arg(long, value_name = "SIZE", default_value = "256MiB", value_parser = parse_memory)]
     pub memory: usize,
+    /// Disk space in the home that new records may not take [default: 5% of the disk, at most 256MiB]
+    #[arg(long, value_name = "SIZE", value_parser = parse_min_free)]
+    pub min_free: Option<u64>,
+}
+
+fn parse_min_free(text: &str) -> Result<u64, String> {
+    if text == "0" { Ok(0) } else { parse_size(text) }
 }
 
 fn parse_memory(text: &str) -> Result<usize, String> {
@@ -50,6 +58,13 @@ pub fn cores() -> usize {
 }
 
 impl Resources {
+    /// Opens the home for a command that stores records.
+    pub fn open_home(&self, global: &Global) -> Result<Home, CommandError> {
+        let home = global.open_home()?;
+        self.min_free.inspect(|&bytes| home.set_min_free(bytes));
+        Ok(home)
+    }
+
     pub fn threads(&self) -> usize {
         self.workers.map_or_else(cores, usize::from)
     }

@@ -14,7 +14,7 @@ use crate::support::*;
 const RECORDS: u64 = 100;
 const JOB_FILES: &str = "ingest.toml etl.toml ship.toml";
 
-fn copy_of(version: &str) -> Sandbox {
+pub fn copy_of(version: &str) -> Sandbox {
     let sandbox = Sandbox::new().with_env([("LOGFERRY_HOME", "home")]);
     let kept = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/e2e/old_homes").join(version);
     let copied = sandbox.program("cp").arg("-R").arg(kept.join(".")).arg(".").status();
@@ -90,7 +90,7 @@ fn snapshot(folder: &Path, found: &mut BTreeMap<String, (std::time::SystemTime, 
 #[test]
 fn a_home_of_a_later_version_is_refused_untouched() {
     let sandbox = copy_of("0.1.0");
-    sandbox.file("home/format", "logferry home 2\n");
+    sandbox.file("home/format", "logferry home 3\n");
     let everything = || {
         let mut found = BTreeMap::new();
         snapshot(&sandbox.path(""), &mut found);
@@ -126,7 +126,79 @@ fn a_home_of_a_later_version_is_refused_untouched() {
         "key create --read raw",
     ] {
         let said = sandbox.exits(1, command);
-        assert!(said.contains("format version 2") && said.contains("upgrade"), "{command}: {said}");
+        assert!(said.contains("format version 3") && said.contains("upgrade"), "{command}: {said}");
         assert!(everything() == before, "{command} changed something");
+    }
+}
+
+fn format_version(sandbox: &Sandbox) -> String {
+    sandbox.text("home/format").lines().next().unwrap().replace("logferry home ", "")
+}
+
+/// The version in the header of each entry of the segment files below `folder`.
+fn entry_versions(sandbox: &Sandbox, folder: &str) -> BTreeMap<String, Vec<u8>> {
+    let folder = format!("home/sequences/{folder}");
+    let segments = sandbox.files(&folder).into_iter().filter(|file| file.ends_with(".segment"));
+    let versions = |file: String| {
+        let bytes = fs::read(sandbox.path(&format!("{folder}/{file}"))).unwrap();
+        (file, bytes.windows(5).filter(|it| it.starts_with(b"LFEN")).map(|it| it[4]).collect())
+    };
+    segments.map(versions).collect()
+}
+
+#[test]
+fn reading_does_not_migrate_and_any_write_does() {
+    let sandbox = copy_of("0.1.0");
+    let before = entry_versions(&sandbox, "");
+    for reader in [
+        "read raw",
+        "status",
+        "logstore list",
+        "job list",
+        "key list",
+        "tasks mark",
+        "stats archive",
+        "ddl archive --for duckdb",
+        "check ship.toml",
+        "verify archive",
+    ] {
+        sandbox.output(reader);
+        assert_eq!(format_version(&sandbox), "1", "{reader}");
+        assert_eq!(entry_versions(&sandbox, ""), before, "{reader}");
+    }
+    sandbox.ok("key create --read raw");
+    assert_eq!(format_version(&sandbox), "2");
+    // Release 0.1.0 can append to no journal, and to no shard but the three that are sealed.
+    let mut unfenced = entry_versions(&sandbox, "");
+    unfenced.retain(|_, versions| versions.last() != Some(&2));
+    let is_shard = |file: &&String| file.starts_with("logstores") && !file.contains("consumers");
+    assert_eq!(unfenced.keys().filter(is_shard).count(), 3, "{unfenced:?}");
+    assert!(!unfenced.keys().any(|file| file.contains("journal") || file.contains("catalog")));
+}
+
+#[test]
+fn a_migration_survives_a_kill_at_each_step() {
+    let run = format!("run {JOB_FILES} --drain");
+    for step in [
+        "before-migration:1",
+        "after-catalog-fence:1",
+        "after-shard-fence:2",
+        "after-shard-fence:7",
+        "after-journal-fence:1",
+        "after-journal-fence:6",
+        "after-migration:1",
+    ] {
+        let sandbox = copy_of("0.1.0");
+        let shipped = sandbox.files("out");
+        assert!(sandbox.killed_at(step, &run), "{step}");
+        assert_eq!(format_version(&sandbox), if step == "after-migration:1" { "2" } else { "1" });
+        let is_fenced = entry_versions(&sandbox, "catalog").values().flatten().any(|&it| it == 2);
+        assert_eq!(is_fenced, step != "before-migration:1");
+        assert_eq!(sandbox.read("raw").len(), 60);
+        sandbox.ok(&run);
+        assert_eq!(format_version(&sandbox), "2");
+        // One of these objects belongs to a cut that was not done. Under a new key it would double.
+        assert!(shipped.iter().all(|key| sandbox.files("out").contains(key)));
+        assert_every_record_once(&sandbox);
     }
 }

@@ -48,6 +48,7 @@ pub fn run(global: &Global, arguments: Arguments) -> CommandResult {
             format!("--memory={}B", resources.memory),
             format!("--give-up-after={}ms", give_up.give_up_after.as_millis()),
         ]);
+        command.args(resources.min_free.map(|bytes| format!("--min-free={bytes}B")));
         command.args(drain.then_some("--drain")).args(global.json.then_some("--json"));
         command.arg("--hostfile").arg(hostfile).arg("--").args(&files);
         command

@@ -28,7 +28,7 @@ pub fn run(
     Arguments { job, earlier, give_up, resources }: Arguments,
 ) -> CommandResult {
     workers::exit_on_panic();
-    let home = global.open_home()?;
+    let home = resources.open_home(global)?;
     let job = home.catalog().job(&job)?.clone();
     if !earlier && dead_letters::count_earlier(&home, &job)? > 0 {
         tracing::info!(job = %job.name, "dead letters of an earlier job with this name are left alone; --earlier replays them");

@@ -57,7 +57,7 @@ pub fn run(global: &Global, arguments: Arguments) -> CommandResult {
     } = arguments;
     let addresses = logferry_cluster::addresses(processes, hostfile.as_deref())?;
     let (definitions, is_reporter) = (logferry_spec::load(&files)?, process == 0);
-    let home = global.open_home()?;
+    let home = resources.open_home(global)?;
     let jobs = store_jobs(&home, &definitions, is_reporter)?;
     if is_reporter {
         log_jobs(&definitions, &jobs, processes, drain);

@@ -61,7 +61,7 @@ pub fn run(global: &Global, arguments: Arguments) -> CommandResult {
     let (root, listener) = (root_key()?, listen(&arguments)?);
     let Arguments { files, no_jobs, domains, max_in_flight, client_timeout, resources, .. } =
         arguments;
-    let (definitions, home) = (logferry_spec::load(&files)?, global.open_home()?);
+    let (definitions, home) = (logferry_spec::load(&files)?, resources.open_home(global)?);
     store_jobs(&home, &definitions, true)?;
     logferry_server::host_handlers(&home);
     let launch = Launch {

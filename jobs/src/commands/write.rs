@@ -113,7 +113,7 @@ pub fn run(global: &Global, arguments: Arguments) -> CommandResult {
     };
     let (threads, memory_bytes) = (resources.threads(), resources.memory);
     let write = Write {
-        home: global.open_home()?,
+        home: resources.open_home(global)?,
         logstore: name.clone(),
         options,
         receive_time,

@@ -12,6 +12,7 @@ use logferry_record::{HashKey, HashRange, Routing, ShardId, StoredBatch, Timesta
 use logferry_sequence::Body;
 use serde::{Deserialize, Serialize};
 
+use crate::free_space::{Reservation, WriteClass};
 use crate::home::lock;
 use crate::shard::Receipt;
 use crate::{Home, HomeError, Id, Logstore, Payload, ProducerSequence, ShardInfo};
@@ -50,6 +51,11 @@ impl TargetShard {
     }
 }
 
+/// Whether the producer sequence `key` is a job's, which begins with the job's folder.
+pub(crate) fn is_job_producer(key: &str) -> bool {
+    key.starts_with("jobs/")
+}
+
 impl Home {
     /// Makes `payload` durable. With a producer sequence, calling again after any failure adds only what is
     /// missing. `receive_time` stands in for the clock when history is imported.
@@ -60,7 +66,7 @@ impl Home {
         sequence: Option<&ProducerSequence>,
         receive_time: Option<Timestamp>,
     ) -> Result<(), HomeError> {
-        self.admit([(target, &payload)])?;
+        let _reservation = self.admit([(target, &payload)], sequence)?;
         self.append_admitted(target, payload, sequence, receive_time)
     }
 
@@ -69,15 +75,19 @@ impl Home {
     fn admit<'a>(
         &self,
         parts: impl IntoIterator<Item = (&'a TargetShard, &'a Payload)>,
-    ) -> Result<(), HomeError> {
+        sequence: Option<&ProducerSequence>,
+    ) -> Result<Reservation<'_>, HomeError> {
         let mut admitted = Vec::new();
         for (target, payload) in parts {
             let logstore = self.logstore_with(target)?;
             self.check_room(&logstore)?;
             admitted.push((logstore, payload));
         }
+        let is_delivery = sequence.is_some_and(|sequence| is_job_producer(&sequence.key));
+        let class = if is_delivery { WriteClass::Delivery } else { WriteClass::NewRecords };
+        let reservation = self.reserve(class, admitted.iter().map(|(_, it)| it.bytes()).sum())?;
         admitted.iter().for_each(|(logstore, payload)| self.use_room(logstore, payload.bytes()));
-        Ok(())
+        Ok(reservation)
     }
 
     /// The logstore of `target`, in a catalog that is recent enough to have its shard.
@@ -129,9 +139,10 @@ impl Home {
         sequence: Option<&ProducerSequence>,
         receive_time: Option<Timestamp>,
     ) -> Vec<Result<(), HomeError>> {
-        if let Err(error) = self.admit(parts.iter().map(|(target, payload)| (target, payload))) {
-            return vec![Err(error); parts.len()];
-        }
+        let _reservation = match self.admit(parts.iter().map(|(to, it)| (to, it)), sequence) {
+            Ok(reservation) => reservation,
+            Err(error) => return vec![Err(error); parts.len()],
+        };
         let mut results = vec![Ok(()); parts.len()];
         let queue = Mutex::new(parts.iter().zip(&mut results));
         let work = || {

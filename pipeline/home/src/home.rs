@@ -6,7 +6,7 @@
 //! | `catalog` | logstores and jobs |
 //! | `logstores/ID/SHARD` | a shard |
 //! | `jobs/ID/…` | a job's journals and staged output |
-//! | `presence/ID` | a note from each running process |
+//! | `presence/ID` | a heartbeat from each running process |
 
 use std::collections::HashMap;
 use std::fmt;
@@ -18,7 +18,10 @@ use logferry_record::{ShardId, Timestamp};
 use logferry_runtime::{Clock, SystemClock};
 use logferry_sequence::Store;
 
+use crate::free_space::FreeSpaceState;
+use crate::migration;
 use crate::retention::RetentionState;
+use crate::store::HomeStore;
 use crate::{Catalog, Change, HomeError, Id, Ledger, Logstore, Shard, State};
 
 /// Opens the bucket of a job, with a directory for temporary files.
@@ -30,11 +33,14 @@ pub struct Home(Arc<Shared>);
 
 struct Shared {
     store: Arc<dyn Store>,
+    /// The same store, by its own type.
+    home_store: HomeStore,
     clock: Arc<dyn Clock>,
     open_bucket: BucketOpener,
     retention: RetentionState,
+    free_space: FreeSpaceState,
     ledger: Mutex<Ledger<Arc<Catalog>>>,
-    /// A copy of the ledger's state that can be had while the ledger waits for storage.
+    /// A copy of the ledger's state that can be read while the ledger waits for storage.
     catalog: Mutex<Arc<Catalog>>,
     shards: Mutex<HashMap<(Id, ShardId), Arc<Shard>>>,
 }
@@ -44,15 +50,17 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+pub(crate) fn open_store(place: &str) -> Result<Arc<dyn Store>, HomeError> {
+    Ok(match place.contains("://") {
+        true => logferry_sequence::open_objects(place)?,
+        false => logferry_sequence::open_directory(Path::new(place))?,
+    })
+}
+
 impl Home {
     /// Opens the directory or the `s3://` URL. A missing directory is made by the first write.
     pub fn open(place: &str) -> Result<Self, HomeError> {
-        let store = if place.contains("://") {
-            logferry_sequence::open_objects(place)
-        } else {
-            logferry_sequence::open_directory(Path::new(place))
-        };
-        Self::on(store?, Arc::new(SystemClock))
+        Self::on(open_store(place)?, Arc::new(SystemClock))
     }
 
     /// A home on any store, with any clock.
@@ -66,20 +74,42 @@ impl Home {
         clock: Arc<dyn Clock>,
         open_bucket: BucketOpener,
     ) -> Result<Self, HomeError> {
-        let ledger = Mutex::new(Ledger::new(store.sequence("catalog")));
-        let (catalog, shards) = Default::default();
-        let retention = RetentionState::new(&*clock);
-        let home = Self(Arc::new(Shared {
-            store,
-            clock,
-            open_bucket,
-            retention,
-            ledger,
-            catalog,
-            shards,
-        }));
+        let unguarded = Self::new(HomeStore::new(store.clone(), None), clock.clone(), open_bucket);
+        let migration = Box::new(move || migration::migrate(&unguarded));
+        let home = Self::new(HomeStore::new(store, Some(migration)), clock, open_bucket);
         home.refresh()?;
         Ok(home)
+    }
+
+    fn new(home_store: HomeStore, clock: Arc<dyn Clock>, open_bucket: BucketOpener) -> Self {
+        Self(Arc::new(Shared {
+            store: Arc::new(home_store.clone()),
+            ledger: Mutex::new(Ledger::new(home_store.sequence("catalog"))),
+            home_store,
+            retention: RetentionState::new(&*clock),
+            clock,
+            open_bucket,
+            free_space: FreeSpaceState::default(),
+            catalog: Mutex::default(),
+            shards: Mutex::default(),
+        }))
+    }
+
+    /// Migrates a home of an earlier format version now. Otherwise its first write does.
+    pub fn migrate(&self) -> Result<(), HomeError> {
+        self.0.home_store.writable()?;
+        Ok(())
+    }
+
+    /// What to tell the user if deleting from this home does not remove the bytes.
+    pub fn versioning_warning(&self) -> Option<String> {
+        self.store().maintenance()?.keeps_deleted_versions().then(|| {
+            format!(
+                "the home {self} is in a versioned bucket, so expired and deleted records stay \
+                 there as old versions; give its prefix a lifecycle rule with \
+                 NoncurrentVersionExpiration and ExpiredObjectDeleteMarker"
+            )
+        })
     }
 
     /// The clock's time.
@@ -87,7 +117,7 @@ impl Home {
         self.0.clock.now()
     }
 
-    /// The clock that everything done in this home goes by.
+    /// The clock for everything that is done in this home.
     pub fn clock(&self) -> &Arc<dyn Clock> {
         &self.0.clock
     }
@@ -101,7 +131,11 @@ impl Home {
         &self.0.retention
     }
 
-    /// What the home is kept in.
+    pub(crate) fn free_space(&self) -> &FreeSpaceState {
+        &self.0.free_space
+    }
+
+    /// The directory or object store that holds the home.
     pub fn store(&self) -> &Arc<dyn Store> {
         &self.0.store
     }
@@ -136,7 +170,7 @@ impl Home {
             let snapshot_at = ledger.snapshot_at();
             if changes.is_empty() || ledger.append(changes).map_err(named)? {
                 if ledger.snapshot_at() > snapshot_at {
-                    // Only space is at stake, and the next snapshot tries again.
+                    // A failure only leaves space in use, and the next snapshot tries again.
                     ledger.trim(snapshot_at).ok();
                 }
                 return Ok(self.publish(ledger.state()));

@@ -1,11 +1,13 @@
 //! A state that is the fold of the events in a sequence.
 //!
-//! An event is appended only on top of the state that its writer saw, so a decision never rests
-//! on stale facts. Opening costs about one snapshot's worth of reading, however long the history.
+//! An event is appended only on top of the state that its writer saw, so no decision is made
+//! from a stale state. Opening costs about one snapshot's worth of reading, however long the history.
 //!
 //! An entry's head is a [`Head`] in JSON. Its body is the caller's data, then the event if that
-//! is too large for the head, then now and again the state as it was before the event.
+//! is too large for the head, then sometimes a snapshot of the state
+//! as it was before the event.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -23,12 +25,12 @@ const SNAPSHOT_AFTER_ENTRIES: u64 = 32;
 const SNAPSHOT_AFTER_BYTES: u64 = 1 << 20;
 const PAGE_ENTRIES: usize = 128;
 
-/// What a ledger keeps.
+/// The state that a ledger stores.
 pub trait State: Default + Serialize + DeserializeOwned {
-    /// What changes it.
+    /// A change to it.
     type Event: Serialize + DeserializeOwned;
 
-    /// Takes in the event that is stored at `position`.
+    /// Applies the event that is stored at `position`.
     fn apply(&mut self, position: Position, event: Self::Event);
 }
 
@@ -38,6 +40,18 @@ struct Extent {
     offset: u64,
     bytes: u64,
     checksum: u64,
+    /// Corrects one wrong byte. Format version 1 has none.
+    parity: Option<u64>,
+}
+
+impl Extent {
+    fn range(&self) -> Range<u64> {
+        self.offset..self.offset.saturating_add(self.bytes)
+    }
+
+    fn correct(&self, bytes: &mut [u8]) -> Option<usize> {
+        logferry_sequence::correct(bytes, self.checksum, self.parity)
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -97,7 +111,7 @@ impl<S: State> Ledger<S> {
         self.next
     }
 
-    /// Takes in what others have appended.
+    /// Applies what others have appended.
     pub fn refresh(&mut self) -> Result<&S, HomeError> {
         let mut is_far_behind = self.next == 0;
         loop {
@@ -111,7 +125,7 @@ impl<S: State> Ledger<S> {
             match page {
                 Ok(page) => {
                     let is_last_page = page.len() < PAGE_ENTRIES;
-                    page.into_iter().for_each(|logged| self.take_in(logged));
+                    page.into_iter().for_each(|logged| self.apply(logged));
                     if is_last_page {
                         return Ok(&self.state);
                     }
@@ -125,7 +139,7 @@ impl<S: State> Ledger<S> {
         }
     }
 
-    /// False if the sequence is empty.
+    /// Loads the newest snapshot, if it is ahead of the state. False if the sequence is empty.
     fn jump_to_snapshot(&mut self) -> Result<bool, HomeError> {
         let Some(last) = self.sequence.last()? else { return Ok(false) };
         let position = parse::<Head>(&last.head, last.position)?.snapshot_at;
@@ -141,7 +155,7 @@ impl<S: State> Ledger<S> {
         Ok(true)
     }
 
-    fn take_in(&mut self, logged: Logged<S::Event>) {
+    fn apply(&mut self, logged: Logged<S::Event>) {
         if logged.snapshot_at != self.snapshot_at {
             (self.snapshot_at, self.bytes_since_snapshot) = (logged.snapshot_at, 0);
         }
@@ -183,6 +197,7 @@ impl<S: State> Ledger<S> {
         let event_bytes = json.get().len();
         let is_large = event_bytes > HEAD_EVENT_BYTES_MAX;
         let large_event = is_large.then(|| body.add(json.get().into()));
+        // Snapshots take at most as many bytes as events, however large the state is.
         let is_due = self.bytes_since_snapshot >= self.snapshot_bytes
             && (position - self.snapshot_at >= SNAPSHOT_AFTER_ENTRIES
                 || self.bytes_since_snapshot >= SNAPSHOT_AFTER_BYTES);
@@ -200,7 +215,7 @@ impl<S: State> Ledger<S> {
             return Ok(false);
         }
         self.snapshot_bytes = snapshot.map_or(self.snapshot_bytes, |extent| extent.bytes);
-        self.take_in(Logged { position, event, snapshot_at, event_bytes: event_bytes as u64 });
+        self.apply(Logged { position, event, snapshot_at, event_bytes: event_bytes as u64 });
         Ok(true)
     }
 
@@ -209,7 +224,7 @@ impl<S: State> Ledger<S> {
         self.snapshot_at
     }
 
-    /// Gives back the space of events before `floor`, as far as the state can do without them.
+    /// Frees the space of events before `floor`, as far as the state can do without them.
     pub fn trim(&self, floor: Position) -> Result<(), HomeError> {
         match floor.min(self.snapshot_at) {
             0 => Ok(()),
@@ -257,11 +272,15 @@ fn decode<Event: DeserializeOwned>(
 }
 
 fn read_extent(sequence: &dyn Sequence, at: Position, extent: Extent) -> Result<Bytes, HomeError> {
-    let bytes = sequence.body(at, extent.offset..extent.offset.saturating_add(extent.bytes))?;
+    let bytes = sequence.body(at, extent.range())?;
     if xxh3_64(&bytes) == extent.checksum {
-        Ok(bytes)
-    } else {
-        Err(damaged(at, "fails its checksum"))
+        return Ok(bytes);
+    }
+    let mut bytes = Vec::from(bytes);
+    // Without parity, the search is too slow for anything but a repair.
+    match extent.parity.and_then(|_| extent.correct(&mut bytes)) {
+        Some(_) => Ok(bytes.into()),
+        None => Err(damaged(at, "fails its checksum")),
     }
 }
 
@@ -272,8 +291,8 @@ fn parse<'a, T: Deserialize<'a>>(json: &'a [u8], position: Position) -> Result<T
     })
 }
 
-fn damaged(position: Position, fault: &str) -> HomeError {
-    HomeError::Damaged(format!("entry {position} {fault}"))
+fn damaged(position: Position, problem: &str) -> HomeError {
+    HomeError::Damaged(format!("entry {position} {problem}"))
 }
 
 fn unstorable(error: serde_json::Error) -> HomeError {
@@ -288,7 +307,8 @@ struct EntryBody<'a> {
 impl EntryBody<'_> {
     fn add(&mut self, bytes: Vec<u8>) -> Extent {
         let (offset, checksum) = (self.bytes(), xxh3_64(&bytes));
-        let extent = Extent { offset, bytes: bytes.len() as u64, checksum };
+        let parity = Some(logferry_sequence::parity(&bytes));
+        let extent = Extent { offset, bytes: bytes.len() as u64, checksum, parity };
         self.trailer.push(bytes.into());
         extent
     }

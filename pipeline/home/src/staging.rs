@@ -72,7 +72,9 @@ impl Home {
             return Ok(Staged::default());
         }
         let blob = format!("{folder}/staged/{task}-{}", Id::random());
-        self.store().put_blob(&blob, &Contents { batches, read })?;
+        let contents = Contents { batches, read };
+        let _reservation = self.reserve_to_stage(folder, contents.bytes())?;
+        self.store().put_blob(&blob, &contents)?;
         let (mut parts, mut offset) = (Vec::<Part>::new(), 0);
         for (target, head) in batches {
             let same_shard = |p: &&mut Part| {

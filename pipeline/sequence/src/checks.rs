@@ -1,39 +1,30 @@
-//! What both back ends check in the same way: names, the home's version, ranges and bodies.
+//! What both back ends check in the same way: names, ranges and bodies.
 
 use std::fmt::Display;
 use std::ops::Range;
+use std::time::SystemTime;
 
 use bytes::Bytes;
+use logferry_runtime::{Clock, SystemClock};
 
-use crate::{Appended, Body, Entry, Position, Sequence, StoreError};
+use crate::contract::{Appended, Body, Entry, Position, Sequence, StoreError};
 
-/// The file or object, at the top of a home, that says which release can read it.
-pub(crate) const MARKER_NAME: &str = "format";
-pub(crate) const MARKER: &str = "logferry home 1\n";
 /// Sequences live below this folder.
 pub(crate) const SEQUENCES: &str = "sequences";
 /// Blobs and notes live below this folder.
 pub(crate) const FILES: &str = "files";
 
-pub(crate) fn marker(content: &[u8], home: &dyn Display) -> Result<(), StoreError> {
-    let content = String::from_utf8_lossy(content);
-    let first_line = content.lines().next().unwrap_or_default();
-    if first_line == MARKER.trim_end() {
-        return Ok(());
-    }
-    Err(StoreError::Unusable(match first_line.strip_prefix("logferry home ") {
-        Some(version) => format!(
-            "the home {home} has format version {version}, and this release reads only \
-                 version 1; upgrade logferry"
-        ),
-        None => format!(
-            "{home} is not a logferry home: `{MARKER_NAME}` in it holds something else; \
-                 choose another with --home"
-        ),
-    }))
+/// The error for a place that cannot take a backup.
+pub(crate) fn occupied(place: &dyn Display) -> StoreError {
+    StoreError::Unusable(format!("{place} is not empty; choose a new place, or empty this one"))
 }
 
-/// Lets through names that stay inside the home and cannot meet the back ends' own files.
+/// The system's wall clock, to compare with the times of files.
+pub(crate) fn system_time() -> SystemTime {
+    SystemClock.now().datetime().into()
+}
+
+/// Accepts names that stay inside the home and cannot collide with the back ends' own files.
 pub(crate) fn name(name: &str) -> Result<&str, StoreError> {
     let allowed = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'.' | b'_' | b'-');
     let valid = |part: &str| !matches!(part, "" | "." | "..") && part.bytes().all(allowed);
@@ -66,10 +57,10 @@ pub(crate) fn range(
     })
 }
 
-pub(crate) fn damaged(position: Position, place: &dyn Display, fault: &str) -> StoreError {
+pub(crate) fn damaged(position: Position, place: &dyn Display, problem: &str) -> StoreError {
     StoreError::Damaged {
         position: Some(position),
-        detail: format!("entry {position} in {place} {fault}; restore it from a backup"),
+        detail: format!("entry {position} in {place} {problem}"),
     }
 }
 
@@ -94,9 +85,9 @@ pub(crate) fn each_chunk(
 }
 
 /// A sequence whose name was refused. Every call gives the reason.
-pub(crate) struct Misnamed(pub StoreError);
+pub(crate) struct InvalidName(pub StoreError);
 
-impl Sequence for Misnamed {
+impl Sequence for InvalidName {
     fn append(&self, _: Position, _: &[u8], _: &dyn Body) -> Result<Appended, StoreError> {
         Err(self.0.clone())
     }

@@ -135,11 +135,129 @@ pub trait Store: Send + Sync + fmt::Display {
     /// A local directory for temporary files.
     fn scratch(&self) -> &Path;
 
-    /// How long an idle reader should wait between looks at a sequence.
+    /// How long an idle reader should wait between polls of a sequence.
     fn idle_poll(&self) -> Duration;
 
-    /// How many appends of one caller should go side by side. They mostly wait for storage.
+    /// How many appends of one caller should run concurrently. They mostly wait for storage.
     fn appends_at_once(&self) -> usize {
         16
     }
+
+    /// The operations on the home as a whole. A wrapper that injects faults may leave them out.
+    fn maintenance(&self) -> Option<&dyn Maintenance> {
+        None
+    }
+}
+
+/// A version of the stored format that this release can read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Version {
+    /// That of release 0.1.0.
+    V1 = 1,
+    /// Adds parity to metadata.
+    V2 = 2,
+}
+
+impl Version {
+    /// The version that is written.
+    pub const CURRENT: Self = Self::V2;
+}
+
+/// What a home's format file says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Format {
+    /// The home's version.
+    pub version: Version,
+    /// Whether the file should be written again.
+    pub is_damaged: bool,
+}
+
+/// The size of the file system that holds a home.
+#[derive(Clone, Copy, Debug)]
+pub struct DiskSpace {
+    /// What this user can still write.
+    pub free_bytes: u64,
+    /// Its capacity.
+    pub total_bytes: u64,
+}
+
+/// How serious a [`Flaw`] is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FlawKind {
+    /// Reads get past it, and a repair corrects it.
+    Tolerated,
+    /// Reads fail until a repair corrects it.
+    Correctable,
+    /// A body and its checksum disagree. A repair stores a new checksum, so only the checksums
+    /// inside the body tell whether it is damaged.
+    BodyChecksum,
+    /// The entry is beyond repair.
+    Unreadable,
+}
+
+/// Damage that [`Maintenance::scrub`] has found.
+#[derive(Clone, Debug)]
+pub struct Flaw {
+    /// The entry, if it is in one.
+    pub position: Option<Position>,
+    /// How serious it is.
+    pub kind: FlawKind,
+    /// The file or object, and what is wrong with it.
+    pub detail: String,
+}
+
+impl Flaw {
+    pub(crate) fn in_entry(
+        position: Position,
+        place: &dyn fmt::Display,
+        kind: FlawKind,
+        problem: &str,
+    ) -> Self {
+        let detail = format!("entry {position} in {place} {problem}");
+        Self { position: Some(position), kind, detail }
+    }
+}
+
+/// What migration, repair, backup and the limit on free space need of a back end.
+pub trait Maintenance: Send + Sync {
+    /// The format file as it is now. A home that was never written to has none.
+    fn format(&self) -> Result<Option<Format>, StoreError>;
+
+    /// Durably replaces the format file.
+    fn set_format(&self, version: Version) -> Result<(), StoreError>;
+
+    /// The disk's size, unless the home has no limit.
+    fn disk_space(&self) -> Result<Option<DiskSpace>, StoreError>;
+
+    /// Whether the home is in a versioned bucket, where deleted objects stay as old versions.
+    fn keeps_deleted_versions(&self) -> bool;
+
+    /// The sorted names of the sequences that have entries: all, or those below `folder`.
+    fn sequence_names(&self, folder: Option<&str>) -> Result<Vec<String>, StoreError>;
+
+    /// The length of a blob or note, if it exists.
+    fn blob_bytes(&self, name: &str) -> Result<Option<u64>, StoreError>;
+
+    /// Checks everything that the back end stores for a sequence. With `repair`, it also writes
+    /// back the original bytes wherever they can be worked out. Others may use the sequence meanwhile.
+    fn scrub(&self, name: &str, repair: bool) -> Result<Vec<Flaw>, StoreError>;
+
+    /// Puts back one byte of an entry's body.
+    fn patch_body(
+        &self,
+        name: &str,
+        position: Position,
+        offset: u64,
+        byte: u8,
+    ) -> Result<(), StoreError>;
+
+    /// Durably adds consecutive `entries` to a sequence that starts at `floor`, and that nobody else
+    /// uses. After a failure the sequence has to be removed.
+    fn import(
+        &self,
+        name: &str,
+        version: Version,
+        floor: Position,
+        entries: &[(&Entry, &dyn Body)],
+    ) -> Result<(), StoreError>;
 }

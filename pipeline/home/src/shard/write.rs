@@ -184,17 +184,26 @@ impl Shard {
         self.append_empty(|ledger| is_behind(ledger.state().tail), time, false)
     }
 
-    /// Gives back the space before `floor`, which the catalog has already published.
+    /// Appends an empty entry to an open shard, which release 0.1.0 cannot append after.
+    pub(crate) fn fence(&self) -> Result<(), HomeError> {
+        let mut ledger = lock(&self.ledger);
+        ledger.refresh()?;
+        while !ledger.state().tail.sealed {
+            let entry = self.next_entry(&ledger, Timestamp::default())?;
+            if ledger.append(entry)? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Removes the entries before `floor`, which the catalog has already published.
     pub(crate) fn trim(&self, floor: Bookmark) -> Result<(), HomeError> {
-        let trim_after = |is_needed: &dyn Fn(&Ledger<ShardState>) -> bool| {
-            self.append_empty(is_needed, Timestamp::default(), false)?;
-            lock(&self.ledger).trim(floor.position).map_err(|error| error.at(&self.label))
-        };
-        trim_after(&|ledger| ledger.snapshot_at() < floor.position.min(ledger.next()))?;
-        // The newest entry always stays, with its whole segment. That trim has closed the segment,
-        // so in a quiet shard one more entry lets it go.
-        trim_after(&|ledger| {
-            ledger.next() == floor.position + 1 && ledger.state().tail.end.cursor == floor.cursor
-        })
+        // The newest snapshot and all after it have to stay, so a snapshot at the floor comes first.
+        let is_needed = |it: &Ledger<ShardState>| it.snapshot_at() < floor.position.min(it.next());
+        let appended = self.append_empty(is_needed, Timestamp::default(), false);
+        // A full disk fails that append, and removing less may make room for it.
+        lock(&self.ledger).trim(floor.position).map_err(|error| error.at(&self.label))?;
+        appended.map(drop)
     }
 }

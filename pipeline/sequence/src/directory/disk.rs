@@ -1,4 +1,4 @@
-//! Every file-system call of the directory back end, behind one seam so that faults can be injected.
+//! Every file-system call of the directory back end, behind one trait so that faults can be injected.
 
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, ErrorKind};
@@ -6,7 +6,7 @@ use std::os::unix::fs::{DirBuilderExt, FileExt};
 use std::path::Path;
 use std::time::SystemTime;
 
-use crate::StoreError;
+use crate::contract::{DiskSpace, StoreError};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Access {
@@ -39,6 +39,8 @@ pub(crate) trait Disk: Send + Sync {
     fn remove_file(&self, path: &Path) -> io::Result<()>;
     fn remove_empty_folder(&self, folder: &Path) -> io::Result<()>;
     fn remove_tree(&self, folder: &Path) -> io::Result<()>;
+    /// The size of the file system that holds `path`, if it states one.
+    fn space(&self, path: &Path) -> io::Result<Option<DiskSpace>>;
 }
 
 /// An open file. Dropping it gives up its lock.
@@ -54,14 +56,14 @@ pub(crate) trait DiskFile {
 }
 
 /// Turns the errors of file-system calls into messages with a path and a fix.
-pub(crate) trait Explain<T>: Sized {
-    fn or_explain(self, action: &str, path: &Path) -> Result<T, StoreError>;
-    /// As `or_explain`, with `None` for a path that does not exist.
+pub(crate) trait IoContext<T>: Sized {
+    fn context(self, action: &str, path: &Path) -> Result<T, StoreError>;
+    /// As `context`, with `None` for a path that does not exist.
     fn if_present(self, action: &str, path: &Path) -> Result<Option<T>, StoreError>;
 }
 
-impl<T> Explain<T> for io::Result<T> {
-    fn or_explain(self, action: &str, path: &Path) -> Result<T, StoreError> {
+impl<T> IoContext<T> for io::Result<T> {
+    fn context(self, action: &str, path: &Path) -> Result<T, StoreError> {
         self.map_err(|error| {
             let fix = match error.kind() {
                 ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
@@ -77,7 +79,7 @@ impl<T> Explain<T> for io::Result<T> {
     fn if_present(self, action: &str, path: &Path) -> Result<Option<T>, StoreError> {
         match self {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            other => other.or_explain(action, path).map(Some),
+            other => other.context(action, path).map(Some),
         }
     }
 }
@@ -158,6 +160,14 @@ impl Disk for SystemDisk {
 
     fn remove_tree(&self, folder: &Path) -> io::Result<()> {
         fs::remove_dir_all(folder)
+    }
+
+    #[allow(clippy::unnecessary_cast, reason = "these types are narrower on some systems")]
+    fn space(&self, path: &Path) -> io::Result<Option<DiskSpace>> {
+        let disk = nix::sys::statvfs::statvfs(path)?;
+        let bytes = |blocks| (blocks as u64).saturating_mul(disk.fragment_size() as u64);
+        let (free_bytes, total_bytes) = (bytes(disk.blocks_available()), bytes(disk.blocks()));
+        Ok((total_bytes > 0).then_some(DiskSpace { free_bytes, total_bytes }))
     }
 }
 

@@ -1,4 +1,4 @@
-//! One entry in a segment file: header, head, body, the body's checksum, and a mark.
+//! One entry in a segment file: header, head, parity, body, the body's checksum, and a mark.
 //!
 //! The mark is written as zeros and filled in after the fsync. So a valid mark proves that its frame
 //! and all before it are on the disk, and a bad checksum before one is damage, not a torn tail.
@@ -9,9 +9,11 @@ use std::path::Path;
 use bytes::BufMut;
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
-use super::disk::{DiskFile, Explain, Writer};
-use crate::header::{CHECKSUM_BYTES, HEADER_BYTES, Header};
-use crate::{Body, Position, StoreError, checks};
+use super::disk::{DiskFile, IoContext, Writer};
+use crate::checks;
+use crate::checksum::CHECKSUM_BYTES;
+use crate::contract::{Body, Position, StoreError};
+use crate::header::{HEADER_BYTES, Header};
 
 pub(super) const MARK_MAGIC: &[u8; 4] = b"LFOK";
 pub(crate) const MARK_BYTES: usize = 20;
@@ -29,7 +31,7 @@ impl Frame {
     }
 
     pub fn body_offset(&self) -> u64 {
-        self.head_offset() + self.header.head_bytes
+        self.head_offset() + self.header.stored_head_bytes()
     }
 
     pub fn checksum_offset(&self) -> u64 {
@@ -53,9 +55,8 @@ impl Frame {
         body: &dyn Body,
     ) -> Result<(), StoreError> {
         let mut writer = Writer::buffered(file, self.offset);
-        let mut write = |bytes: &[u8]| writer.write_all(bytes).or_explain("write", path);
-        write(&self.header.encode())?;
-        write(head)?;
+        let mut write = |bytes: &[u8]| writer.write_all(bytes).context("write", path);
+        write(&self.header.encode(head))?;
         let mut checksum = Xxh3Default::new();
         checks::each_chunk(body, |chunk| {
             checksum.update(&chunk);
@@ -63,18 +64,18 @@ impl Frame {
         })?;
         write(&checksum.digest().to_le_bytes())?;
         write(&[0; MARK_BYTES])?;
-        writer.flush().or_explain("write", path)
+        writer.flush().context("write", path)
     }
 
     /// Only for a frame that has been synced.
     pub fn write_mark(&self, file: &dyn DiskFile, path: &Path) -> Result<(), StoreError> {
         let offset = self.mark_offset();
-        (file.write_at(offset, &mark(self.header.position, offset))).or_explain("write", path)
+        (file.write_at(offset, &mark(self.header.position, offset))).context("write", path)
     }
 }
 
 /// The checksum covers the mark's own offset, so a copy of one inside a body is not valid.
-fn mark(position: Position, offset: u64) -> [u8; MARK_BYTES] {
+pub(super) fn mark(position: Position, offset: u64) -> [u8; MARK_BYTES] {
     let covered = u128::from(offset) << 64 | u128::from(position);
     let mut mark = [0; MARK_BYTES];
     let mut fields = &mut mark[..];
@@ -84,7 +85,7 @@ fn mark(position: Position, offset: u64) -> [u8; MARK_BYTES] {
     mark
 }
 
-/// The position that is vouched for, if `bytes`, found at `offset`, start with a valid mark.
+/// The position of the marked entry, if `bytes`, found at `offset`, start with a valid mark.
 pub(super) fn marked_position(bytes: &[u8], offset: u64) -> Option<Position> {
     let position = Position::from_le_bytes(*bytes.strip_prefix(MARK_MAGIC)?.first_chunk()?);
     (bytes.starts_with(&mark(position, offset))).then_some(position)

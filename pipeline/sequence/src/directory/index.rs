@@ -1,17 +1,17 @@
-//! Where a sequence's entries lie, learned as they are asked for.
+//! The offsets of a sequence's entries, read on demand and cached.
 //!
-//! Only entries that are known to be durable get in: marked ones, and those that a later segment
-//! follows. Whatever else lies at the end is either an append in progress, which is passed over, or
-//! what a crash left, which is settled under the sequence's lock.
+//! Only entries that are known to be durable are indexed: marked ones, and those that a later segment
+//! follows. Whatever else lies at the end is either an append in progress, which is ignored, or
+//! what a crash left, which is recovered under the sequence's lock.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::disk::{Access, Explain};
-use super::home::{Home, Limits};
+use super::disk::{Access, IoContext};
 use super::lock::Lock;
-use super::segment::{self, Found, Segment};
-use crate::{Position, StoreError};
+use super::root::{Limits, Root};
+use super::segment::{self, FrameRead, Segment};
+use crate::contract::{Position, StoreError};
 
 /// The most segments whose offsets are kept, at up to 64 KiB each.
 const SCANS_MAX: usize = 8;
@@ -19,32 +19,32 @@ const SCANS_MAX: usize = 8;
 const SCAN_IDLE_LOOKUPS: u64 = 1024;
 
 /// Why a look-up has to be made again, or cannot be.
-pub(super) enum Obstacle {
+pub(super) enum LookupError {
     /// The list of segments is out of date.
     Stale,
     /// A crash left something at the end, and the caller does not hold the lock.
-    Unsettled,
+    NeedsRecovery,
     Failed(StoreError),
 }
 
-impl From<StoreError> for Obstacle {
+impl From<StoreError> for LookupError {
     fn from(error: StoreError) -> Self {
         Self::Failed(error)
     }
 }
 
-pub(super) enum Place {
+pub(super) enum Location {
     /// The offsets of one or more consecutive entries, in the segment that starts at `first`.
     Run {
         first: Position,
         offsets: Vec<u32>,
     },
-    End(Tail),
+    End(AppendPoint),
 }
 
 /// Where the next entry would go.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Tail {
+pub(super) struct AppendPoint {
     /// The first position of the newest segment.
     pub first: Position,
     pub next: Position,
@@ -91,10 +91,14 @@ impl Scan {
     fn extend_sealed(&mut self, segment: &mut Segment, until: Position) -> Result<(), StoreError> {
         while self.next() < until {
             match segment.frame(self.next(), self.end)? {
-                Found::Whole(frame) => self.push(segment, frame.end())?,
-                Found::Invalid if self.skip_damage(segment)? => {}
-                Found::Invalid => return Err(segment.damaged(self.next(), "has a damaged header")),
-                Found::Short => return Err(segment.damaged(self.next(), "is missing or cut short")),
+                FrameRead::Whole(frame) => self.push(segment, frame.end())?,
+                FrameRead::Invalid if self.skip_damage(segment)? => {}
+                FrameRead::Invalid => {
+                    return Err(segment.damaged(self.next(), "has a damaged header"));
+                }
+                FrameRead::Short => {
+                    return Err(segment.damaged(self.next(), "is missing or cut short"));
+                }
             }
         }
         Ok(())
@@ -108,32 +112,32 @@ impl Scan {
     ) -> Result<bool, StoreError> {
         while self.next() < until {
             match segment.frame(self.next(), self.end)? {
-                Found::Whole(frame) if segment.is_marked(&frame)? => {
+                FrameRead::Whole(frame) if segment.is_marked(&frame)? => {
                     self.push(segment, frame.end())?;
                 }
-                Found::Whole(frame) => return Ok(frame.end() == segment.bytes),
-                Found::Short => return Ok(true),
-                Found::Invalid => break,
+                FrameRead::Whole(frame) => return Ok(frame.end() == segment.bytes),
+                FrameRead::Short => return Ok(true),
+                FrameRead::Invalid => break,
             }
         }
         Ok(false)
     }
 
     /// Decides about the unmarked bytes that come next: an entry, damage, or a torn tail.
-    fn settle(&mut self, segment: &mut Segment, _: &Lock) -> Result<(), StoreError> {
+    fn recover(&mut self, segment: &mut Segment, _: &Lock) -> Result<(), StoreError> {
         match segment.frame(self.next(), self.end)? {
-            Found::Whole(frame) if segment.is_intact(&frame)? => {
-                segment.adopt(&frame)?;
+            FrameRead::Whole(frame) if segment.is_intact(&frame)? => {
+                segment.resync(&frame)?;
                 self.push(segment, frame.end())
             }
-            Found::Whole(_) | Found::Invalid if self.skip_damage(segment)? => Ok(()),
-            _ => segment.cut(self.end),
+            FrameRead::Whole(_) | FrameRead::Invalid if self.skip_damage(segment)? => Ok(()),
+            _ => segment.truncate(self.end),
         }
     }
 }
 
 pub(super) struct Index {
-    home: Arc<Home>,
+    home: Arc<Root>,
     folder: PathBuf,
     /// The first position of each segment, in order. Empty until the folder is listed.
     segments: Vec<Position>,
@@ -143,7 +147,7 @@ pub(super) struct Index {
 }
 
 impl Index {
-    pub fn new(home: Arc<Home>, folder: PathBuf) -> Self {
+    pub fn new(home: Arc<Root>, folder: PathBuf) -> Self {
         Self { home, folder, segments: Vec::new(), scans: Vec::new(), lookups: 0 }
     }
 
@@ -181,14 +185,14 @@ impl Index {
         from: Position,
         limit: usize,
         lock: Option<&Lock>,
-    ) -> Result<Place, Obstacle> {
+    ) -> Result<Location, LookupError> {
         if self.segments.is_empty() {
             self.refresh()?;
         }
         let until = from.saturating_add(limit as u64);
         loop {
             if self.segments.is_empty() {
-                return Ok(Place::End(Tail::default()));
+                return Ok(Location::End(AppendPoint::default()));
             }
             let after = self.segments.partition_point(|&first| first <= from);
             let Some(&first) = self.segments[..after].last() else {
@@ -199,34 +203,34 @@ impl Index {
             if from < scan.next() {
                 let known = &scan.offsets[(from - first) as usize..];
                 let offsets = known[..limit.min(known.len())].to_vec();
-                return Ok(Place::Run { first, offsets });
+                return Ok(Location::Run { first, offsets });
             }
             if let Some(&following) = self.segments.get(after) {
                 let mut segment = self.open(first, Access::Read)?;
                 (self.scan(first)).extend_sealed(&mut segment, until.min(following))?;
             } else if let Some(tail) = self.follow(first, until, lock)? {
-                return Ok(Place::End(tail));
+                return Ok(Location::End(tail));
             }
         }
     }
 
-    /// Learns something new about the newest segment, or else gives the end of the sequence.
+    /// Reads further in the newest segment. Returns the end of the sequence if there was nothing new.
     fn follow(
         &mut self,
         first: Position,
         until: Position,
         lock: Option<&Lock>,
-    ) -> Result<Option<Tail>, Obstacle> {
+    ) -> Result<Option<AppendPoint>, LookupError> {
         let scan = self.scan(first);
         let (next, offset) = (scan.next(), scan.end);
-        let tail = Tail { first, next, offset };
-        // These two looks are all that an idle poll costs. Trimming goes from old to new, so in this
+        let tail = AppendPoint { first, next, offset };
+        // These two `stat` calls are all that an idle poll costs. Trimming goes from old to new, so in this
         // order a successor that has come and gone again shows as a missing current segment.
         if next > first && self.segment_bytes(next)?.is_some() {
             self.segments.push(next);
             return Ok(None);
         }
-        if self.segment_bytes(first)?.ok_or(Obstacle::Stale)? == offset {
+        if self.segment_bytes(first)?.ok_or(LookupError::Stale)? == offset {
             return Ok(Some(tail));
         }
 
@@ -240,14 +244,14 @@ impl Index {
         }
 
         if let Some(lock) = lock {
-            // Never cut a segment that another one follows.
+            // Never truncate a segment that another one follows.
             if self.refresh()?.last() == Some(&first) {
                 let mut segment = self.open(first, Access::Write)?;
-                self.scan(first).settle(&mut segment, lock)?;
+                self.scan(first).recover(&mut segment, lock)?;
             }
             return Ok(None);
         }
-        // Only a look made after this question sees every mark that the writer found in place.
+        // Test for a writer first: only a later read is sure to see the marks of earlier frames.
         let being_written = segment.has_writer()?;
         let mut segment = self.open(first, Access::Read)?;
         let scan = self.scan(first);
@@ -257,11 +261,11 @@ impl Index {
         } else if being_written && in_progress {
             Ok(Some(tail))
         } else {
-            Err(Obstacle::Unsettled)
+            Err(LookupError::NeedsRecovery)
         }
     }
 
-    /// What is known of the segment that starts at `first`.
+    /// The cached scan of the segment that starts at `first`. Evicts the least recently used.
     fn scan(&mut self, first: Position) -> &mut Scan {
         self.lookups += 1;
         let mut scan = match self.scans.iter().position(|scan| scan.first == first) {
@@ -285,8 +289,8 @@ impl Index {
         Ok(status.map(|status| status.bytes))
     }
 
-    fn open(&self, first: Position, access: Access) -> Result<Segment, Obstacle> {
+    fn open(&self, first: Position, access: Access) -> Result<Segment, LookupError> {
         let path = segment::path(&self.folder, first);
-        Segment::open(&*self.home.disk, path, access)?.ok_or(Obstacle::Stale)
+        Segment::open(&*self.home.disk, path, access)?.ok_or(LookupError::Stale)
     }
 }

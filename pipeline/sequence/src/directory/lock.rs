@@ -1,16 +1,21 @@
 //! File locks with a deadline. The system releases them when their holder dies.
 
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::disk::{Access, DiskFile, Explain, Sharing};
-use super::home::Home;
-use crate::StoreError;
+use logferry_runtime::{Clock, SystemClock};
 
-/// Upper case keeps it apart from every name that a caller can choose.
-const LOCK_NAME: &str = "LOCK";
+use super::disk::{Access, DiskFile, IoContext, Sharing};
+use super::root::Root;
+use crate::contract::StoreError;
+
+// Upper case keeps these apart from every name that a caller can choose.
+/// Held to change a sequence's newest segment.
+pub(super) const APPEND_LOCK: &str = "LOCK";
+/// Held to remove or split its older segments. It is taken first.
+pub(super) const TRIM_LOCK: &str = "TRIM";
 const PID_BYTES: usize = 10;
-const PAUSE_MAX: Duration = Duration::from_millis(1);
+const POLL_MAX: Duration = Duration::from_millis(1);
 
 /// The right to change one sequence's files.
 pub(super) struct Lock {
@@ -18,9 +23,9 @@ pub(super) struct Lock {
 }
 
 impl Lock {
-    /// Waits for the lock of the sequence in `folder`. `None` means that there is no such folder.
-    pub fn acquire(home: &Home, folder: &Path) -> Result<Option<Self>, StoreError> {
-        let path = folder.join(LOCK_NAME);
+    /// Waits for the lock `name` of the sequence in `folder`. `None` means that there is no such folder.
+    pub fn acquire(home: &Root, folder: &Path, name: &str) -> Result<Option<Self>, StoreError> {
+        let path = folder.join(name);
         let opened = home.disk.open(&path, Access::Create);
         let Some(mut file) = opened.if_present("open", &path)? else {
             return Ok(None);
@@ -46,14 +51,14 @@ pub(super) fn wait(
     path: &Path,
     deadline: Duration,
 ) -> Result<bool, StoreError> {
-    let start = Instant::now();
-    let mut pause = PAUSE_MAX / 16;
-    while !file.try_lock(Sharing::Exclusive).or_explain("lock", path)? {
-        if start.elapsed() >= deadline {
+    let start = SystemClock.instant();
+    let mut pause = POLL_MAX / 16;
+    while !file.try_lock(Sharing::Exclusive).context("lock", path)? {
+        if SystemClock.elapsed(start) >= deadline {
             return Ok(false);
         }
         std::thread::sleep(pause);
-        pause = PAUSE_MAX.min(pause * 2);
+        pause = POLL_MAX.min(pause * 2);
     }
     Ok(true)
 }

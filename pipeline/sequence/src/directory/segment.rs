@@ -1,4 +1,4 @@
-//! Reading one open segment file, and fixing its end.
+//! Reading one open segment file, recovering its end, and correcting its frames.
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -6,10 +6,12 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 use xxhash_rust::xxh3::Xxh3Default;
 
-use super::disk::{Access, Disk, DiskFile, Explain, Sharing};
-use super::frame::{Frame, MARK_BYTES, MARK_MAGIC, marked_position};
-use crate::header::{CHECKSUM_BYTES, HEADER_BYTES, Header};
-use crate::{Entry, Position, StoreError, checks};
+use super::disk::{Access, Disk, DiskFile, IoContext, Sharing};
+use super::frame::{Frame, MARK_BYTES, MARK_MAGIC, mark, marked_position};
+use crate::checks;
+use crate::checksum::CHECKSUM_BYTES;
+use crate::contract::{Entry, Flaw, FlawKind, Position, StoreError};
+use crate::header::{HEADER_BYTES, Header};
 
 const EXTENSION: &str = ".segment";
 /// One read serves many small frames, and wastes little on a large one.
@@ -26,8 +28,8 @@ pub(super) fn first_position(file_name: &str) -> Option<Position> {
     digits.parse().ok().filter(|_| digits.len() == 20)
 }
 
-/// What lies where a frame should start.
-pub(super) enum Found {
+/// The result of reading where a frame should start.
+pub(super) enum FrameRead {
     /// A valid header, and as many bytes as it announces.
     Whole(Frame),
     /// The file ends before the frame does.
@@ -55,7 +57,7 @@ impl Segment {
             return Ok(None);
         };
         Ok(Some(Self {
-            bytes: file.bytes().or_explain("read", &path)?,
+            bytes: file.bytes().context("read", &path)?,
             file,
             path,
             window: Vec::new(),
@@ -72,21 +74,21 @@ impl Segment {
             let read = self.file.read_at(offset, &mut self.window);
             self.window.truncate(*read.as_ref().unwrap_or(&0));
             self.window_offset = offset;
-            read.or_explain("read", &self.path)?;
+            read.context("read", &self.path)?;
         }
         let rest = &self.window[(offset - self.window_offset) as usize..];
         Ok(&rest[..bytes.min(rest.len())])
     }
 
-    pub fn frame(&mut self, position: Position, offset: u64) -> Result<Found, StoreError> {
+    pub fn frame(&mut self, position: Position, offset: u64) -> Result<FrameRead, StoreError> {
         let Some(&bytes) = self.read(offset, HEADER_BYTES)?.first_chunk::<HEADER_BYTES>() else {
-            return Ok(Found::Short);
+            return Ok(FrameRead::Short);
         };
         let header = Header::decode(&bytes, position, &self.path.display())?;
         Ok(match header.map(|header| Frame { offset, header }) {
-            Some(frame) if frame.end() <= self.bytes => Found::Whole(frame),
-            Some(_) => Found::Short,
-            None => Found::Invalid,
+            Some(frame) if frame.end() <= self.bytes => FrameRead::Whole(frame),
+            Some(_) => FrameRead::Short,
+            None => FrameRead::Invalid,
         })
     }
 
@@ -119,33 +121,40 @@ impl Segment {
     /// Whether a writer is appending to this file. Such a writer has marked every earlier frame.
     pub fn has_writer(mut self) -> Result<bool, StoreError> {
         let free = self.file.try_lock(Sharing::Shared);
-        Ok(!free.or_explain("lock", &self.path)?)
+        Ok(!free.context("lock", &self.path)?)
     }
 
-    pub fn damaged(&self, position: Position, fault: &str) -> StoreError {
-        checks::damaged(position, &self.path.display(), fault)
+    pub fn damaged(&self, position: Position, problem: &str) -> StoreError {
+        checks::damaged(position, &self.path.display(), problem)
     }
 
     /// The frame of an entry that is known to have been stored.
     fn stored_frame(&mut self, position: Position, offset: u64) -> Result<Frame, StoreError> {
         match self.frame(position, offset)? {
-            Found::Whole(frame) => Ok(frame),
-            Found::Short => Err(self.damaged(position, "is cut short")),
-            Found::Invalid => Err(self.damaged(position, "has a damaged header")),
+            FrameRead::Whole(frame) => Ok(frame),
+            FrameRead::Short => Err(self.damaged(position, "is cut short")),
+            FrameRead::Invalid => Err(self.damaged(position, "has a damaged header")),
         }
     }
 
-    pub fn entry(&mut self, position: Position, offset: u64) -> Result<Entry, StoreError> {
+    /// An entry whose head is damaged is unreadable as a whole, as it is in an object store.
+    fn frame_and_head(
+        &mut self,
+        position: Position,
+        offset: u64,
+    ) -> Result<(Frame, Vec<u8>), StoreError> {
         let frame = self.stored_frame(position, offset)?;
-        let head = self.read(frame.head_offset(), frame.header.head_bytes as usize)?;
-        if !frame.header.matches_head(head) {
-            return Err(self.damaged(position, "does not match its checksum"));
-        }
-        Ok(Entry {
-            position,
-            head: Bytes::copy_from_slice(head),
-            body_bytes: frame.header.body_bytes,
-        })
+        let head = frame.header.decode_head(self.stored_head(&frame)?);
+        Ok((frame, head.ok_or_else(|| self.damaged(position, "does not match its checksum"))?))
+    }
+
+    pub fn entry(&mut self, position: Position, offset: u64) -> Result<Entry, StoreError> {
+        let (frame, head) = self.frame_and_head(position, offset)?;
+        Ok(Entry { position, head: head.into(), body_bytes: frame.header.body_bytes })
+    }
+
+    fn stored_head(&mut self, frame: &Frame) -> Result<&[u8], StoreError> {
+        self.read(frame.head_offset(), frame.header.stored_head_bytes() as usize)
     }
 
     pub fn body(
@@ -154,45 +163,127 @@ impl Segment {
         offset: u64,
         range: &Range<u64>,
     ) -> Result<Bytes, StoreError> {
-        let frame = self.stored_frame(position, offset)?;
+        let (frame, _) = self.frame_and_head(position, offset)?;
         let place = self.path.display();
         checks::range(range, frame.header.body_bytes, Some(position), &place)?;
         let mut body = vec![0; (range.end - range.start) as usize];
         let read = (self.file).read_at(frame.body_offset() + range.start, &mut body);
-        if read.or_explain("read", &self.path)? < body.len() {
+        if read.context("read", &self.path)? < body.len() {
             return Err(self.damaged(position, "is cut short"));
         }
         Ok(body.into())
     }
 
-    /// Whether the head and the body match their checksums.
+    /// Whether the head can be read, and the body matches its checksum.
     pub fn is_intact(&mut self, frame: &Frame) -> Result<bool, StoreError> {
-        let head = self.read(frame.head_offset(), frame.header.head_bytes as usize)?;
-        if !frame.header.matches_head(head) {
+        if frame.header.decode_head(self.stored_head(frame)?).is_none() {
             return Ok(false);
         }
+        let checksum = self.body_checksum(frame)?;
+        Ok(self.read(frame.checksum_offset(), CHECKSUM_BYTES)? == checksum)
+    }
+
+    fn body_checksum(&mut self, frame: &Frame) -> Result<[u8; CHECKSUM_BYTES], StoreError> {
         let mut checksum = Xxh3Default::new();
         for (offset, bytes) in pieces(frame.body_offset()..frame.checksum_offset()) {
             checksum.update(self.read(offset, bytes)?);
         }
-        Ok(self.read(frame.checksum_offset(), CHECKSUM_BYTES)? == checksum.digest().to_le_bytes())
+        Ok(checksum.digest().to_le_bytes())
+    }
+
+    /// Compares a frame with what it should be, and with `repair` makes it so.
+    pub fn scrub(
+        &mut self,
+        position: Position,
+        offset: u64,
+        repair: bool,
+    ) -> Result<Vec<Flaw>, StoreError> {
+        let frame = self.stored_frame(position, offset)?;
+        let stored = self.stored_head(&frame)?;
+        let decoded = frame.header.decode_head(stored);
+        let head_kind = if decoded.is_some() { FlawKind::Tolerated } else { FlawKind::Correctable };
+        let Some(head) = decoded.or_else(|| frame.header.search_head(stored)) else {
+            return Err(self.damaged(position, "does not match its checksum"));
+        };
+        let (checksum, mark) = (self.body_checksum(&frame)?, mark(position, frame.mark_offset()));
+        let parts = [
+            (offset, &frame.header.encode(&head)[..], head_kind, "has a damaged head"),
+            (frame.checksum_offset(), &checksum, FlawKind::BodyChecksum, "fails its body checksum"),
+            (frame.mark_offset(), &mark, FlawKind::Tolerated, "has a damaged commit mark"),
+        ];
+        let mut flaws = Vec::new();
+        for (offset, expected, kind, problem) in parts {
+            if self.read(offset, expected.len())? != expected {
+                flaws.push(Flaw::in_entry(position, &self.path.display(), kind, problem));
+                if repair {
+                    self.overwrite(offset, expected)?;
+                }
+            }
+        }
+        Ok(flaws)
+    }
+
+    /// Sets the byte at `body_offset` in the frame at `offset`, and the body's checksum with it.
+    pub fn patch_body(
+        &mut self,
+        position: Position,
+        offset: u64,
+        body_offset: u64,
+        byte: u8,
+    ) -> Result<(), StoreError> {
+        let frame = self.stored_frame(position, offset)?;
+        let range = body_offset..body_offset + 1;
+        checks::range(&range, frame.header.body_bytes, Some(position), &self.path.display())?;
+        self.overwrite(frame.body_offset() + body_offset, &[byte])?;
+        let checksum = self.body_checksum(&frame)?;
+        self.overwrite(frame.checksum_offset(), &checksum)
+    }
+
+    fn overwrite(&mut self, offset: u64, bytes: &[u8]) -> Result<(), StoreError> {
+        self.window.clear();
+        self.file.write_at(offset, bytes).context("write", &self.path)?;
+        self.file.sync().context("sync", &self.path)
+    }
+
+    /// Copies the frames at `offsets`, which start with entry `first` and end the segment, to the
+    /// empty file `target`. Their marks are written anew, since a mark covers its own offset.
+    pub fn copy_frames(
+        &mut self,
+        first: Position,
+        offsets: &[u32],
+        target: &dyn DiskFile,
+        path: &Path,
+    ) -> Result<(), StoreError> {
+        let start = u64::from(offsets[0]);
+        for (offset, bytes) in pieces(start..self.bytes) {
+            target.write_at(offset - start, self.read(offset, bytes)?).context("write", path)?;
+        }
+        let ends = offsets[1..].iter().map(|&offset| u64::from(offset)).chain([self.bytes]);
+        for (position, end) in (first..).zip(ends) {
+            let offset = end.saturating_sub(MARK_BYTES as u64).max(start);
+            if marked_position(self.read(offset, MARK_BYTES)?, offset) == Some(position) {
+                let offset = offset - start;
+                target.write_at(offset, &mark(position, offset)).context("write", path)?;
+            }
+        }
+        target.sync().context("sync", path)
     }
 
     /// Makes an intact frame durable and marks it. Needs the sequence's lock.
-    pub fn adopt(&mut self, frame: &Frame) -> Result<(), StoreError> {
+    pub fn resync(&mut self, frame: &Frame) -> Result<(), StoreError> {
         // If its writer's fsync failed, the system calls these pages clean though they never reached
         // the disk, and another fsync would skip them. Writing them again makes them dirty.
         for (offset, bytes) in pieces(frame.offset..frame.mark_offset()) {
             let piece = self.read(offset, bytes)?.to_vec();
-            (self.file.write_at(offset, &piece)).or_explain("write", &self.path)?;
+            (self.file.write_at(offset, &piece)).context("write", &self.path)?;
         }
-        self.file.sync().or_explain("sync", &self.path)?;
+        self.file.sync().context("sync", &self.path)?;
         frame.write_mark(&*self.file, &self.path)
     }
 
     /// Removes a torn tail. Needs the sequence's lock.
-    pub fn cut(&mut self, offset: u64) -> Result<(), StoreError> {
-        self.file.truncate(offset).or_explain("trim", &self.path)
+    pub fn truncate(&mut self, offset: u64) -> Result<(), StoreError> {
+        self.file.truncate(offset).context("trim", &self.path)
     }
 }
 

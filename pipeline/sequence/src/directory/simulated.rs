@@ -12,9 +12,9 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use self::tree::{NodeId, Tree};
-use super::Limits;
 use super::disk::{Access, Disk, DiskFile, Sharing, Status};
-use crate::{Store, StoreError};
+use super::root::Limits;
+use crate::contract::{DiskSpace, Store, StoreError};
 
 /// Segments are tiny, so that short runs roll and trim them.
 const LIMITS: Limits =
@@ -31,7 +31,7 @@ pub(crate) fn seeded_nonce() -> Option<u128> {
     NONCES.with_borrow_mut(|random| Some(random.as_mut()?.u128(..)))
 }
 
-/// How the stores on a simulated disk come to an end.
+/// How the processes on a simulated disk fail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outage {
     /// The processes die. What they wrote stays, synced or not.
@@ -117,7 +117,7 @@ impl SimulatedDisk {
         self.state().era
     }
 
-    /// Calls off the outage and the failed sync that were planned, and lifts the limit on space.
+    /// Cancels the outage and the failed sync that were planned, and lifts the limit on space.
     pub fn fix(&self) {
         let mut state = self.state();
         (state.planned_outage, state.syncs_until_failure) = (None, None);
@@ -223,6 +223,14 @@ impl Disk for Process {
 
     fn remove_tree(&self, folder: &Path) -> io::Result<()> {
         self.call()?.tree.remove(folder)
+    }
+
+    fn space(&self, _: &Path) -> io::Result<Option<DiskSpace>> {
+        let state = self.call()?;
+        Ok(state.capacity_bytes.map(|total_bytes| {
+            let free_bytes = total_bytes.saturating_sub(state.tree.used_bytes());
+            DiskSpace { free_bytes, total_bytes }
+        }))
     }
 }
 

@@ -11,7 +11,8 @@ use object_store::{
     Error, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutPayload, WriteMultipart,
 };
 
-use crate::{Body, Position, StoreError, checks};
+use crate::checks;
+use crate::contract::{Body, Position, StoreError};
 
 /// Content up to this size takes one request. Larger content goes in parts of this size.
 const PART_BYTES: u64 = 8 << 20;
@@ -19,7 +20,7 @@ const PARTS_MAX: u64 = 10_000;
 const PARTS_IN_FLIGHT: usize = 2;
 
 /// Runs requests to their end on the calling thread.
-pub(super) fn wait<T>(requests: impl Future<Output = T>) -> T {
+pub(super) fn block_on<T>(requests: impl Future<Output = T>) -> T {
     runtime().block_on(requests)
 }
 
@@ -31,6 +32,10 @@ pub(super) struct Client {
 }
 
 impl Client {
+    pub fn new(store: Arc<dyn ObjectStore>, prefix: Path, url: &str) -> Self {
+        Self { store, prefix, home_url: url.trim_end_matches('/').to_owned() }
+    }
+
     pub fn path(&self, key: &str) -> Path {
         self.prefix.parts().chain(Path::from(key).parts()).collect()
     }
@@ -117,14 +122,14 @@ impl Client {
     /// Stores content of any size. It is read outside the runtime, since reading it may block.
     pub fn upload(&self, key: &str, body: &dyn Body) -> Result<(), StoreError> {
         if body.bytes() <= PART_BYTES {
-            return wait(self.put(key, gather(body)?.into_iter().collect()));
+            return block_on(self.put(key, gather(body)?.into_iter().collect()));
         }
         let failed = |error| self.failed("write", key, &error);
-        let upload = wait(self.store.put_multipart(&self.path(key))).map_err(failed)?;
+        let upload = block_on(self.store.put_multipart(&self.path(key))).map_err(failed)?;
         let part_bytes = PART_BYTES.max(body.bytes().div_ceil(PARTS_MAX)) as usize;
         let mut parts = WriteMultipart::new_with_chunk_size(upload, part_bytes);
         let sent = checks::each_chunk(body, |mut chunk| {
-            wait(async {
+            block_on(async {
                 while !chunk.is_empty() {
                     parts.wait_for_capacity(PARTS_IN_FLIGHT).await?;
                     parts.put(chunk.split_to(part_bytes.min(chunk.len())));
@@ -134,9 +139,9 @@ impl Client {
             .map_err(failed)
         });
         match sent {
-            Ok(()) => wait(parts.finish()).map(drop).map_err(failed),
+            Ok(()) => block_on(parts.finish()).map(drop).map_err(failed),
             Err(error) => {
-                let _ = wait(parts.abort());
+                let _ = block_on(parts.abort());
                 Err(error)
             }
         }
@@ -153,12 +158,12 @@ impl Client {
     pub async fn delete_below(&self, folder: &str, end: Option<&str>) -> Result<(), StoreError> {
         let end = end.map(|end| self.path(&format!("{folder}/{end}")));
         // Listings come in order of name, so this reads no further than it deletes.
-        let doomed = (self.store.list(Some(&self.path(folder))))
+        let selected = (self.store.list(Some(&self.path(folder))))
             .map_ok(|meta| meta.location)
             .try_take_while(move |path| {
                 std::future::ready(Ok(end.as_ref().is_none_or(|end| path < end)))
             });
-        let mut batches = doomed.try_chunks(1000).boxed();
+        let mut batches = selected.try_chunks(1000).boxed();
         let failed = |error| self.failed("remove", folder, &error);
         while let Some(batch) = batches.try_next().await.map_err(|error| failed(error.1))? {
             let mut replies = self.store.delete_stream(stream::iter(batch).map(Ok).boxed());

@@ -10,36 +10,43 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant, SystemTime};
 
 use bytes::Bytes;
+use logferry_runtime::{Clock, SystemClock};
 use object_store::{ObjectMeta, PutMode, UpdateVersion};
 
-use super::Home;
-use crate::header::{seal, unseal};
-use crate::{Position, StoreError};
+use super::keys;
+use super::prefix::Prefix;
+use crate::checks;
+use crate::checksum::{correct_checksummed, with_checksum};
+use crate::contract::{Position, StoreError};
 
 /// The bytes of a floor or a hint.
 pub(super) fn encode_position(position: Position) -> Bytes {
-    seal(position.to_le_bytes().to_vec()).into()
+    with_checksum(position.to_le_bytes().to_vec()).into()
 }
 
+/// The position in a floor or a hint, if at most one of its bytes is wrong.
 pub(super) fn decode_position(bytes: &[u8]) -> Option<Position> {
-    Some(Position::from_le_bytes(unseal(bytes)?.try_into().ok()?))
+    let mut bytes: [u8; 16] = bytes.try_into().ok()?;
+    correct_checksummed(&mut bytes).then_some(())?;
+    Some(Position::from_le_bytes(*bytes.first_chunk()?))
 }
 
-/// A moment on both clocks: one stops while the machine sleeps, and the other can be set back.
+/// A reading of both clocks: one stops while the machine sleeps, and the other can be set back.
 #[derive(Clone, Copy)]
-pub(super) struct Moment(Instant, SystemTime);
+pub(super) struct ClockReading(Instant, SystemTime);
 
-impl Moment {
+impl ClockReading {
     pub fn now() -> Self {
-        Self(Instant::now(), SystemTime::now())
+        Self(SystemClock.instant(), checks::system_time())
     }
 
     pub fn is_within(self, span: Duration) -> bool {
-        self.0.elapsed() < span && self.1.elapsed().is_ok_and(|elapsed| elapsed < span)
+        SystemClock.elapsed(self.0) < span
+            && checks::system_time().duration_since(self.1).is_ok_and(|elapsed| elapsed < span)
     }
 }
 
-pub(super) struct Published {
+pub(super) struct FloorObject {
     pub position: Position,
     pub meta: ObjectMeta,
 }
@@ -47,18 +54,18 @@ pub(super) struct Published {
 #[derive(Default)]
 struct Seen {
     position: Position,
-    asked: Option<Moment>,
+    asked: Option<ClockReading>,
 }
 
 pub(super) struct Floor {
-    home: Arc<Home>,
+    home: Arc<Prefix>,
     key: String,
     seen: Mutex<Seen>,
 }
 
 impl Floor {
-    pub fn new(home: Arc<Home>, folder: &str) -> Self {
-        let (key, seen) = (format!("{folder}/FLOOR"), Mutex::default());
+    pub fn new(home: Arc<Prefix>, folder: &str) -> Self {
+        let (key, seen) = (keys::floor(folder), Mutex::default());
         Self { home, key, seen }
     }
 
@@ -74,7 +81,7 @@ impl Floor {
     /// Nothing from this position on has been deleted.
     pub async fn recent(&self) -> Result<Position, StoreError> {
         let asked = self.seen().asked;
-        match asked.is_some_and(|asked| asked.is_within(self.home.floor_trust)) {
+        match asked.is_some_and(|asked| asked.is_within(self.home.floor_ttl)) {
             true => Ok(self.known()),
             false => self.current().await,
         }
@@ -85,18 +92,15 @@ impl Floor {
         Ok(self.known())
     }
 
-    pub async fn read(&self) -> Result<Option<Published>, StoreError> {
-        let asked = Moment::now();
+    pub async fn read(&self) -> Result<Option<FloorObject>, StoreError> {
+        let asked = ClockReading::now();
         let mut published = None;
         if let Some((bytes, meta)) = self.home.client.get(&self.key).await? {
             let position = decode_position(&bytes).ok_or_else(|| StoreError::Damaged {
                 position: None,
-                detail: format!(
-                    "{} does not match its checksum; restore it from a backup",
-                    self.home.client.url(&self.key)
-                ),
+                detail: format!("{} does not match its checksum", self.home.client.url(&self.key)),
             })?;
-            published = Some(Published { position, meta });
+            published = Some(FloorObject { position, meta });
         }
         let mut seen = self.seen();
         seen.position = (seen.position).max(published.as_ref().map_or(0, |floor| floor.position));
@@ -107,10 +111,10 @@ impl Floor {
     /// Raises the floor to `position` if it still is as `from` found it.
     pub async fn raise(
         &self,
-        from: Option<Published>,
+        from: Option<FloorObject>,
         position: Position,
     ) -> Result<(), StoreError> {
-        let mode = from.map_or(PutMode::Create, |Published { meta, .. }| {
+        let mode = from.map_or(PutMode::Create, |FloorObject { meta, .. }| {
             PutMode::Update(UpdateVersion { e_tag: meta.e_tag, version: meta.version })
         });
         let put = self.home.client.put_if(&self.key, encode_position(position), mode);

@@ -1,24 +1,32 @@
 //! Checks that a store enforces its conditions. One that ignores them would let two writers win.
 
 use bytes::Bytes;
-use object_store::{Error, PutMode, UpdateVersion};
+use object_store::{Error, ObjectStoreExt, PutMode, UpdateVersion};
 
 use super::client::Client;
-use crate::{StoreError, checks};
+use crate::checks;
+use crate::contract::StoreError;
 
-pub(super) async fn conditional_writes(client: &Client) -> Result<(), StoreError> {
+/// What else the probe shows of a store.
+pub(super) struct Probed {
+    pub is_versioned: bool,
+}
+
+pub(super) async fn conditional_writes(client: &Client) -> Result<Probed, StoreError> {
     let key = format!("probes/{:032x}", checks::nonce()?);
-    client.put(&key, Bytes::from_static(b"probe").into()).await?;
+    let written = client.store.put(&client.path(&key), Bytes::from_static(b"probe").into()).await;
+    let version = written.map_err(|error| client.failed("write", &key, &error))?.version;
+    let is_versioned = version.is_some_and(|id| !matches!(id.as_str(), "" | "null"));
     let stale =
         PutMode::Update(UpdateVersion { e_tag: Some(format!("\"{:032}\"", 0)), version: None });
-    let verdict = async {
+    let result = async {
         is_refused(client, &key, PutMode::Create, "create-if-absent (If-None-Match)").await?;
         is_refused(client, &key, stale, "replace-if-unchanged (If-Match)").await
     };
-    let verdict = verdict.await;
+    let result = result.await;
     // A probe that stays behind harms nothing.
     let _ = client.delete(&key).await;
-    verdict
+    result.map(|()| Probed { is_versioned })
 }
 
 async fn is_refused(
@@ -28,7 +36,7 @@ async fn is_refused(
     feature: &str,
 ) -> Result<(), StoreError> {
     let (path, payload) = (client.path(key), Bytes::from_static(b"again").into());
-    let fault = match client.store.put_opts(&path, payload, mode.into()).await {
+    let defect = match client.store.put_opts(&path, payload, mode.into()).await {
         Err(Error::AlreadyExists { .. } | Error::Precondition { .. }) => return Ok(()),
         Ok(_) => "ignores",
         Err(Error::NotImplemented { .. } | Error::NotSupported { .. }) => "lacks",
@@ -37,7 +45,7 @@ async fn is_refused(
         Err(error) => return Err(client.failed("write", key, &error)),
     };
     Err(StoreError::Unusable(format!(
-        "{} cannot be a home: its store {fault} {feature}, so two writers could overwrite each \
+        "{} cannot be a home: its store {defect} {feature}, so two writers could overwrite each \
          other; use a directory, or a store with conditional writes",
         client.home_url
     )))

@@ -11,54 +11,40 @@ use bytes::Bytes;
 use futures::future::try_join_all;
 use object_store::PutMode;
 
-use super::Home;
-use super::client::{gather, wait};
-use super::entry::{INLINE_BYTES_MAX, Stored};
-use super::floor::{Floor, Moment, Published, decode_position, encode_position};
-use crate::{Appended, Body, Entry, Position, Sequence, StoreError, checks};
+use super::client::block_on;
+use super::entry::EntryObject;
+use super::floor::{ClockReading, Floor, FloorObject, decode_position, encode_position};
+use super::keys::{self, BODIES, ENTRIES};
+use super::prefix::Prefix;
+use crate::checks;
+use crate::contract::{Appended, Body, Entry, Position, Sequence, StoreError, Version};
 
-/// The winner of each position that this divides leaves a hint.
+/// The writer of every this many entries updates the hint.
 const HINT_EVERY: u64 = 64;
 const FETCHES_AT_ONCE: u64 = 16;
 const ATTEMPTS_MAX: usize = 8;
-// Upper case keeps these apart from every name that a caller can choose.
-const ENTRIES: &str = "ENTRIES";
-const BODIES: &str = "BODIES";
-const HINT: &str = "HINT";
 
 pub(super) struct ObjectSequence {
-    home: Arc<Home>,
+    home: Arc<Prefix>,
     folder: Arc<str>,
     floor: Floor,
     /// Every position before this one has been taken.
     known_end: AtomicU64,
     /// This handle has deleted everything before this position.
-    swept: AtomicU64,
-    looked_past_end: Mutex<Option<Moment>>,
+    deleted_to: AtomicU64,
+    last_hole_check: Mutex<Option<ClockReading>>,
 }
 
 impl ObjectSequence {
-    pub fn new(home: Arc<Home>, folder: String) -> Self {
+    pub fn new(home: Arc<Prefix>, folder: String) -> Self {
         Self {
             floor: Floor::new(home.clone(), &folder),
             home,
             folder: folder.into(),
             known_end: AtomicU64::new(0),
-            swept: AtomicU64::new(0),
-            looked_past_end: Mutex::default(),
+            deleted_to: AtomicU64::new(0),
+            last_hole_check: Mutex::default(),
         }
-    }
-
-    fn entry_key(&self, position: Position) -> String {
-        format!("{}/{ENTRIES}/{position:020}", self.folder)
-    }
-
-    fn body_key(&self, position: Position, nonce: u128) -> String {
-        format!("{}/{BODIES}/{position:020}-{nonce:032x}", self.folder)
-    }
-
-    fn hint_key(&self) -> String {
-        format!("{}/{HINT}", self.folder)
     }
 
     fn known_end(&self) -> Position {
@@ -72,22 +58,22 @@ impl ObjectSequence {
     }
 
     /// The object at `position`, not yet checked against the floor.
-    async fn fetch(&self, position: Position) -> Result<Option<Stored>, StoreError> {
-        let (client, key) = (&self.home.client, self.entry_key(position));
+    async fn fetch(&self, position: Position) -> Result<Option<EntryObject>, StoreError> {
+        let (client, key) = (&self.home.client, keys::entry(&self.folder, position));
         let Some((bytes, _)) = client.get(&key).await? else {
             return Ok(None);
         };
         self.note_taken(position);
-        Stored::decode(&bytes, position, &client.url(&key)).map(Some)
+        EntryObject::read(&bytes, position, &client.url(&key)).map(Some)
     }
 
     async fn exists(&self, position: Position) -> Result<bool, StoreError> {
-        let found = self.home.client.head(&self.entry_key(position)).await?;
+        let found = self.home.client.head(&keys::entry(&self.folder, position)).await?;
         Ok(found.inspect(|_| self.note_taken(position)).is_some())
     }
 
     async fn read_hint(&self) -> Result<(), StoreError> {
-        let hint = self.home.client.get(&self.hint_key()).await?;
+        let hint = self.home.client.get(&keys::hint(&self.folder)).await?;
         if let Some(position) = hint.and_then(|(bytes, _)| decode_position(&bytes)) {
             self.note_taken(position);
         }
@@ -96,23 +82,23 @@ impl ObjectSequence {
 
     async fn write_hint(&self, position: Position) -> Result<(), StoreError> {
         let hint = encode_position(position).into();
-        self.home.client.put(&self.hint_key(), hint).await
+        self.home.client.put(&keys::hint(&self.folder), hint).await
     }
 
     /// Now and then, makes sure that a missing entry is not a hole with more behind it.
-    async fn look_past(&self, missing: Position) -> Result<(), StoreError> {
-        let looked = || self.looked_past_end.lock().expect("it is only copied");
+    async fn check_for_hole(&self, missing: Position) -> Result<(), StoreError> {
+        let looked = || self.last_hole_check.lock().expect("it is only copied");
         let earlier = *looked();
         if !earlier.is_some_and(|earlier| earlier.is_within(self.home.deletion_delay())) {
             self.read_hint().await?;
             self.exists(missing.saturating_add(1)).await?;
-            *looked() = Some(Moment::now());
+            *looked() = Some(ClockReading::now());
         }
         Ok(())
     }
 
     /// The error for something that is gone though it was once there.
-    async fn vanished(&self, position: Position, key: &str) -> StoreError {
+    async fn missing_error(&self, position: Position, key: &str) -> StoreError {
         match self.floor.current().await {
             Ok(floor) if floor > position => StoreError::Trimmed { floor },
             Ok(_) => checks::damaged(position, &self.home.client.url(key), "is missing"),
@@ -120,7 +106,7 @@ impl ObjectSequence {
         }
     }
 
-    async fn read(&self, from: Position, limit: usize) -> Result<Vec<Stored>, StoreError> {
+    async fn read(&self, from: Position, limit: usize) -> Result<Vec<EntryObject>, StoreError> {
         let held = |floor| match from < floor {
             true => Err(StoreError::Trimmed { floor }),
             false => Ok(()),
@@ -142,9 +128,9 @@ impl ObjectSequence {
                 continue;
             }
             if missing < known_end {
-                return Err(self.vanished(missing, &self.entry_key(missing)).await);
+                return Err(self.missing_error(missing, &keys::entry(&self.folder, missing)).await);
             }
-            self.look_past(missing).await?;
+            self.check_for_hole(missing).await?;
             // If a later entry has shown up since, the next round finds this one or a hole.
             if missing >= self.known_end() {
                 break;
@@ -194,22 +180,23 @@ impl ObjectSequence {
         }
     }
 
-    async fn create(&self, stored: &Stored) -> Result<Appended, StoreError> {
+    async fn create(&self, stored: &EntryObject) -> Result<Appended, StoreError> {
         let position = stored.entry.position;
-        let (client, key, bytes) = (&self.home.client, self.entry_key(position), stored.encode());
+        let (client, key, bytes) =
+            (&self.home.client, keys::entry(&self.folder, position), stored.encode());
         for _ in 0..ATTEMPTS_MAX {
             let winner = match client.put_if(&key, bytes.clone(), PutMode::Create).await? {
                 true => Some(stored.clone()),
                 false => self.fetch(position).await?,
             };
             if self.floor.current().await? > position {
-                // A true win that was trimmed since looks the same as a number brought back.
+                // A real win that was trimmed since looks the same as a recreated position.
                 return Err(StoreError::Unavailable(format!(
                     "{} was trimmed while it was being written; read on from the floor",
                     client.url(&key)
                 )));
             }
-            // S3 also refuses a create while a rival's is under way, and that one may yet fail.
+            // S3 also refuses a create while another writer's is under way, and that one may yet fail.
             let Some(winner) = winner else { continue };
             self.note_taken(position);
             self.home.cache().put(&self.folder, &winner);
@@ -225,8 +212,8 @@ impl ObjectSequence {
     }
 
     /// Deletes what lies below a floor, unless it is too young for every reader to know of it.
-    async fn sweep(&self, floor: &Published) -> Result<bool, StoreError> {
-        if floor.position <= self.swept.load(Ordering::Acquire) {
+    async fn delete_below_floor(&self, floor: &FloorObject) -> Result<bool, StoreError> {
+        if floor.position <= self.deleted_to.load(Ordering::Acquire) {
             return Ok(true);
         }
         let (client, delay) = (&self.home.client, self.home.deletion_delay());
@@ -234,7 +221,7 @@ impl ObjectSequence {
             // Writing the hint is a way to read the store's clock, which dated the floor.
             let newest = self.newest().await?;
             (self.write_hint(newest.map_or(floor.position, |entry| entry.position))).await?;
-            let age = (client.head(&self.hint_key()).await?)
+            let age = (client.head(&keys::hint(&self.folder)).await?)
                 .and_then(|now| (now.last_modified - floor.meta.last_modified).to_std().ok());
             if age.is_none_or(|age| age < delay) {
                 return Ok(false);
@@ -244,7 +231,7 @@ impl ObjectSequence {
         for kind in [ENTRIES, BODIES] {
             (client.delete_below(&format!("{}/{kind}", self.folder), Some(&end))).await?;
         }
-        self.swept.fetch_max(floor.position, Ordering::AcqRel);
+        self.deleted_to.fetch_max(floor.position, Ordering::AcqRel);
         Ok(true)
     }
 }
@@ -256,28 +243,20 @@ impl Sequence for ObjectSequence {
         head: &[u8],
         body: &dyn Body,
     ) -> Result<Appended, StoreError> {
-        if position < self.known_end() || position < wait(self.floor.recent())? {
+        if position < self.known_end() || position < block_on(self.floor.recent())? {
             return Ok(Appended::Lost);
         }
         self.home.prepare()?;
-        let (client, nonce) = (&self.home.client, checks::nonce()?);
-        let mut stored = Stored {
-            entry: Entry { position, head: Bytes::copy_from_slice(head), body_bytes: body.bytes() },
-            nonce,
-            inline: None,
-        };
-        match body.bytes() <= INLINE_BYTES_MAX {
-            true => stored.inline = Some(gather(body)?.concat().into()),
-            false => client.upload(&self.body_key(position, nonce), body)?,
-        }
-        let outcome = wait(self.create(&stored))?;
+        let (client, folder) = (&self.home.client, &self.folder);
+        let stored = EntryObject::prepare(client, folder, Version::CURRENT, position, head, body)?;
+        let outcome = block_on(self.create(&stored))?;
         // Neither of these changes the outcome: a hint saves requests, and a trim removes the blob.
         let _ = match outcome {
             Appended::Won if position > 0 && position.is_multiple_of(HINT_EVERY) => {
-                wait(self.write_hint(position))
+                block_on(self.write_hint(position))
             }
             Appended::Lost if stored.inline.is_none() => {
-                wait(client.delete(&self.body_key(position, nonce)))
+                block_on(client.delete(&keys::body(&self.folder, position, stored.nonce)))
             }
             _ => Ok(()),
         };
@@ -285,47 +264,47 @@ impl Sequence for ObjectSequence {
     }
 
     fn entries(&self, from: Position, limit: usize) -> Result<Vec<Entry>, StoreError> {
-        let found = wait(self.read(from, limit))?;
+        let found = block_on(self.read(from, limit))?;
         Ok(found.into_iter().map(|stored| stored.entry).collect())
     }
 
     fn last(&self) -> Result<Option<Entry>, StoreError> {
-        wait(self.newest())
+        block_on(self.newest())
     }
 
     fn body(&self, position: Position, range: Range<u64>) -> Result<Bytes, StoreError> {
         let client = &self.home.client;
-        let url = client.url(&self.entry_key(position));
-        let Some(stored) = wait(self.read(position, 1))?.pop() else {
+        let url = client.url(&keys::entry(&self.folder, position));
+        let Some(stored) = block_on(self.read(position, 1))?.pop() else {
             return Err(StoreError::Missing(url));
         };
         checks::range(&range, stored.entry.body_bytes, Some(position), &url)?;
         if let Some(body) = stored.inline {
             return Ok(body.slice(range.start as usize..range.end as usize));
         }
-        let key = self.body_key(position, stored.nonce);
-        wait(client.get_range(&key, range, Some(position)))?
-            .ok_or_else(|| wait(self.vanished(position, &key)))
+        let key = keys::body(&self.folder, position, stored.nonce);
+        block_on(client.get_range(&key, range, Some(position)))?
+            .ok_or_else(|| block_on(self.missing_error(position, &key)))
     }
 
     fn floor(&self) -> Result<Position, StoreError> {
-        wait(self.floor.current())
+        block_on(self.floor.current())
     }
 
     fn trim(&self, floor: Position) -> Result<(), StoreError> {
-        if floor <= self.swept.load(Ordering::Acquire) {
+        if floor <= self.deleted_to.load(Ordering::Acquire) {
             return Ok(());
         }
-        wait(async {
+        block_on(async {
             let wanted = match floor < self.known_end() {
                 true => floor,
                 false => (self.newest().await?).map_or(0, |newest| newest.position.min(floor)),
             };
             for _ in 0..ATTEMPTS_MAX {
                 let published = self.floor.read().await?;
-                // The floor stays until it has been swept, or frequent trims would keep it young.
+                // Raise the floor only after its deletions, or frequent trims would keep it young.
                 if let Some(published) = &published
-                    && !self.sweep(published).await?
+                    && !self.delete_below_floor(published).await?
                 {
                     break;
                 }

@@ -1,7 +1,7 @@
 //! One suite for every back end. Each call of `open` stands for another process.
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use bytes::Bytes;
 use object_store::ObjectStore;
@@ -227,7 +227,7 @@ fn blobs_and_notes(back_end: &BackEnd) {
     assert_eq!(names(&*reader, "job"), ["job/note", "job/parts/1"]);
     assert_eq!(names(&*reader, "job/parts/"), ["job/parts/1"]);
     let written = reader.list("job").unwrap()[0].1;
-    assert!(written > SystemTime::now() - Duration::from_secs(600));
+    assert!(written > crate::checks::system_time() - Duration::from_secs(600));
 
     for _ in 0..2 {
         writer.remove("job/parts/1").unwrap();

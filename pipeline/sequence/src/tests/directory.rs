@@ -14,11 +14,13 @@ use crate::StoreError::{Damaged, Missing, Unavailable, Unusable};
 use crate::directory::disk::SystemDisk;
 use crate::directory::frame::MARK_BYTES;
 use crate::directory::{Limits, open_on};
-use crate::{Appended, Body, Sequence, StoreError, open_directory};
+use crate::{
+    Appended, Body, Entry, FlawKind, Sequence, Store, StoreError, Version, open_directory,
+};
 
 const BODY_BYTES: usize = 10;
-/// Header, head, body, checksum and mark of a standard entry with a one-digit position.
-const FRAME_BYTES: usize = 48 + 6 + BODY_BYTES + 8 + MARK_BYTES;
+/// Header, head, parity, body, checksum and mark of a standard entry with a one-digit position.
+const FRAME_BYTES: usize = 48 + 6 + 8 + BODY_BYTES + 8 + MARK_BYTES;
 
 /// A home with one sequence, in segments of four entries.
 struct Fixture(TempDir);
@@ -31,6 +33,10 @@ impl Fixture {
     }
 
     fn open(&self) -> Arc<dyn Sequence> {
+        self.store().sequence("log")
+    }
+
+    fn store(&self) -> Arc<dyn Store> {
         let limits = Limits {
             segment_entries: 4,
             lock_deadline: Duration::from_millis(200),
@@ -38,7 +44,7 @@ impl Fixture {
         };
         let root = self.0.path();
         let store = open_on(Box::new(SystemDisk), root.into(), root.join("tmp"), limits);
-        store.unwrap().sequence("log")
+        store.unwrap()
     }
 
     fn segment(&self, first: u64) -> PathBuf {
@@ -69,7 +75,7 @@ fn nothing_is_created_before_the_first_write() {
 
     fill(&*log, 0..1, 1);
     assert_eq!(fs::metadata(&home).unwrap().permissions().mode() & 0o777, 0o700);
-    assert_eq!(fs::read(home.join("format")).unwrap(), b"logferry home 1\n");
+    assert_eq!(fs::read(home.join("format")).unwrap(), b"logferry home 2\nlogferry home 2\n");
     assert_eq!(store.scratch(), home.join("tmp"));
 }
 
@@ -78,8 +84,8 @@ fn a_later_home_is_refused_untouched() {
     let folder = tempfile::tempdir().unwrap();
     let opened_earlier = open_directory(folder.path()).unwrap();
     let marker = folder.path().join("format");
-    fs::write(&marker, "logferry home 2\n").unwrap();
-    assert_fails!(open_directory(folder.path()), Unusable(_), "version 2");
+    fs::write(&marker, "logferry home 3\n").unwrap();
+    assert_fails!(open_directory(folder.path()), Unusable(_), "version 3");
     assert_fails!(append(&*opened_earlier.sequence("log"), 0, 1), Unusable(_));
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
     assert_fails!(open_directory(&marker), Unusable(_), "is a file");
@@ -92,7 +98,7 @@ fn a_later_entry_is_refused_untouched() {
         raise_version(&mut bytes[FRAME_BYTES..]);
         bytes.truncate(FRAME_BYTES + 50);
     });
-    assert_fails!(fixture.open().entries(0, 9), Unusable(_), "version 2");
+    assert_fails!(fixture.open().entries(0, 9), Unusable(_), "version 3");
     assert_fails!(append(&*fixture.open(), 1, 1), Unusable(_));
     assert_eq!(fs::read(fixture.segment(0)).unwrap(), bytes);
 }
@@ -119,10 +125,13 @@ fn an_unmarked_last_entry_counts_only_if_it_is_intact() {
     let unmarked = fixture.edit(0, |bytes| bytes[mark..].fill(0));
     assert_holds(&*fixture.open(), 0..2, BODY_BYTES);
     assert_eq!(fs::read(fixture.segment(0)).unwrap(), marked);
-    for offset in FRAME_BYTES..mark {
+    // One wrong byte before the body is corrected, so this makes two wrong.
+    let parity = FRAME_BYTES + 48 + 6..FRAME_BYTES + 48 + 6 + 8;
+    for offset in (FRAME_BYTES..mark).filter(|offset| !parity.contains(offset)) {
         fixture.edit(0, |bytes| {
             bytes.clone_from(&unmarked);
             bytes[offset] ^= 1;
+            bytes[offset ^ 1] ^= 1;
         });
         assert_holds(&*fixture.open(), 0..1, BODY_BYTES);
     }
@@ -135,19 +144,19 @@ fn marks_inside_a_body_prove_nothing() {
     fixture.edit(0, |bytes| bytes.truncate(FRAME_BYTES));
     assert_eq!(fixture.open().append(1, b"", &vec![copy]).unwrap(), Appended::Won);
     fixture.edit(0, |bytes| {
-        bytes[FRAME_BYTES] ^= 1;
+        bytes[FRAME_BYTES..][..2].fill(0);
         bytes.truncate(bytes.len() - MARK_BYTES);
     });
     assert_holds(&*fixture.open(), 0..1, BODY_BYTES);
 }
 
 #[test]
-fn a_byte_flipped_anywhere_is_never_the_end() {
+fn two_wrong_bytes_anywhere_are_never_the_end() {
     let fixture = Fixture::with_entries(7);
     for (first, count) in [(0, 4), (4, 3)] {
-        for offset in 0..count * FRAME_BYTES {
+        for offset in (0..count * FRAME_BYTES).step_by(2) {
             let whole = fixture.edit(first, |_| {});
-            fixture.edit(first, |bytes| bytes[offset] ^= 0x10);
+            fixture.edit(first, |bytes| bytes[offset..][..2].iter_mut().for_each(|it| *it ^= 0x10));
             let (hit, within) = (first + (offset / FRAME_BYTES) as u64, offset % FRAME_BYTES);
             let log = fixture.open();
             if within < 48 + 6 {
@@ -168,6 +177,62 @@ fn a_byte_flipped_anywhere_is_never_the_end() {
             fs::write(fixture.segment(first), whole).unwrap();
         }
     }
+}
+
+#[test]
+fn one_wrong_byte_outside_a_body_is_corrected_in_either_version() {
+    for (version, frame_bytes) in [(Version::V1, FRAME_BYTES - 8), (Version::V2, FRAME_BYTES)] {
+        let fixture = Fixture::with_entries(0);
+        let store = fixture.store();
+        let maintenance = store.maintenance().unwrap();
+        for position in 0..6 {
+            let entry = Entry { position, head: head(position).into(), body_bytes: 0 };
+            let body = vec![content(position, BODY_BYTES)];
+            maintenance.import("log", version, 0, &[(&entry, &body)]).unwrap();
+        }
+        let body_end = frame_bytes - MARK_BYTES - 8;
+        let is_in_body = |at| (body_end - BODY_BYTES..body_end).contains(&(at % frame_bytes));
+        // The end of a closed segment, and of the newest.
+        for (first, frame) in [(0, 3), (4, 1)] {
+            let whole = fixture.edit(first, |_| {});
+            for offset in (frame * frame_bytes..whole.len()).filter(|&at| !is_in_body(at)) {
+                fixture.edit(first, |bytes| bytes[offset] ^= offset as u8 | 1);
+                let flaws = maintenance.scrub("log", false).unwrap();
+                if version == Version::V1 && (48..54).contains(&(offset % frame_bytes)) {
+                    assert_eq!(flaws[0].kind, FlawKind::Correctable);
+                    assert_fails!(fixture.open().entries(0, 9), Damaged { .. });
+                } else {
+                    assert_holds(&*fixture.open(), 0..6, BODY_BYTES);
+                }
+                assert_eq!(maintenance.scrub("log", true).unwrap().len(), flaws.len());
+                assert_eq!(fixture.edit(first, |_| {}), whole, "{version:?} at {offset}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_trim_removes_the_bytes_of_part_of_a_segment() {
+    let fixture = Fixture::with_entries(3);
+    let (log, stale) = (fixture.open(), fixture.open());
+    assert_holds(&*stale, 0..3, BODY_BYTES);
+    log.trim(1).unwrap();
+    assert!(!fixture.segment(0).exists());
+    assert_eq!(fs::read(fixture.segment(1)).unwrap().len(), 2 * FRAME_BYTES);
+    fill(&*stale, 3..4, BODY_BYTES);
+    assert_fails!(stale.body(0, 0..1), StoreError::Trimmed { floor: 1 });
+    assert_holds(&*fixture.open(), 1..4, BODY_BYTES);
+    assert!(fixture.store().maintenance().unwrap().scrub("log", false).unwrap().is_empty());
+
+    // A large remainder is copied once the file is an hour old.
+    fill(&*log, 4..5, 2 << 20);
+    log.trim(4).unwrap();
+    assert_eq!(log.floor().unwrap(), 3);
+    let long_ago = crate::checks::system_time() - Duration::from_secs(3601);
+    File::open(fixture.segment(3)).unwrap().set_modified(long_ago).unwrap();
+    log.trim(4).unwrap();
+    assert_eq!(log.floor().unwrap(), 4);
+    assert_holds(&*fixture.open(), 4..5, 2 << 20);
 }
 
 #[test]

@@ -8,24 +8,24 @@ use futures::TryStreamExt;
 use logferry_runtime::runtime;
 use object_store::{ObjectStore, ObjectStoreExt};
 
-use super::watched_store::WatchedStore;
-use super::{append, assert_fails, assert_holds, fill, raise_version};
+use super::faulty_store::FaultyStore;
+use super::{append, assert_fails, assert_holds, content, fill, head, raise_version};
 use crate::StoreError::{self, Damaged, Trimmed, Unavailable, Unusable};
-use crate::{Appended, Sequence, Store, open_objects, open_objects_on};
+use crate::{Appended, Entry, Sequence, Store, Version, open_objects, open_objects_on};
 
 const LONG: Duration = Duration::from_secs(3600);
 const IN_A_BLOB: usize = 40_000;
 
 #[derive(Default)]
-struct Fixture(Arc<WatchedStore>);
+struct Fixture(Arc<FaultyStore>);
 
 impl Fixture {
-    fn open(&self, trust: Duration) -> Result<Arc<dyn Store>, StoreError> {
-        open_objects_on(self.0.clone(), "home".into(), "s3://test/home", trust)
+    fn open(&self, floor_ttl: Duration) -> Result<Arc<dyn Store>, StoreError> {
+        open_objects_on(self.0.clone(), "home".into(), "s3://test/home", floor_ttl)
     }
 
-    fn watched(&self, trust: Duration) -> Arc<dyn Sequence> {
-        self.open(trust).unwrap().sequence("log")
+    fn faulty(&self, floor_ttl: Duration) -> Arc<dyn Sequence> {
+        self.open(floor_ttl).unwrap().sequence("log")
     }
 
     /// A handle that is spared the faults, and whose trims delete at once.
@@ -81,10 +81,10 @@ fn later_versions_are_refused_untouched() {
     let mut entry = fixture.get(&entry_key(0));
     raise_version(&mut entry);
     fixture.put(&entry_key(0), entry);
-    assert_fails!(fixture.other().last(), Unusable(_), "version 2");
+    assert_fails!(fixture.other().last(), Unusable(_), "version 3");
 
-    assert_eq!(fixture.get("home/format"), b"logferry home 1\n");
-    fixture.put("home/format", b"logferry home 2\n".into());
+    assert_eq!(fixture.get("home/format"), b"logferry home 2\nlogferry home 2\n");
+    fixture.put("home/format", b"logferry home 3\n".into());
     assert_fails!(fixture.open(LONG), Unusable(_), "s3://test/home");
     assert_eq!(fixture.verbs(), "GET");
 }
@@ -93,7 +93,7 @@ fn later_versions_are_refused_untouched() {
 fn a_create_that_meets_its_own_first_attempt_has_won() {
     let fixture = Fixture::default();
     fixture.0.loses_replies.store(true, SeqCst);
-    let (log, twin) = (fixture.watched(Duration::ZERO), fixture.watched(LONG));
+    let (log, twin) = (fixture.faulty(Duration::ZERO), fixture.faulty(LONG));
     fill(&*log, 0..3, IN_A_BLOB);
     // The very same content from another writer still loses, and takes its blob back.
     assert_eq!(append(&*twin, 0, IN_A_BLOB).unwrap(), Appended::Lost);
@@ -105,13 +105,13 @@ fn a_create_that_meets_its_own_first_attempt_has_won() {
 #[test]
 fn a_writer_that_stalls_in_its_create_brings_no_number_back() {
     let fixture = Fixture::default();
-    let (log, rival) = (fixture.watched(LONG), fixture.other());
+    let (log, other) = (fixture.faulty(LONG), fixture.other());
     fill(&*log, 0..1, 10);
-    let reader = fixture.watched(LONG);
+    let reader = fixture.faulty(LONG);
     assert_holds(&*reader, 0..1, 10);
     *fixture.0.before_put.lock().unwrap() = Some(Box::new(move || {
-        fill(&*rival, 1..4, 10);
-        rival.trim(3).unwrap();
+        fill(&*other, 1..4, 10);
+        other.trim(3).unwrap();
     }));
     assert_fails!(append(&*log, 1, IN_A_BLOB), Unavailable(_), "trimmed");
     assert_eq!(fixture.count(ENTRIES), 2);
@@ -127,14 +127,14 @@ fn a_writer_that_stalls_in_its_create_brings_no_number_back() {
 fn a_win_that_was_trimmed_since_is_not_reported_lost() {
     for loses_replies in [false, true] {
         let fixture = Fixture::default();
-        let (log, rival) = (fixture.watched(LONG), fixture.other());
+        let (log, other) = (fixture.faulty(LONG), fixture.other());
         fill(&*log, 0..1, 10);
         let (inner, stranger) = (fixture.0.inner.clone(), Fixture::default());
         fill(&*stranger.other(), 0..2, 10);
         fixture.0.loses_replies.store(loses_replies, SeqCst);
         *fixture.0.after_put.lock().unwrap() = Some(Box::new(move || {
-            fill(&*rival, 2..3, 10);
-            rival.trim(2).unwrap();
+            fill(&*other, 2..3, 10);
+            other.trim(2).unwrap();
             // A third, stalled writer creates the freed name, so the retry meets a foreign entry.
             let (path, bytes) = (entry_key(1).into(), stranger.get(&entry_key(1)).into());
             runtime().block_on(inner.put(&path, bytes)).unwrap();
@@ -146,10 +146,10 @@ fn a_win_that_was_trimmed_since_is_not_reported_lost() {
 #[test]
 fn a_stalled_trimmer_does_not_lower_the_floor() {
     let fixture = Fixture::default();
-    let (log, rival) = (fixture.watched(Duration::ZERO), fixture.other());
+    let (log, other) = (fixture.faulty(Duration::ZERO), fixture.other());
     fill(&*log, 0..9, 10);
     log.trim(1).unwrap();
-    *fixture.0.before_put.lock().unwrap() = Some(Box::new(move || rival.trim(7).unwrap()));
+    *fixture.0.before_put.lock().unwrap() = Some(Box::new(move || other.trim(7).unwrap()));
     log.trim(3).unwrap();
     assert_eq!(fixture.other().floor().unwrap(), 7);
 }
@@ -157,15 +157,15 @@ fn a_stalled_trimmer_does_not_lower_the_floor() {
 #[test]
 fn deleting_waits_until_idle_readers_know_the_floor() {
     let fixture = Fixture::default();
-    let patient = fixture.watched(LONG);
+    let patient = fixture.faulty(LONG);
     fill(&*patient, 0..6, IN_A_BLOB);
     patient.trim(2).unwrap();
     patient.trim(4).unwrap();
     assert_eq!((patient.floor().unwrap(), fixture.count(ENTRIES)), (2, 6));
 
-    let trust = Duration::from_millis(10);
-    std::thread::sleep(trust * 7);
-    fixture.watched(trust).trim(2).unwrap();
+    let floor_ttl = Duration::from_millis(10);
+    std::thread::sleep(floor_ttl * 7);
+    fixture.faulty(floor_ttl).trim(2).unwrap();
     assert_eq!((fixture.count(ENTRIES), fixture.count(BODIES)), (4, 4));
 }
 
@@ -175,8 +175,10 @@ fn damage_and_holes_are_never_the_end() {
     fill(&*fixture.other(), 0..5, 10);
     let whole = fixture.get(&entry_key(2));
     for offset in 0..whole.len() {
-        let mut flipped = whole.clone();
-        flipped[offset] ^= 0x10;
+        // Two wrong bytes in the header, nonce or head are beyond correction.
+        let (mut flipped, at) = (whole.clone(), offset % (48 + 16 + 6));
+        flipped[at] ^= 0x10;
+        flipped[at ^ 1] ^= 0x10;
         for bytes in [flipped, whole[..offset].to_vec()] {
             fixture.put(&entry_key(2), bytes);
             assert_fails!(fixture.other().entries(0, 9), Damaged { position: Some(2), .. });
@@ -189,9 +191,36 @@ fn damage_and_holes_are_never_the_end() {
 }
 
 #[test]
+fn one_wrong_byte_in_an_entry_floor_or_hint_is_corrected_in_either_version() {
+    for version in [Version::V1, Version::V2] {
+        let fixture = Fixture::default();
+        let store = fixture.open(LONG).unwrap();
+        let maintenance = store.maintenance().unwrap();
+        let entry = Entry { position: 5, head: head(5).into(), body_bytes: 0 };
+        maintenance.import("log", version, 5, &[(&entry, &vec![content(5, IN_A_BLOB)])]).unwrap();
+        assert_eq!(maintenance.sequence_names(None).unwrap(), ["log"]);
+        let [floor, hint] = ["FLOOR", "HINT"].map(|name| format!("home/sequences/log/{name}"));
+        for key in [entry_key(5), floor, hint] {
+            let whole = fixture.get(&key);
+            for offset in 0..whole.len() {
+                let mut flipped = whole.clone();
+                flipped[offset] ^= offset as u8 | 1;
+                fixture.put(&key, flipped);
+                if version == Version::V2 {
+                    assert_holds(&*fixture.other(), 5..6, IN_A_BLOB);
+                }
+                assert_eq!(maintenance.scrub("log", true).unwrap().len(), 1);
+                assert_eq!(fixture.get(&key), whole, "{version:?}, {key} at {offset}");
+            }
+        }
+        assert_holds(&*fixture.other(), 5..6, IN_A_BLOB);
+    }
+}
+
+#[test]
 fn requests_for_appending_and_following() {
     let fixture = Fixture::default();
-    let (writer, reader) = (fixture.watched(LONG), fixture.watched(LONG));
+    let (writer, reader) = (fixture.faulty(LONG), fixture.faulty(LONG));
     fill(&*writer, 0..1, 10);
     assert_holds(&*reader, 0..1, 10);
     fixture.verbs();
@@ -217,7 +246,7 @@ fn the_tail_of_a_long_sequence_takes_few_requests() {
     let count = 64 * 80;
     fill(&*fixture.other(), 0..count, 0);
     let requests_for_last = || {
-        let log = fixture.watched(LONG);
+        let log = fixture.faulty(LONG);
         fixture.verbs();
         assert_eq!(log.last().unwrap().unwrap().position, count - 1);
         let verbs = fixture.verbs();

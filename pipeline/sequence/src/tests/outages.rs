@@ -14,12 +14,12 @@ fn a_full_disk_fails_the_append_and_keeps_earlier_data() {
         let disk = SimulatedDisk::new(0);
         let log = disk.open().unwrap().sequence("log");
         fill(&*log, 0..count, 100);
-        for free in 0..182 {
+        for free in 0..190 {
             disk.set_free_bytes(Some(free));
             assert_fails!(append(&*log, count, 100), Unavailable(_), "free some space");
             assert_holds(&*disk.open().unwrap().sequence("log"), 0..count, 100);
         }
-        disk.set_free_bytes(Some(182));
+        disk.set_free_bytes(Some(190));
         fill(&*log, count..count + 1, 100);
         disk.suffer(Outage::PowerCut);
         assert_holds(&*disk.open().unwrap().sequence("log"), 0..count + 1, 100);
@@ -34,7 +34,7 @@ fn a_trim_makes_room_on_a_full_disk() {
     disk.set_free_bytes(Some(0));
     log.trim(9).unwrap();
     fill(&*log, 10..12, 100);
-    assert_holds(&*log, 8..12, 100);
+    assert_holds(&*log, 9..12, 100);
 }
 
 #[test]
@@ -89,9 +89,9 @@ fn idle_polls_and_start_up_do_not_grow_with_history() {
     assert_eq!(calls[0], calls[1]);
 }
 
-/// What callers have been told, all of which must stay true.
+/// What was acknowledged or read, all of which must survive.
 #[derive(Default)]
-struct Promises {
+struct Model {
     /// The head of each entry, which is also the seed of its body.
     heads: Vec<Bytes>,
     floor_asked: u64,
@@ -103,7 +103,7 @@ fn body_for(head: &[u8]) -> Bytes {
     content(seed, [0, 30, 700, 40_000][seed as usize % 4])
 }
 
-impl Promises {
+impl Model {
     fn read(&mut self, log: &dyn Sequence) -> Result<(), StoreError> {
         let floor = log.floor()?;
         assert!(floor <= self.floor_asked, "more was trimmed than asked");
@@ -151,8 +151,8 @@ impl Promises {
     }
 }
 
-fn suffer_outages(disk: &SimulatedDisk, seed: u64) {
-    let (mut random, mut promises) = (Rng::with_seed(!seed), Promises::default());
+fn run_with_outages(disk: &SimulatedDisk, seed: u64) {
+    let (mut random, mut model) = (Rng::with_seed(!seed), Model::default());
     for _ in 0..12 {
         let store = disk.open().unwrap();
         let logs = [(); 2].map(|()| store.sequence("a/b/log"));
@@ -161,7 +161,7 @@ fn suffer_outages(disk: &SimulatedDisk, seed: u64) {
         disk.fail_sync_after(random.u64(..40));
         disk.set_free_bytes((random.u8(..5) == 0).then(|| random.u64(..50_000)));
         for _ in 0..12 {
-            match promises.step(&*store, &*logs[random.usize(..2)], &mut random) {
+            match model.step(&*store, &*logs[random.usize(..2)], &mut random) {
                 Ok(()) | Err(Unavailable(_)) => {}
                 Err(error) => panic!("{error}"),
             }
@@ -172,18 +172,18 @@ fn suffer_outages(disk: &SimulatedDisk, seed: u64) {
     disk.set_free_bytes(None);
     disk.suffer(Outage::PowerCut);
     let store = disk.open().unwrap();
-    promises.read(&*store.sequence("a/b/log")).unwrap();
-    for blob in 0..promises.blobs {
+    model.read(&*store.sequence("a/b/log")).unwrap();
+    for blob in 0..model.blobs {
         let stored = store.blob(&format!("blobs/{blob}/part"), 0..50);
         assert_eq!(stored.unwrap(), content(blob, 50));
     }
 }
 
-fn keeps_its_promises(seed: u64, prepare: fn(&SimulatedDisk)) -> bool {
+fn matches_the_model(seed: u64, prepare: fn(&SimulatedDisk)) -> bool {
     std::panic::catch_unwind(|| {
         let disk = SimulatedDisk::new(seed);
         prepare(&disk);
-        suffer_outages(&disk, seed);
+        run_with_outages(&disk, seed);
     })
     .is_ok()
 }
@@ -192,11 +192,11 @@ fn keeps_its_promises(seed: u64, prepare: fn(&SimulatedDisk)) -> bool {
 fn whatever_was_acknowledged_or_seen_survives_outages() {
     let seeds = std::env::var("LOGFERRY_TEST_SEEDS").map_or(200, |seeds| seeds.parse().unwrap());
     for seed in 0..seeds {
-        assert!(keeps_its_promises(seed, |_| {}), "seed {seed}");
+        assert!(matches_the_model(seed, |_| {}), "seed {seed}");
     }
 }
 
 #[test]
 fn the_outages_notice_missing_fsyncs() {
-    assert!((0..5).any(|seed| !keeps_its_promises(seed, SimulatedDisk::ignore_syncs)));
+    assert!((0..5).any(|seed| !matches_the_model(seed, SimulatedDisk::ignore_syncs)));
 }

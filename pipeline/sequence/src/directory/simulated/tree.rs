@@ -10,6 +10,7 @@ use std::time::SystemTime;
 
 use fastrand::Rng;
 
+use crate::checks::system_time;
 use crate::directory::disk::Status;
 
 pub(super) type NodeId = usize;
@@ -42,7 +43,7 @@ impl File {
         if self.unsynced.last() != Some(&range) {
             self.unsynced.push(range);
         }
-        self.modified = SystemTime::now();
+        self.modified = system_time();
     }
 
     /// Gives the durable copy a length, and of each unsynced write the pieces that `choose` keeps.
@@ -140,7 +141,7 @@ impl Tree {
             content: Vec::new(),
             durable: Vec::new(),
             unsynced: Vec::new(),
-            modified: SystemTime::now(),
+            modified: system_time(),
         };
         self.create(path, Node::File(file))
     }
@@ -159,7 +160,7 @@ impl Tree {
         Ok(Status {
             is_folder: file.is_none(),
             bytes: file.as_ref().map_or(0, |file| file.content.len() as u64),
-            modified: file.map_or_else(SystemTime::now, |file| file.modified),
+            modified: file.map_or_else(system_time, |file| file.modified),
         })
     }
 

@@ -6,32 +6,55 @@
 mod client;
 mod entry;
 mod floor;
+mod keys;
+mod maintenance;
+mod prefix;
 mod probe;
 mod sequence;
 
 use std::fmt;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use futures::TryStreamExt;
+use object_store::ObjectStore;
 use object_store::path::Path as ObjectPath;
-use object_store::{ObjectStore, PutMode};
 
-use self::client::{Client, wait};
-use self::entry::Cache;
+use self::client::{Client, block_on};
+use self::prefix::Prefix;
 use self::sequence::ObjectSequence;
-use crate::checks::{self, FILES, MARKER, MARKER_NAME, Misnamed, SEQUENCES};
-use crate::{Body, Sequence, Store, StoreError};
+use crate::checks::{self, FILES, InvalidName, SEQUENCES};
+use crate::contract::{Body, Maintenance, Sequence, Store, StoreError};
 
 /// Part of the stored format in effect: all users of a home must agree on it.
-const FLOOR_TRUST: Duration = Duration::from_secs(10);
+const FLOOR_TTL: Duration = Duration::from_secs(10);
 
 /// Opens the home at `s3://bucket/prefix`, with keys and endpoint from the environment.
 pub fn open_objects(url: &str) -> Result<Arc<dyn Store>, StoreError> {
+    let (store, prefix) = connect(url)?;
+    open_objects_on(store, prefix, url, FLOOR_TTL)
+}
+
+/// Reserves the empty prefix `url` for a backup. It cannot be opened as a home until
+/// [`Maintenance::set_format`] is called.
+pub fn create_backup_objects(url: &str) -> Result<Arc<dyn Store>, StoreError> {
+    let (store, prefix) = connect(url)?;
+    let home = Prefix::new(Client::new(store, prefix, url), FLOOR_TTL);
+    let first = block_on(home.client.store.list(Some(&home.client.prefix)).try_next());
+    if first.map_err(|error| home.client.failed("list", "", &error))?.is_some() {
+        return Err(checks::occupied(&url));
+    }
+    block_on(probe::conditional_writes(&home.client))?;
+    if !home.claim_for_backup()? {
+        return Err(checks::occupied(&url));
+    }
+    Ok(Arc::new(ObjectsStore { home: Arc::new(home), scratch: std::env::temp_dir() }))
+}
+
+fn connect(url: &str) -> Result<(Arc<dyn ObjectStore>, ObjectPath), StoreError> {
     let refuse = |reason: &str| {
         StoreError::Unusable(format!(
             "{url} cannot be a home: {reason}; use a directory or s3://BUCKET/PREFIX"
@@ -46,73 +69,27 @@ pub fn open_objects(url: &str) -> Result<Arc<dyn Store>, StoreError> {
         }
         _ => return Err(refuse("it is not a kind of store that logferry knows")),
     }
-    let (store, prefix) = logferry_bucket::object_store(url)
-        .map_err(|error| StoreError::Unusable(error.to_string()))?;
-    open_objects_on(store, prefix, url, FLOOR_TRUST)
+    logferry_bucket::object_store(url).map_err(|error| StoreError::Unusable(error.to_string()))
 }
 
 /// Opens the home below `prefix` in `store`, which messages call `url`.
 ///
-/// An idle reader relies on the floor that it last read for `floor_trust`, and `trim` deletes only
+/// An idle reader relies on the floor that it last read for `floor_ttl`, and `trim` deletes only
 /// below a floor that is six times as old. With zero, the call that raises a floor also deletes.
 pub fn open_objects_on(
     store: Arc<dyn ObjectStore>,
     prefix: ObjectPath,
     url: &str,
-    floor_trust: Duration,
+    floor_ttl: Duration,
 ) -> Result<Arc<dyn Store>, StoreError> {
-    let home_url = url.trim_end_matches('/').to_owned();
-    let home = Arc::new(Home {
-        client: Client { store, prefix, home_url },
-        floor_trust,
-        cache: Mutex::default(),
-        marked: AtomicBool::new(false),
-    });
-    home.read_marker()?;
-    wait(probe::conditional_writes(&home.client))?;
-    let scratch = std::env::temp_dir();
-    Ok(Arc::new(ObjectsStore { home, scratch }))
-}
-
-struct Home {
-    client: Client,
-    floor_trust: Duration,
-    cache: Mutex<Cache>,
-    marked: AtomicBool,
-}
-
-impl Home {
-    /// Longer than the trust by more than any request may take.
-    fn deletion_delay(&self) -> Duration {
-        self.floor_trust * 6
-    }
-
-    fn cache(&self) -> MutexGuard<'_, Cache> {
-        self.cache.lock().expect("the cache does not panic")
-    }
-
-    fn read_marker(&self) -> Result<(), StoreError> {
-        if let Some((content, _)) = wait(self.client.get(MARKER_NAME))? {
-            checks::marker(&content, &self.client.home_url)?;
-            self.marked.store(true, Ordering::Release);
-        }
-        Ok(())
-    }
-
-    /// Marks a new home with its version. Comes before every write.
-    fn prepare(&self) -> Result<(), StoreError> {
-        if !self.marked.load(Ordering::Acquire) {
-            match wait((self.client).put_if(MARKER_NAME, MARKER.into(), PutMode::Create))? {
-                true => self.marked.store(true, Ordering::Release),
-                false => self.read_marker()?,
-            }
-        }
-        Ok(())
-    }
+    let mut home = Prefix::new(Client::new(store, prefix, url), floor_ttl);
+    home.read_format()?;
+    home.is_versioned = block_on(probe::conditional_writes(&home.client))?.is_versioned;
+    Ok(Arc::new(ObjectsStore { home: Arc::new(home), scratch: std::env::temp_dir() }))
 }
 
 struct ObjectsStore {
-    home: Arc<Home>,
+    home: Arc<Prefix>,
     scratch: PathBuf,
 }
 
@@ -133,7 +110,7 @@ impl Store for ObjectsStore {
                 let folder = format!("{SEQUENCES}/{name}");
                 Arc::new(ObjectSequence::new(self.home.clone(), folder))
             }
-            Err(error) => Arc::new(Misnamed(error)),
+            Err(error) => Arc::new(InvalidName(error)),
         }
     }
 
@@ -145,7 +122,7 @@ impl Store for ObjectsStore {
 
     fn blob(&self, name: &str, range: Range<u64>) -> Result<Bytes, StoreError> {
         let (client, key) = (&self.home.client, file_key(name)?);
-        wait(client.get_range(&key, range, None))?
+        block_on(client.get_range(&key, range, None))?
             .ok_or_else(|| StoreError::Missing(client.url(&key)))
     }
 
@@ -154,13 +131,13 @@ impl Store for ObjectsStore {
     }
 
     fn note(&self, name: &str) -> Result<Option<Bytes>, StoreError> {
-        Ok(wait(self.home.client.get(&file_key(name)?))?.map(|(content, _)| content))
+        Ok(block_on(self.home.client.get(&file_key(name)?))?.map(|(content, _)| content))
     }
 
     fn list(&self, folder: &str) -> Result<Vec<(String, SystemTime)>, StoreError> {
         let (client, key) = (&self.home.client, file_key(checks::folder(folder)?)?);
         let top = format!("{}/", client.path(FILES));
-        let listed: Vec<_> = wait(client.store.list(Some(&client.path(&key))).try_collect())
+        let listed: Vec<_> = block_on(client.store.list(Some(&client.path(&key))).try_collect())
             .map_err(|error| client.failed("list", &key, &error))?;
         let named = listed.iter().filter_map(|meta| {
             let name = checks::name(meta.location.as_ref().strip_prefix(&top)?).ok()?;
@@ -172,15 +149,15 @@ impl Store for ObjectsStore {
     }
 
     fn remove(&self, name: &str) -> Result<(), StoreError> {
-        wait(self.home.client.delete(&file_key(name)?))
+        block_on(self.home.client.delete(&file_key(name)?))
     }
 
     fn remove_folder(&self, folder: &str) -> Result<(), StoreError> {
         let folder = checks::folder(folder)?;
         for top in [SEQUENCES, FILES] {
-            wait((self.home.client).delete_below(&format!("{top}/{folder}"), None))?;
+            block_on((self.home.client).delete_below(&format!("{top}/{folder}"), None))?;
         }
-        *self.home.cache() = Cache::default();
+        self.home.cache().clear();
         Ok(())
     }
 
@@ -190,5 +167,9 @@ impl Store for ObjectsStore {
 
     fn idle_poll(&self) -> Duration {
         Duration::from_secs(1)
+    }
+
+    fn maintenance(&self) -> Option<&dyn Maintenance> {
+        Some(&*self.home)
     }
 }

@@ -6,9 +6,10 @@
 
 pub(crate) mod disk;
 pub(crate) mod frame;
-mod home;
 mod index;
 mod lock;
+mod maintenance;
+mod root;
 mod segment;
 mod sequence;
 #[cfg(any(test, feature = "simulation"))]
@@ -22,24 +23,32 @@ use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 
-use self::disk::{Access, Disk, Explain, SystemDisk};
-pub(crate) use self::home::Limits;
-use self::home::{Durability, Home};
+use self::disk::{Access, Disk, IoContext, SystemDisk};
+pub(crate) use self::root::Limits;
+use self::root::{Durability, Root};
 use self::sequence::DirectorySequence;
-use crate::checks::{self, FILES, Misnamed, SEQUENCES};
-use crate::{Body, Sequence, Store, StoreError};
+use crate::checks::{self, FILES, InvalidName, SEQUENCES};
+use crate::contract::{Body, Maintenance, Sequence, Store, StoreError};
 
 const SCRATCH: &str = "tmp";
 
 /// Opens the home in the directory `path`. Nothing is created until the first write.
 pub fn open_directory(path: &Path) -> Result<Arc<dyn Store>, StoreError> {
-    let root = std::path::absolute(path).map_err(|error| {
-        StoreError::Unusable(format!(
-            "{path:?} cannot be a home: {error}; name a directory with --home"
-        ))
-    })?;
+    let root = absolute(path)?;
     let scratch = root.join(SCRATCH);
     open_on(Box::new(SystemDisk), root, scratch, Limits::STANDARD)
+}
+
+/// Reserves the missing or empty directory `path` for a backup. It cannot be opened as a home
+/// until [`Maintenance::set_format`] is called.
+pub fn create_backup_directory(path: &Path) -> Result<Arc<dyn Store>, StoreError> {
+    let home = Arc::new(Root::claim_for_backup(absolute(path)?)?);
+    Ok(Arc::new(DirectoryStore { scratch: home.path.join(SCRATCH), home }))
+}
+
+fn absolute(path: &Path) -> Result<PathBuf, StoreError> {
+    std::path::absolute(path)
+        .map_err(|error| StoreError::Unusable(format!("{path:?} cannot be a home: {error}")))
 }
 
 pub(crate) fn open_on(
@@ -48,18 +57,18 @@ pub(crate) fn open_on(
     scratch: PathBuf,
     limits: Limits,
 ) -> Result<Arc<dyn Store>, StoreError> {
-    let home = Arc::new(Home::open(disk, root, limits)?);
+    let home = Arc::new(Root::open(disk, root, limits)?);
     Ok(Arc::new(DirectoryStore { home, scratch }))
 }
 
 struct DirectoryStore {
-    home: Arc<Home>,
+    home: Arc<Root>,
     scratch: PathBuf,
 }
 
 impl DirectoryStore {
     fn file(&self, name: &str) -> Result<PathBuf, StoreError> {
-        Ok(self.home.root.join(FILES).join(checks::name(name)?))
+        Ok(self.home.path.join(FILES).join(checks::name(name)?))
     }
 
     fn put(&self, name: &str, body: &dyn Body, durability: Durability) -> Result<(), StoreError> {
@@ -71,7 +80,7 @@ impl DirectoryStore {
 
 impl fmt::Display for DirectoryStore {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.home.root.display().fmt(formatter)
+        self.home.path.display().fmt(formatter)
     }
 }
 
@@ -79,10 +88,10 @@ impl Store for DirectoryStore {
     fn sequence(&self, name: &str) -> Arc<dyn Sequence> {
         match checks::name(name) {
             Ok(name) => {
-                let folder = self.home.root.join(SEQUENCES).join(name);
+                let folder = self.home.path.join(SEQUENCES).join(name);
                 Arc::new(DirectorySequence::new(self.home.clone(), folder))
             }
-            Err(error) => Arc::new(Misnamed(error)),
+            Err(error) => Arc::new(InvalidName(error)),
         }
     }
 
@@ -96,9 +105,9 @@ impl Store for DirectoryStore {
             .if_present("open", &path)?
             .ok_or_else(|| StoreError::Missing(path.display().to_string()))?;
         let fits = |bytes| checks::range(&range, bytes, None, &path.display());
-        fits(file.bytes().or_explain("read", &path)?)?;
+        fits(file.bytes().context("read", &path)?)?;
         let mut content = vec![0; (range.end - range.start) as usize];
-        let filled = (file.read_at(range.start, &mut content)).or_explain("read", &path)?;
+        let filled = (file.read_at(range.start, &mut content)).context("read", &path)?;
         fits(range.start + filled as u64)?;
         Ok(content.into())
     }
@@ -149,12 +158,12 @@ impl Store for DirectoryStore {
         let folder = checks::folder(folder)?;
         [SEQUENCES, FILES]
             .into_iter()
-            .try_for_each(|top| (self.home).remove_folder(&self.home.root.join(top).join(folder)))
+            .try_for_each(|top| (self.home).remove_folder(&self.home.path.join(top).join(folder)))
     }
 
     fn scratch(&self) -> &Path {
         // A failure shows, with its cause, when the caller makes a file there.
-        if self.scratch.starts_with(&self.home.root) && self.home.prepare().is_ok() {
+        if self.scratch.starts_with(&self.home.path) && self.home.prepare().is_ok() {
             let _ = self.home.create_folders(&self.scratch);
         }
         &self.scratch
@@ -162,5 +171,9 @@ impl Store for DirectoryStore {
 
     fn idle_poll(&self) -> Duration {
         Duration::from_millis(100)
+    }
+
+    fn maintenance(&self) -> Option<&dyn Maintenance> {
+        Some(&self.home)
     }
 }

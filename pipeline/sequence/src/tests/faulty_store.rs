@@ -13,23 +13,23 @@ use object_store::{
     PutMode, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result,
 };
 
-type Interlude = Box<dyn FnOnce() + Send>;
+type Hook = Box<dyn FnOnce() + Send>;
 
 #[derive(Default)]
-pub struct WatchedStore {
+pub struct FaultyStore {
     pub inner: Arc<InMemory>,
     pub ignores_if_none_match: AtomicBool,
     pub ignores_if_match: AtomicBool,
     /// Sends each conditional put twice, as a client does whose first reply was lost.
     pub loses_replies: AtomicBool,
     /// What happens elsewhere while the next conditional put is on its way.
-    pub before_put: Mutex<Option<Interlude>>,
+    pub before_put: Mutex<Option<Hook>>,
     /// What happens elsewhere while its reply is on the way.
-    pub after_put: Mutex<Option<Interlude>>,
+    pub after_put: Mutex<Option<Hook>>,
     requests: Mutex<Vec<String>>,
 }
 
-impl WatchedStore {
+impl FaultyStore {
     /// The requests since the last call, as `VERB key`.
     pub fn take_requests(&self) -> Vec<String> {
         std::mem::take(&mut self.requests.lock().unwrap())
@@ -40,26 +40,26 @@ impl WatchedStore {
     }
 }
 
-fn play(interlude: &Mutex<Option<Interlude>>) {
-    if let Some(interlude) = interlude.lock().unwrap().take() {
-        std::thread::spawn(interlude).join().unwrap();
+fn run_hook(hook: &Mutex<Option<Hook>>) {
+    if let Some(hook) = hook.lock().unwrap().take() {
+        std::thread::spawn(hook).join().unwrap();
     }
 }
 
-impl fmt::Debug for WatchedStore {
+impl fmt::Debug for FaultyStore {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("watched store")
+        formatter.write_str("faulty store")
     }
 }
 
-impl fmt::Display for WatchedStore {
+impl fmt::Display for FaultyStore {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Debug::fmt(self, formatter)
     }
 }
 
 #[async_trait]
-impl ObjectStore for WatchedStore {
+impl ObjectStore for FaultyStore {
     async fn put_opts(&self, path: &Path, bytes: PutPayload, put: PutOptions) -> Result<PutResult> {
         self.record("PUT", path);
         let unconditional = match put.mode {
@@ -70,9 +70,9 @@ impl ObjectStore for WatchedStore {
         if unconditional {
             return self.inner.put_opts(path, bytes, PutOptions::default()).await;
         }
-        play(&self.before_put);
+        run_hook(&self.before_put);
         let reply = self.inner.put_opts(path, bytes.clone(), put.clone()).await;
-        play(&self.after_put);
+        run_hook(&self.after_put);
         match self.loses_replies.load(SeqCst) {
             true => self.inner.put_opts(path, bytes, put).await,
             false => reply,

@@ -2,9 +2,9 @@
 
 mod contract;
 mod directory;
+mod faulty_store;
 mod objects;
 mod outages;
-mod watched_store;
 
 use bytes::Bytes;
 
@@ -45,10 +45,10 @@ fn assert_holds(log: &dyn Sequence, positions: std::ops::Range<Position>, bytes:
     }
 }
 
-/// Rewrites an entry's header as version 2 would, with a checksum that holds.
+/// Rewrites an entry's header as version 3 would, with a checksum that holds.
 fn raise_version(entry: &mut [u8]) {
-    entry[4] = 2;
-    let header = crate::header::seal(entry[..40].to_vec());
+    entry[4] = 3;
+    let header = crate::checksum::with_checksum(entry[..40].to_vec());
     entry[..48].copy_from_slice(&header);
 }
 

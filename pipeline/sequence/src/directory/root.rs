@@ -1,6 +1,7 @@
-//! The home directory itself: its version marker, its creation at the first write, and files that
+//! The home directory itself: its format file, its creation at the first write, and files that
 //! appear in it whole or not at all.
 
+use std::fs::File;
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -8,13 +9,14 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::disk::{Access, Disk, Explain, Writer};
-use crate::checks::{self, MARKER, MARKER_NAME};
-use crate::{Body, StoreError};
+use super::disk::{Access, Disk, IoContext, SystemDisk, Writer};
+use crate::checks;
+use crate::contract::{Body, Format, StoreError, Version};
+use crate::format::{self, FORMAT_FILE, UNFINISHED_BACKUP};
 
-/// Holds files on their way in and folders on their way out.
+/// Holds files that are being written and folders that are being removed.
 const PARTIAL: &str = "partial";
-/// What has lain there for this long was left by a crash.
+/// Anything there that is this old was left by a crash.
 const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(Clone, Copy)]
@@ -39,33 +41,62 @@ pub(super) enum Durability {
     Unsynced,
 }
 
-pub(super) struct Home {
+pub(super) struct Root {
     pub disk: Box<dyn Disk>,
-    pub root: PathBuf,
+    pub path: PathBuf,
     pub limits: Limits,
     prepared: AtomicBool,
 }
 
-impl Home {
+impl Root {
     /// Checks the version and changes nothing.
-    pub fn open(disk: Box<dyn Disk>, root: PathBuf, limits: Limits) -> Result<Self, StoreError> {
-        let status = disk.status(&root).if_present("open the home", &root)?;
+    pub fn open(disk: Box<dyn Disk>, path: PathBuf, limits: Limits) -> Result<Self, StoreError> {
+        let status = disk.status(&path).if_present("open the home", &path)?;
         if status.is_some_and(|status| !status.is_folder) {
+            let path = path.display();
             return Err(StoreError::Unusable(format!(
-                "the home {} is a file; name a directory with --home",
-                root.display()
+                "the home {path} is a file, not a directory"
             )));
         }
-        let home = Self { disk, root, limits, prepared: AtomicBool::new(false) };
-        home.is_marked()?;
+        let home = Self { disk, path, limits, prepared: AtomicBool::new(false) };
+        home.read_format()?;
         Ok(home)
     }
 
-    fn is_marked(&self) -> Result<bool, StoreError> {
-        match self.read(&self.root.join(MARKER_NAME))? {
-            Some(content) => checks::marker(&content, &self.root.display()).map(|()| true),
-            None => Ok(false),
+    /// Marks a missing or empty directory as an unfinished backup.
+    pub fn claim_for_backup(path: PathBuf) -> Result<Self, StoreError> {
+        let (disk, prepared) = (Box::new(SystemDisk), AtomicBool::new(true));
+        let home = Self { disk, path, limits: Limits::STANDARD, prepared };
+        let (path, format_file) = (&home.path, home.path.join(FORMAT_FILE));
+        let names = home.disk.names(path).if_present("list", path)?.unwrap_or_default();
+        if names.iter().any(|name| name != "lost+found") {
+            return Err(checks::occupied(&path.display()));
         }
+        home.create()?;
+        let mut file = match File::create_new(&format_file) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                return Err(checks::occupied(&path.display()));
+            }
+            created => created.context("create", &format_file)?,
+        };
+        let written = file.write_all(UNFINISHED_BACKUP.as_bytes()).and_then(|()| file.sync_all());
+        written.context("write", &format_file)?;
+        home.sync_folder(path)?;
+        Ok(home)
+    }
+
+    pub fn read_format(&self) -> Result<Option<Format>, StoreError> {
+        let content = self.read(&self.path.join(FORMAT_FILE))?;
+        content.map(|content| format::decode(&content, &self.path.display())).transpose()
+    }
+
+    /// Durably makes the directory, and those above it.
+    fn create(&self) -> Result<(), StoreError> {
+        self.create_folders(&self.path)?;
+        self.path.ancestors().skip(1).try_for_each(|above| match self.disk.sync_folder(above) {
+            Err(error) if is_not_ours(&error) => Ok(()),
+            synced => synced.context("sync", above),
+        })
     }
 
     /// Makes the home if it is not there. Comes before every write.
@@ -73,29 +104,23 @@ impl Home {
         if self.prepared.load(Ordering::Acquire) {
             return Ok(());
         }
-        if !self.is_marked()? {
-            self.create_folders(&self.root)?;
-            for above in self.root.ancestors().skip(1) {
-                match self.disk.sync_folder(above) {
-                    Err(error) if is_not_ours(&error) => {}
-                    synced => synced.or_explain("sync", above)?,
-                }
-            }
-            let marker = vec![Bytes::from_static(MARKER.as_bytes())];
-            self.put(&self.root.join(MARKER_NAME), &marker, Durability::Synced)?;
+        if self.read_format()?.is_none() {
+            self.create()?;
+            let content = vec![format::encode(Version::CURRENT)];
+            self.put(&self.path.join(FORMAT_FILE), &content, Durability::Synced)?;
         }
         self.sweep_partial();
         self.prepared.store(true, Ordering::Release);
         Ok(())
     }
 
-    /// Failing here only leaves litter for the next start.
+    /// Removes what crashes left behind. After a failure, the next start tries again.
     fn sweep_partial(&self) {
-        let folder = self.root.join(PARTIAL);
+        let folder = self.path.join(PARTIAL);
         for name in self.disk.names(&folder).unwrap_or_default() {
             let path = folder.join(name);
             if let Ok(status) = self.disk.status(&path)
-                && (status.modified.elapsed()).is_ok_and(|age| age > ABANDONED_AFTER)
+                && status.modified + ABANDONED_AFTER < checks::system_time()
             {
                 let _ = match status.is_folder {
                     true => self.disk.remove_tree(&path),
@@ -106,23 +131,23 @@ impl Home {
     }
 
     fn partial_path(&self) -> Result<PathBuf, StoreError> {
-        let folder = self.root.join(PARTIAL);
+        let folder = self.path.join(PARTIAL);
         self.create_folders(&folder)?;
         Ok(folder.join(format!("{:032x}", checks::nonce()?)))
     }
 
     pub fn create_folders(&self, folder: &Path) -> Result<(), StoreError> {
-        (self.disk.create_folders(folder)).or_explain("create", folder)
+        (self.disk.create_folders(folder)).context("create", folder)
     }
 
     pub fn sync_folder(&self, folder: &Path) -> Result<(), StoreError> {
-        self.disk.sync_folder(folder).or_explain("sync", folder)
+        self.disk.sync_folder(folder).context("sync", folder)
     }
 
     /// Syncs every folder from `folder` up to the home: whoever made one may have died before that.
     pub fn sync_path_to(&self, folder: &Path) -> Result<(), StoreError> {
         (folder.ancestors())
-            .take_while(|folder| folder.starts_with(&self.root))
+            .take_while(|folder| folder.starts_with(&self.path))
             .try_for_each(|folder| self.sync_folder(folder))
     }
 
@@ -144,19 +169,17 @@ impl Home {
         content: &dyn Body,
         durability: Durability,
     ) -> Result<(), StoreError> {
-        let folder = path.parent().unwrap_or(&self.root);
+        let folder = path.parent().unwrap_or(&self.path);
         let partial = self.partial_path()?;
         let write = || {
-            let file = (self.disk.open(&partial, Access::Create)).or_explain("write", path)?;
+            let file = (self.disk.open(&partial, Access::Create)).context("write", path)?;
             let mut writer = Writer::buffered(&*file, 0);
-            checks::each_chunk(content, |chunk| {
-                writer.write_all(&chunk).or_explain("write", path)
-            })?;
-            writer.flush().or_explain("write", path)?;
+            checks::each_chunk(content, |chunk| writer.write_all(&chunk).context("write", path))?;
+            writer.flush().context("write", path)?;
             if durability == Durability::Synced {
-                file.sync().or_explain("sync", path)?;
+                file.sync().context("sync", path)?;
             }
-            (self.move_into(folder, &partial, path)).or_explain("write", path)
+            (self.move_into(folder, &partial, path)).context("write", path)
         };
         write().inspect_err(|_| drop(self.disk.remove_file(&partial)))?;
         match durability {
@@ -191,7 +214,7 @@ impl Home {
         let partial = self.partial_path()?;
         let moved = self.disk.rename(folder, &partial);
         if moved.if_present("remove", folder)?.is_some() {
-            let above = folder.parent().unwrap_or(&self.root);
+            let above = folder.parent().unwrap_or(&self.path);
             self.disk.sync_folder(above).if_present("sync", above)?;
             (self.disk.remove_tree(&partial)).if_present("remove", &partial)?;
         }

@@ -8,8 +8,8 @@
 //! let progress = scope.ingest(env, process, control, open);
 //! ```
 
-use std::sync::Arc;
-use std::time::Instant;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::time::Duration;
 
 use logferry_home::Job;
 use logferry_record::Timestamp;
@@ -21,7 +21,7 @@ use timely::progress::operate::FrontierInterest;
 
 use crate::config::Control;
 use crate::environment::{JobEnv, Process};
-use crate::mailbox::Mailbox;
+use crate::mailbox::{Mailbox, MailboxSender};
 use crate::messages::{JobEvent, JobProgress, Outcome, Report};
 use crate::time::{JobScope, JobStream, UNCONNECTED};
 use crate::watermark::TrackWatermark;
@@ -63,7 +63,8 @@ impl<'scope> Ingest<'scope> for JobScope<'scope> {
             open,
             mailbox: Mailbox::new(&env.process, self, &builder.operator_info()),
             job: env.job(&env.home().catalog()).cloned(),
-            state: RunState::Closed,
+            current: None,
+            step_lock: Arc::default(),
         };
         builder.build(|_| {
             let mut capability = None;
@@ -71,11 +72,8 @@ impl<'scope> Ingest<'scope> for JobScope<'scope> {
                 token.for_each(|time, _| capability = time.retain_least(0));
                 control.for_each(|_, messages| messages.drain(..).for_each(|it| runs.control(it)));
                 let Some(held) = &capability else { return };
-                let mut events = Vec::new();
-                let outcome = runs.step(&mut events);
-                let has_ended = outcome.is_some();
-                let reached = Timestamp::default();
-                events.extend(outcome.map(|outcome| JobEvent::Ended { outcome, reached }));
+                let events = runs.poll();
+                let has_ended = matches!(events.last(), Some(JobEvent::Ended { .. }));
                 if !events.is_empty() {
                     let reports = events.into_iter().map(|event| Report { shard: None, event });
                     output.activate().give(held, &mut reports.collect());
@@ -87,31 +85,23 @@ impl<'scope> Ingest<'scope> for JobScope<'scope> {
     }
 }
 
-/// The runs of one job, one after another.
+/// The runs of one job: one for each version, one after another.
 struct Runs {
     process: Arc<Process>,
     open: OpenIngest,
     mailbox: Mailbox<Message>,
     /// The latest version of the job, until it is deleted.
     job: Option<Arc<Job>>,
-    state: RunState,
-}
-
-enum RunState {
-    /// The latest version of the job has no run yet.
-    Closed,
-    /// A step is in the background. `is_outdated` if the job has changed since it began.
-    Stepping { is_outdated: bool },
-    /// The next step is due at this time.
-    Waiting(Box<dyn IngestRun>, Instant),
-    /// Nothing happens until the job is edited.
-    Suspended,
+    /// Keeps that version's run going, once it has been started.
+    current: Option<Arc<()>>,
+    /// Held during a step, so that a new run begins after the last step of the one before.
+    step_lock: Arc<Mutex<()>>,
 }
 
 enum Message {
-    Event(IngestEvent),
-    /// A step has ended, unless the run could not be opened.
-    Stepped(Result<(Box<dyn IngestRun>, Step), String>),
+    Event(JobEvent),
+    /// A run has ended. It counts only if it is still the current one.
+    Ended(Weak<()>, Outcome),
 }
 
 impl Runs {
@@ -122,66 +112,93 @@ impl Runs {
             Control::Update(_) | Control::Drain => return,
         };
         if job != self.job {
-            self.job = job;
-            self.state = match self.state {
-                RunState::Stepping { .. } => RunState::Stepping { is_outdated: true },
-                _ => RunState::Closed,
+            (self.job, self.current) = (job, None);
+        }
+    }
+
+    /// Starts the latest version's run if need be, and returns what has happened since last time.
+    fn poll(&mut self) -> Vec<JobEvent> {
+        if self.current.is_none() {
+            let task = Task {
+                process: self.process.clone(),
+                open: self.open,
+                job: self.job.clone(),
+                run: None,
+                is_current: Arc::downgrade(self.current.insert(Arc::default())),
+                step_lock: self.step_lock.clone(),
+                sender: self.mailbox.sender(),
             };
+            task.schedule(Duration::ZERO);
         }
-    }
-
-    /// Takes in the result of a step, and starts the next if it is due. Some if the job has ended.
-    fn step(&mut self, events: &mut Vec<JobEvent>) -> Option<Outcome> {
-        let is_draining = self.process.drain.is_some();
+        let mut events = Vec::new();
         while let Some(message) = self.mailbox.receive() {
-            let is_outdated = matches!(self.state, RunState::Stepping { is_outdated: true });
             match message {
-                Message::Event(event) => events.push(job_event(event)),
-                Message::Stepped(_) if is_outdated => self.state = RunState::Closed,
-                Message::Stepped(Ok((run, Step::After(pause)))) => {
-                    self.state = RunState::Waiting(run, self.process.instant() + pause);
+                Message::Event(event) => events.push(event),
+                Message::Ended(run, _) if run.strong_count() == 0 => {}
+                // A job that follows its input waits for an edit, unless it has been deleted.
+                Message::Ended(_, outcome)
+                    if self.process.drain.is_none() && self.job.is_some() =>
+                {
+                    let error = if let Outcome::GaveUp(it) = outcome { Some(it) } else { None };
+                    events.push(JobEvent::Error(error));
                 }
-                Message::Stepped(Ok((_, Step::Finished))) => return Some(Outcome::Finished),
-                Message::Stepped(Ok((_, Step::Deleted))) => return Some(Outcome::Stopped),
-                Message::Stepped(Ok((_, Step::Failed(error))) | Err(error)) => {
-                    if is_draining {
-                        return Some(Outcome::GaveUp(error));
-                    }
-                    events.push(JobEvent::Error(Some(error)));
-                    self.state = RunState::Suspended;
+                Message::Ended(_, outcome) => {
+                    events.push(JobEvent::Ended { outcome, reached: Timestamp::default() });
+                    break;
                 }
             }
         }
-        let now = self.process.instant();
-        match (std::mem::replace(&mut self.state, RunState::Suspended), self.job.clone()) {
-            (RunState::Closed, Some(job)) if !job.stopped => {
-                let (open, process) = (self.open, self.process.clone());
-                self.spawn_step(move || open(&process, &job));
-            }
-            (RunState::Closed, Some(_)) if !is_draining => events.push(JobEvent::Error(None)),
-            (RunState::Closed, _) => return Some(Outcome::Stopped),
-            (RunState::Waiting(run, due), _) if due <= now => self.spawn_step(move || Ok(run)),
-            (RunState::Waiting(run, due), _) => {
-                self.mailbox.wake_within(due - now);
-                self.state = RunState::Waiting(run, due);
-            }
-            (state, _) => self.state = state,
+        events
+    }
+}
+
+/// One version's run, which schedules its own steps on the executor. A step that finds nothing
+/// does not wake the worker, whose every wake-up costs time for each of its dataflows.
+struct Task {
+    process: Arc<Process>,
+    open: OpenIngest,
+    job: Option<Arc<Job>>,
+    run: Option<Box<dyn IngestRun>>,
+    is_current: Weak<()>,
+    step_lock: Arc<Mutex<()>>,
+    sender: MailboxSender<Message>,
+}
+
+impl Task {
+    fn schedule(self, pause: Duration) {
+        let executor = self.process.executor.clone();
+        if pause.is_zero() {
+            executor.spawn_blocking(Box::new(|| self.step()));
+        } else {
+            executor.call_after(pause, Box::new(|| self.schedule(Duration::ZERO)));
         }
-        None
     }
 
-    fn spawn_step(
-        &mut self,
-        run: impl FnOnce() -> Result<Box<dyn IngestRun>, String> + Send + 'static,
-    ) {
-        self.state = RunState::Stepping { is_outdated: false };
-        let sender = self.mailbox.sender();
-        self.mailbox.spawn_blocking(move || {
-            Message::Stepped(run().map(|mut run| {
-                let step = run.step(&|event| sender.send(Message::Event(event)));
-                (run, step)
-            }))
-        });
+    fn step(mut self) {
+        let step_lock = self.step_lock.clone();
+        let guard = step_lock.lock().unwrap_or_else(PoisonError::into_inner);
+        if self.is_current.strong_count() == 0 {
+            return;
+        }
+        let outcome = match self.open_and_step() {
+            Ok(Step::After(pause)) => {
+                drop(guard);
+                return self.schedule(pause);
+            }
+            Ok(Step::Finished) => Outcome::Finished,
+            Ok(Step::Stopped) => Outcome::Stopped,
+            Ok(Step::Failed(error)) | Err(error) => Outcome::GaveUp(error),
+        };
+        self.sender.send(Message::Ended(self.is_current, outcome));
+    }
+
+    fn open_and_step(&mut self) -> Result<Step, String> {
+        let run = match (&mut self.run, &self.job) {
+            (Some(run), _) => run,
+            (run, Some(job)) if !job.stopped => run.insert((self.open)(&self.process, job)?),
+            _ => return Ok(Step::Stopped),
+        };
+        Ok(run.step(&|event| self.sender.send(Message::Event(job_event(event)))))
     }
 }
 

@@ -35,8 +35,8 @@ pub enum Step {
     Finished,
     /// A drain has ended, with a line for each input that failed or had lines refused.
     Failed(String),
-    /// The job has been deleted.
-    Deleted,
+    /// The job has been stopped or deleted.
+    Stopped,
 }
 
 /// One run of one version of an ingest job, whatever its source.
@@ -80,7 +80,7 @@ impl<S: Source> IngestRun for Driver<S> {
         let started = self.now();
         let step = match self.try_step(started) {
             Ok(step) => step,
-            Err(_) if self.is_deleted(&self.home.catalog()) => Step::Deleted,
+            Err(_) if self.is_deleted(&self.home.catalog()) => Step::Stopped,
             Err(error) => self.on_home_error(&error, started),
         };
         if !matches!(step, Step::After(_)) {

@@ -343,7 +343,7 @@ impl TestRun<'_> {
                 Step::After(_) => {}
                 Step::Finished => return Ok(()),
                 Step::Failed(error) => return Err(error),
-                Step::Deleted => panic!("the job was deleted"),
+                Step::Stopped => panic!("the job was deleted"),
             }
         }
     }

@@ -207,3 +207,25 @@ fn a_line_that_is_too_long_is_refused_by_its_place() {
     }
     assert_eq!(sandbox.json(DRAIN)["jobs"][0]["input"]["lines"], json!(0));
 }
+
+#[test]
+fn a_running_job_follows_an_edit_a_stop_a_start_and_its_deletion() {
+    let sandbox = Sandbox::new();
+    define(&sandbox, "a.log", "");
+    sandbox.file("a.log", records(0..10));
+    sandbox.file("b.log", records(10..20));
+    let running = sandbox.spawn("run job.toml -w 2");
+    wait_until("it has the first file", || stored(&sandbox).len() == 10);
+
+    // A drain stores the edit, and does nothing else while the job is stopped.
+    sandbox.ok("job stop in");
+    sandbox.file("job.toml", sandbox.text("job.toml").replace("a.log", "?.log"));
+    sandbox.ok(DRAIN);
+    assert_once(stored(&sandbox), 0..10);
+    sandbox.ok("job start in");
+    wait_until("it has the second file", || stored(&sandbox).len() >= 20);
+
+    sandbox.ok("job delete in");
+    running.exits(0);
+    assert_once(stored(&sandbox), 0..20);
+}

@@ -4,4 +4,5 @@
 mod clock;
 mod dead_letters;
 mod gaps;
+mod ingest;
 mod max_size;

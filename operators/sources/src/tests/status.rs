@@ -71,3 +71,30 @@ fn a_journal_that_refuses_piles_up_no_blobs_and_the_backlog_is_shown() {
     fixture.assert_holds(&lines(0..100));
     assert_eq!(fixture.error(), None);
 }
+
+#[test]
+fn a_drain_waits_for_a_full_logstore_for_as_long_as_room_is_being_made() {
+    let (fixture, text) = (low_memory(), noisy_lines(12_000));
+    fixture.put("app.log", &text);
+    let (home, ttl) = (fixture.home(), Some(Duration::from_secs(10)));
+    let limited =
+        Logstore { ttl, max_size: Some(300 << 10), ..Logstore::clone(&fixture.logstore()) };
+    home.update(|_| Ok::<_, HomeError>(vec![Change::PutLogstore(limited.clone().into())])).unwrap();
+    let limit = Duration::from_secs(30);
+    assert!(fixture.run_in(&home, Some(limit)).finish().unwrap_err().contains("max_size"));
+    assert!(fixture.status().unread_bytes > 0);
+
+    // The records expire after every 20 s of waiting.
+    let (mut run, mut waits) = (fixture.run_in(&home, Some(limit)), 0);
+    let mut last_expiry = fixture.clock.instant();
+    while matches!(run.step(), Step::After(_)) {
+        if fixture.clock.elapsed(last_expiry).as_secs() >= 20 {
+            assert!(fixture.error().unwrap().contains("max_size"));
+            (waits, last_expiry) = (waits + 1, fixture.clock.instant());
+            fixture.clock.set_wall_offset(waits * 20);
+        }
+    }
+    assert!(waits > 2, "{waits}");
+    assert_eq!(fixture.totals().3.records, 12_000);
+    assert_eq!(fixture.status().caught_up, Some(Timestamp::MAX));
+}

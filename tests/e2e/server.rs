@@ -58,6 +58,7 @@ checks! { health:
     expired_records_show_until_they_are_skipped,
     a_damaged_batch_shows_until_it_is_skipped,
     a_full_logstore_refuses_requests_and_shows_it,
+    a_full_disk_shows_on_the_jobs,
     an_ingest_job_shows_missing_unread_and_unparsed_input,
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use logferry_home::Name;
 use logferry_server::VisibleJob;
 use logferry_status::history::{self, Query};
-use logferry_status::status::{self, JobStatus, Processes};
+use logferry_status::status::{self, HomeState, JobStatus};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -30,9 +30,9 @@ fn summary(call: &Call, seen: &VisibleJob, status: &JobStatus, minutes: u32) -> 
 }
 
 pub(crate) fn list(call: &Call) -> ConsoleResult {
-    let (seen, processes) = (call.jobs().list()?, Processes::of(call.home())?);
+    let (seen, state) = (call.jobs().list()?, HomeState::of(call.home())?);
     let summaries = seen.iter().map(|seen| {
-        let status = status::among(call.home(), &seen.job, &processes)?;
+        let status = status::among(call.home(), &seen.job, &state)?;
         Ok(summary(call, seen, &status, OVERVIEW_MINUTES))
     });
     summaries.collect()

@@ -59,8 +59,13 @@ impl Housekeeping {
         if jobs != last.jobs {
             home.note_run(&jobs, drain.is_some())?;
         }
-        let heartbeat =
-            Heartbeat { errors: metrics.errors(), jobs, host: last.host.clone(), ..*last };
+        let heartbeat = Heartbeat {
+            errors: metrics.errors(),
+            full: home.check_free_space().err().map(|error| error.to_string()),
+            jobs,
+            host: last.host.clone(),
+            ..*last
+        };
         let is_due = written.is_none_or(|at| home.clock().elapsed(at) >= Heartbeat::RENEWAL);
         if is_due || heartbeat != *last {
             home.announce(&heartbeat)?;

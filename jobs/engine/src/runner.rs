@@ -108,7 +108,7 @@ impl Runner {
             }
         }
         if self.process.drain.is_some() {
-            self.drain_jobs_whose_input_is_complete();
+            self.drain_jobs_whose_input_is_complete(&catalog);
         }
         self.dataflows.retain(|dataflow| !dataflow.probe.done());
         !(self.starts_probe.done()
@@ -183,17 +183,29 @@ impl Runner {
         Dataflow { env, kind, job, config, control, probe, has_ended, is_draining: false }
     }
 
-    fn drain_jobs_whose_input_is_complete(&mut self) {
+    fn drain_jobs_whose_input_is_complete(&mut self, catalog: &Catalog) {
+        // An unfinished task can still write to an output that an edit has since replaced.
+        self.drain_unless_fed(|job| job.outputs.clone());
+        // Such past outputs can form a loop, which the present ones never do.
+        if self.dataflows.iter().all(|it| !it.is_draining || it.has_ended.get()) {
+            self.drain_unless_fed(|job| {
+                let Ok(spec) = Spec::of(job) else { return Vec::new() };
+                spec.outputs()
+                    .iter()
+                    .filter_map(|name| Some(catalog.logstores.get(name)?.id))
+                    .collect()
+            });
+        }
+    }
+
+    /// Starts to drain each job whose source is among the `outputs` of no running job.
+    fn drain_unless_fed(&mut self, outputs: impl Fn(&Job) -> Vec<Id>) {
         let running = self.dataflows.iter().filter(|dataflow| !dataflow.has_ended.get());
         let written =
-            BTreeSet::from_iter(running.flat_map(|it| &it.job).flat_map(|job| job.outputs.clone()));
+            BTreeSet::from_iter(running.flat_map(|it| &it.job).flat_map(|job| outputs(job)));
         for dataflow in self.dataflows.iter_mut().filter(|dataflow| !dataflow.is_draining) {
-            if dataflow
-                .job
-                .as_ref()
-                .and_then(|job| job.source)
-                .is_none_or(|id| !written.contains(&id))
-            {
+            let source = dataflow.job.as_ref().and_then(|job| job.source);
+            if source.is_none_or(|id| !written.contains(&id)) {
                 dataflow.is_draining = true;
                 dataflow.send(Control::Drain);
             }

@@ -168,6 +168,12 @@ fn survey(home: &Home) -> Result<String, HomeError> {
         page.add(&format!("logstore_{name}"), help, samples);
     }
 
+    let is_full = matches!(home.check_free_space(), Err(HomeError::Full(_)));
+    page.add(
+        "home_full",
+        "1 while the disk has too little room for new records.",
+        [(String::new(), u8::from(is_full))],
+    );
     let disk =
         home.store().scratch().ancestors().find_map(|it| nix::sys::statvfs::statvfs(it).ok());
     let free =

@@ -13,7 +13,7 @@ const STORED_BATCHES: usize = 8;
 type Sample = Vec<Rc<Batch>>;
 
 /// Visits up to `batches` batches, spread evenly over the shards and over what each holds from
-/// its `start` on.
+/// its `start` on. Damaged batches are passed over, unless there are no others.
 pub fn sample(
     home: &Home,
     logstore: &Logstore,
@@ -29,6 +29,7 @@ pub fn sample(
     }
     ranges.truncate(batches);
     let share = (batches / ranges.len().max(1)) as u64;
+    let (mut damage, mut has_visited) = (None, false);
     for (shard, begin, end) in ranges {
         let mut next = begin;
         for n in 0..share {
@@ -36,12 +37,19 @@ pub fn sample(
             let Some(read) = shard.batches(shard.seek_cursor(next, cursor)?, end).next() else {
                 break;
             };
-            let (header, batch) = read?;
+            let (header, batch) = match read {
+                Err(error @ HomeError::Damaged(_)) => {
+                    damage = Some(error);
+                    continue;
+                }
+                read => read?,
+            };
+            has_visited = true;
             visit(batch.decode().map_err(|error| HomeError::Damaged(error.to_string()))?);
             next = header.end;
         }
     }
-    Ok(())
+    damage.filter(|_| !has_visited).map_or(Ok(()), Err)
 }
 
 /// Samples of each logstore: what it stores, and what the jobs previewed so far would add.

@@ -58,7 +58,7 @@ pub enum Outcome {
 pub enum JobEvent {
     /// This many more bytes are known to need processing.
     Planned(u64),
-    /// Tasks or failed attempts are in the journal.
+    /// Tasks or failed attempts are in the journal. The totals count those of this process.
     Committed(Totals),
     /// Lines are durably stored.
     Ingested(Counts),

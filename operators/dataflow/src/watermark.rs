@@ -12,7 +12,6 @@
 //! let committed = reports.watermark(env);
 //! ```
 
-use logferry_home::journal::Totals;
 use logferry_record::Timestamp;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 
@@ -67,7 +66,7 @@ impl<'scope> TrackWatermark<'scope> for JobStream<'scope, Report> {
 
 fn progress_of(Report { shard, event }: &Report) -> Option<JobProgress> {
     match event {
-        JobEvent::Committed(Totals { tasks: 1.., .. }) => Some(JobProgress::Committed),
+        JobEvent::Committed(_) => Some(JobProgress::Committed),
         JobEvent::Ended { outcome, reached } if *reached < Timestamp::MAX => {
             Some(JobProgress::ShardEndedEarly((*shard)?, outcome.clone()))
         }

@@ -181,10 +181,12 @@ impl Home {
         {
             let source = catalog.logstore_by_id(source)?;
             for info in &source.shards {
-                let begin = self.backlog(job, source, info.id)?.done_to;
+                let backlog = self.backlog(job, source, info.id)?;
+                // Without a cut, nothing shows which of the expired records came before its start time.
+                let begin = backlog.progress.done_to().unwrap_or(job.start_in(info.id));
                 let is_noted =
                     job.missed.iter().any(|gap| gap.shard == info.id && gap.begin == begin);
-                if begin.cursor < info.floor.cursor && !is_noted {
+                if backlog.has_reached_end && begin.cursor < info.floor.cursor && !is_noted {
                     job.missed.retain(|gap| gap.shard != info.id);
                     job.missed.push(Gap {
                         shard: info.id,

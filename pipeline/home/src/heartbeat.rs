@@ -46,6 +46,9 @@ pub struct Heartbeat {
     /// What is wrong with them.
     #[serde(rename = "troubles")]
     pub errors: Vec<ActiveError>,
+    /// Why it refuses new records, if its disk has less free space than it was told to keep.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub full: Option<String>,
 }
 
 fn host_name() -> String {
@@ -59,7 +62,15 @@ impl Heartbeat {
     /// This process, with no jobs yet.
     pub fn of_this_process() -> Self {
         let (id, host, pid) = (Id::random(), host_name(), std::process::id());
-        Self { id, host, pid, time: Timestamp::default(), jobs: Vec::new(), errors: Vec::new() }
+        Self {
+            id,
+            host,
+            pid,
+            time: Timestamp::default(),
+            jobs: Vec::new(),
+            errors: Vec::new(),
+            full: None,
+        }
     }
 
     fn is_alive(&self, now: Timestamp) -> bool {

@@ -105,8 +105,10 @@ impl Home {
         let tail = shard.tail()?;
         let done_to = match (progress.done_to(), job.start_time) {
             (Some(done_to), _) => done_to,
-            (None, Some(time)) => shard.seek_time(job.start_in(id).max(floor), time)?,
-            (None, None) => job.start_in(id),
+            (None, Some(time)) if !job.missed.iter().any(|gap| gap.shard == id) => {
+                shard.seek_time(job.start_in(id).max(floor), time)?
+            }
+            (None, _) => job.start_in(id),
         };
         let (from, clock, now) = (done_to.max(floor), source.clock_of(id), self.now());
         let gaps = job.gaps_in(source, id);

@@ -35,3 +35,17 @@ fn a_job_that_is_created_again_replays_only_its_own_dead_letters() {
         assert_eq!(sandbox.json("replay clean --earlier")["jobs"][0]["records_out"], replayed);
     }
 }
+
+#[test]
+fn a_drain_ends_although_a_former_dead_letter_logstore_now_feeds_the_job() {
+    let sandbox = Sandbox::new();
+    define(&sandbox, "assert!(false)");
+    sandbox.write("raw", records(0..5));
+    sandbox.ok("run job.toml --drain");
+    let fixed = sandbox.text("job.toml").replace("'dead'", "'dead2'").replace("false", "true");
+    let back = "[[etl]]\nname = 'back'\nlogstore = 'dead'\ntarget = 'raw'\n\
+                function = { template = 'replicate' }";
+    sandbox.file("job.toml", fixed + back);
+    sandbox.ok("run job.toml --drain");
+    assert_once(numbers_of(&sandbox.read("logs")), 0..5);
+}

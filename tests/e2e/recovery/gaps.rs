@@ -9,7 +9,12 @@ use crate::support::*;
 
 #[test]
 fn moving_the_end_past_expired_records_holds_the_job_until_they_are_skipped() {
-    for later_end in ["", "end_at = 2026-01-03T00:00:00Z", "end_at = 2200-01-01T00:00:00Z"] {
+    for later_end in [
+        "",
+        "end_at = 2026-01-02T06:00:00Z",
+        "end_at = 2026-01-03T00:00:00Z",
+        "end_at = 2200-01-01T00:00:00Z",
+    ] {
         let sandbox = Sandbox::new();
         sandbox.ok("logstore create logs --shards 1 --ttl 1h");
         sandbox.file("job.toml", ship_job("end_at = 2026-01-02T00:00:00Z"));
@@ -87,4 +92,26 @@ fn a_running_job_loses_only_the_damaged_batch_and_only_when_told_to() {
     assert_once(numbers_of(&sandbox.read("clean")), 0..20);
     assert_eq!(sandbox.json("status clean")["totals"]["skipped"], 1);
     sandbox.ok("verify archive");
+}
+
+#[test]
+fn a_job_that_never_cut_a_window_holds_too_and_expired_records_do_not_come_back() {
+    let sandbox = Sandbox::new();
+    sandbox.ok("logstore create logs --shards 1 --ttl 1h");
+    let job = |end: &str| ship_job(&format!("interval = '1s'\nstart_at = 2026-01-01\n{end}"));
+    sandbox.file("job.toml", job("end_at = 2026-01-02"));
+    let running = sandbox.spawn("run job.toml");
+    wait_until("it runs", || running.stderr().contains("running"));
+    sandbox.write("logs --receive-time 2026-01-02T12:00:00Z", records(0..5));
+    sandbox.write("logs", records(5..10));
+    assert_eq!(sandbox.read("logs").len(), 5, "the others have expired");
+
+    sandbox.file("job.toml", job(""));
+    assert!(sandbox.exits(1, "run job.toml --drain").contains("5 expired records"));
+    wait_until("the first process holds too", || running.stderr().contains("5 expired records"));
+    assert_eq!(sandbox.shipped("out").len(), 0);
+    sandbox.ok("job skip archive");
+    wait_until("the rest is shipped", || sandbox.shipped("out").len() == 5);
+    running.stop();
+    assert_once(numbers_of(&sandbox.shipped("out")), 5..10);
 }

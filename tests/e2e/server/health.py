@@ -179,6 +179,12 @@ def a_full_logstore_refuses_requests_and_shows_it():
     shows(server, "clean", "failing", "max_size", "JobFailing", "LogstoreFull")
 
 
+def a_full_disk_shows_on_the_jobs():
+    server = Server("--min-free=1000000GiB", jobs=SHIP)
+    assert server.call("POST", "/ingest/web", data=lines([1])).status_code == 503
+    shows(server, "archive", "home_full", "free", "HomeFull")
+
+
 def an_ingest_job_shows_missing_unread_and_unparsed_input():
     def metric(name):
         return int(scrape(server)[f'logferry_job_{name}{{name="files",kind="ingest"}}'])

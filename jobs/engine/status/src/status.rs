@@ -127,34 +127,42 @@ impl JobStatus {
     }
 }
 
-/// The processes that use a home.
-pub struct Processes {
-    /// Those that run jobs now.
+/// What holds for all jobs of a home.
+pub struct HomeState {
+    /// The processes that run jobs now.
     pub(crate) running: Vec<Heartbeat>,
     /// The jobs whose latest run was a drain, after which nobody expects a process.
     pub(crate) drained: BTreeSet<Id>,
+    /// Why its disk takes no more records, if it does not.
+    pub(crate) full: Option<String>,
 }
 
-impl Processes {
-    /// As they are now.
+impl HomeState {
+    /// As it is now.
     pub fn of(home: &Home) -> Result<Self, HomeError> {
-        Ok(Self { running: home.running()?, drained: home.drained()? })
+        // A running process knows its own limit. On a disk with no room it cannot even say that.
+        let running = home.running()?;
+        let full = match running.is_empty() {
+            true => home.check_free_space().err().map(|error| error.to_string()),
+            false => running.iter().find_map(|process| process.full.clone()),
+        };
+        Ok(Self { running, drained: home.drained()?, full })
     }
 }
 
 /// Every job, by name.
 pub fn of_all(home: &Home) -> Result<Vec<JobStatus>, HomeError> {
-    let processes = Processes::of(home)?;
-    home.refresh()?.jobs.values().map(|job| among(home, job, &processes)).collect()
+    let state = HomeState::of(home)?;
+    home.refresh()?.jobs.values().map(|job| among(home, job, &state)).collect()
 }
 
 /// One job.
 pub fn of_job(home: &Home, name: &Name) -> Result<JobStatus, HomeError> {
     let job = home.refresh()?.job(name)?.clone();
-    among(home, &job, &Processes::of(home)?)
+    among(home, &job, &HomeState::of(home)?)
 }
 
 /// One of many jobs.
-pub fn among(home: &Home, job: &Job, processes: &Processes) -> Result<JobStatus, HomeError> {
-    Survey::new(home, job, processes)?.status()
+pub fn among(home: &Home, job: &Job, state: &HomeState) -> Result<JobStatus, HomeError> {
+    Survey::new(home, job, state)?.status()
 }

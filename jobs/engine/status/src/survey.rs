@@ -10,7 +10,7 @@ use logferry_spec::{Spec, WindowTiming};
 use crate::dead_letters::count_waiting;
 use crate::health::{Problem, ProblemKind};
 use crate::history::{self, Query};
-use crate::status::{JobStatus, Lag, Processes, ShardStatus, State};
+use crate::status::{HomeState, JobStatus, Lag, ShardStatus, State};
 
 /// How long a running process may take to start a new job and say so.
 const START_ALLOWANCE: Duration = Duration::from_secs(5);
@@ -26,17 +26,17 @@ pub(crate) struct Survey<'a> {
     home: &'a Home,
     job: &'a Job,
     spec: Spec,
-    all_processes: &'a Processes,
+    home_state: &'a HomeState,
     /// Those that run this job.
     processes: Vec<&'a Heartbeat>,
     now: Timestamp,
 }
 
 impl<'a> Survey<'a> {
-    pub fn new(home: &'a Home, job: &'a Job, all: &'a Processes) -> Result<Self, HomeError> {
+    pub fn new(home: &'a Home, job: &'a Job, all: &'a HomeState) -> Result<Self, HomeError> {
         let processes =
             all.running.iter().filter(|process| process.jobs.contains(&job.id)).collect();
-        Ok(Self { home, job, spec: Spec::of(job)?, all_processes: all, processes, now: home.now() })
+        Ok(Self { home, job, spec: Spec::of(job)?, home_state: all, processes, now: home.now() })
     }
 
     pub fn status(&self) -> Result<JobStatus, HomeError> {
@@ -80,10 +80,10 @@ impl<'a> Survey<'a> {
 
     /// Adds the problems that follow from the state, and lets the gravest give the reason.
     fn conclude(&self, status: &mut JobStatus) {
-        let is_drained = self.all_processes.drained.contains(&self.job.id)
+        let is_drained = self.home_state.drained.contains(&self.job.id)
             && status.lag.bytes == 0
             && status.lag.records == 0;
-        let is_starting = !self.all_processes.running.is_empty()
+        let is_starting = !self.home_state.running.is_empty()
             && self.now.since(self.job.created) < START_ALLOWANCE;
         let is_explained = status.problems.iter().any(|problem| problem.message == status.reason);
         status.problems.extend(match status.state {
@@ -100,6 +100,9 @@ impl<'a> Survey<'a> {
             }
             _ => None,
         });
+        status
+            .problems
+            .extend(self.home_state.full.iter().map(|it| Problem::new(ProblemKind::HomeFull, it)));
         status.problems.sort_by_key(|problem| problem.kind);
         status.problems.dedup_by_key(|problem| problem.kind);
         status.needs_attention = !status.problems.is_empty();

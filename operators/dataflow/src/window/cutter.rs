@@ -82,6 +82,12 @@ impl Cutter {
         (self.headers.is_empty() && !self.has_read_all()).then_some(self.read_to.end)
     }
 
+    /// Where the first batch that is in no closed window begins.
+    pub fn uncut_from(&self) -> Bookmark {
+        let next = self.headers.front().map_or(self.read_to.end, |header| header.begin);
+        self.open.map_or(next, |(window, _)| window.begin)
+    }
+
     /// No unread batch was received before this.
     pub fn read_time(&self) -> Timestamp {
         self.read_to.time

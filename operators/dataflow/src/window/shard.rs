@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use logferry_home::journal::{Journal, Totals};
-use logferry_home::{BatchHeader, Gap, HomeError, Name, TaskError};
+use logferry_home::{BatchHeader, Bookmark, Gap, HomeError, Name, TaskError};
 use logferry_record::{ShardId, Timestamp};
 use logferry_runtime::Retry;
 
@@ -154,6 +154,8 @@ impl ShardState {
     }
 
     pub fn on_result(&mut self, env: &JobEnv, policy: &TaskPolicy, result: AttemptResult) {
+        // Not every failure is journaled, so only a read shows if another process has done the task.
+        self.is_stale |= result.result.is_err();
         if let Some(tasks) = &mut self.tasks {
             tasks.schedule.record_result(result, policy, Now::of(env.home()));
         }
@@ -165,13 +167,24 @@ impl ShardState {
         if let Some(journal) = journal {
             // After a failed append it is unknown whether the entry is there.
             self.is_stale = result.is_err();
-            self.tasks.iter_mut().for_each(|tasks| tasks.adopt(journal.state().clone()));
+            if let Some(tasks) = &mut self.tasks {
+                // The table must also learn of tasks that another process or a lost reply finished.
+                if journal.state().first_unfinished() > tasks.schedule.progress().first_unfinished()
+                {
+                    self.events.push(JobEvent::Committed(Totals::default()));
+                }
+                tasks.adopt(journal.state().clone());
+            }
             self.journal = Some(journal);
         }
         let answer = match result {
             Ok(answer) => answer,
             Err(error @ HomeError::Expired(_)) if self.expiry == Expiry::Unexplained => {
                 return self.call_retry.fail(read_error(error, &env.name, false), started, now);
+            }
+            Err(HomeError::Damaged(message)) => {
+                let error = TaskError::permanent(format!("{message}; run `logferry doctor`"));
+                return self.call_retry.fail(error, started, now);
             }
             Err(error) => return self.call_retry.fail(error.into(), started, now),
         };
@@ -316,7 +329,15 @@ impl ShardState {
             return self.poll_call(job, now, Call::CheckParents, actions);
         }
 
-        let is_unprepared = !self.is_stale && tasks.cut(limits, policy, prepare.is_none());
+        if self.expiry == Expiry::None
+            && job.env.replay.is_none()
+            && has_expired(job.config, self.id, tasks.cutter.uncut_from())
+        {
+            self.expiry = Expiry::Unexplained;
+        }
+        let is_unprepared = !self.is_stale
+            && self.expiry == Expiry::None
+            && tasks.cut(limits, policy, prepare.is_none());
         actions.attempts =
             tasks.schedule.start_attempts(self.id, job.env.worker, policy, now.instant);
         actions.is_due(tasks.schedule.next_retry(now.instant));
@@ -397,14 +418,6 @@ impl ShardState {
         }
         let JobConfig { job: stored, source, .. } = job.config;
         let gaps = stored.gaps_in(source, self.id);
-        // Expired records may still be on the disk, but they are not to come back.
-        let floor = source.shards[self.id.0 as usize].floor;
-        let expired = floor.records.saturating_sub(from.records);
-        if job.env.replay.is_none() && Gap::records_between(&gaps, from, floor) < expired {
-            self.expiry = Expiry::Unexplained;
-            actions.is_due(Some(Duration::ZERO));
-            return self.withdraw_credit(actions);
-        }
         self.requests += 1;
         self.page.clear();
         self.request = Some(ReadRequest {
@@ -458,6 +471,15 @@ impl ShardState {
             actions.events.push(JobEvent::Error(error));
         }
     }
+}
+
+/// Whether records from `from` on have expired, other than in gaps that the job may skip. They may
+/// still be on the disk, but they are not to come back.
+fn has_expired(JobConfig { job, source, .. }: &JobConfig, shard: ShardId, from: Bookmark) -> bool {
+    let floor = source.shards[shard.0 as usize].floor;
+    from.records < floor.records
+        && Gap::records_between(&job.gaps_in(source, shard), from, floor)
+            < floor.records - from.records
 }
 
 /// What a job says while the time of its logstore `name` stands at `time`, in the future.

@@ -12,7 +12,7 @@ use super::{Bookmark, Shard, ShardEntry, ShardTail};
 use crate::home::lock;
 use crate::ledger::read_events;
 use crate::payload::next_read;
-use crate::{BatchHead, Gap, HomeError};
+use crate::{BatchHead, Gap, GapCause, HomeError};
 
 const PAGE_ENTRIES: usize = 128;
 
@@ -122,11 +122,16 @@ impl Shard {
     }
 
     fn page_of(&self, from: Bookmark, limit: usize, gaps: &[Gap]) -> Result<Page, HomeError> {
+        let covers = |gap: &Gap| gap.begin <= from && from < gap.end;
+        // Expired entries may still be on the disk, but a reader must not depend on that.
+        if let Some(gap) = gaps.iter().find(|gap| gap.cause == GapCause::Expired && covers(gap)) {
+            return Ok(Page::of_gap(from, gap));
+        }
         let entries = match self.entries(from, limit) {
             // What lies before the damage is still good, and the error gets the exact cursor.
             Err(HomeError::Damaged(_)) if limit > 1 => return self.page_of(from, limit / 2, gaps),
             Err(error @ (HomeError::Damaged(_) | HomeError::Expired(_))) => {
-                let gap = self.find_gap(gaps, |gap| gap.begin <= from && from < gap.end);
+                let gap = self.find_gap(gaps, covers);
                 return gap.map(|gap| Page::of_gap(from, &gap)).ok_or(error);
             }
             other => other?,

@@ -5,7 +5,7 @@ mod sink;
 
 use logferry_home::Name;
 use logferry_spec::ShipSpec;
-use logferry_status::status::{self, Processes, State};
+use logferry_status::status::{self, HomeState, State};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -162,7 +162,7 @@ pub(super) fn list(call: &Call) -> ApiResult {
 
 fn shown(call: &Call, seen: &VisibleJob) -> Result<Value, ApiError> {
     let (job, spec, notes) = (&seen.job, ship(seen), call.notes(&seen.job)?);
-    let health = status::among(call.home(), job, &Processes::of(call.home())?)?;
+    let health = status::among(call.home(), job, &HomeState::of(call.home())?)?;
     let status = match health.state {
         _ if job.stopped => "STOPPED",
         State::Finished => "SUCCEEDED",

@@ -42,7 +42,7 @@ def mixed(bench: Bench, jobs: int) -> Process:
             ("ship", {"bucket": folder / f"out{n}"}),
         ]
         kind, settings = kinds[n % 3]
-        tables.append((kind, {"name": f"job{n}", "logstore": f"in{n}"} | settings))
+        tables.append((kind, {"name": f"job{n}", "logstore": f"in{n}", **settings}))
     return home.start("run", *WORKERS, home.job_file(*tables))
 
 

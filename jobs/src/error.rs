@@ -41,6 +41,12 @@ impl CommandError {
     }
 }
 
+impl fmt::Display for CommandError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.message.as_deref().unwrap_or_default())
+    }
+}
+
 impl From<HomeError> for CommandError {
     fn from(error: HomeError) -> Self {
         let advice = match &error {

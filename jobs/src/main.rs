@@ -7,9 +7,11 @@ mod console_backend;
 mod error;
 mod global;
 mod job_files;
+mod job_list;
 mod logging;
 mod output;
 mod progress;
+mod signals;
 mod summary;
 mod workers;
 

@@ -1,6 +1,7 @@
-//! Starting workers from the command line, and ending: the flags, the progress bars, the signals
-//! and the closing summary.
+//! Starting workers from the command line, and ending: the flags, the progress bars and the
+//! summary.
 
+use std::collections::HashMap;
 use std::io::IsTerminal;
 use std::num::NonZero;
 use std::sync::{Arc, Mutex};
@@ -11,12 +12,11 @@ use logferry_cluster::{SECRET_VARIABLE, Topology};
 use logferry_engine::Engine;
 use logferry_home::Home;
 use logferry_spec::{parse_duration, parse_size};
-use tokio::signal::unix::{SignalKind, signal};
 
 use crate::error::{CommandError, CommandResult};
 use crate::global::Global;
 use crate::output::{counted, print};
-use crate::{progress, summary};
+use crate::{progress, signals, summary};
 
 const MEMORY_BYTES_MIN: u64 = 16 << 20;
 /// How long a peer may be quiet before it counts as frozen.
@@ -91,26 +91,6 @@ pub fn exit_on_panic() {
     });
 }
 
-/// Calls `stop`, on a thread of its own, at the first SIGTERM or SIGINT from now on.
-pub fn on_stop_signal(stop: impl FnOnce() + Send + 'static) -> CommandResult {
-    let runtime = logferry_runtime::runtime();
-    let _entered = runtime.enter();
-    let listen = |kind| {
-        signal(kind)
-            .map_err(|error| CommandError::running(format!("cannot catch signals: {error}")))
-    };
-    let (mut terminate, mut interrupt) =
-        (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
-    runtime.spawn(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-        std::thread::spawn(stop);
-    });
-    Ok(())
-}
-
 /// Runs `engine` until its jobs end, and withdraws its heartbeat. If a peer is lost, the process exits.
 pub fn run_engine(engine: &Arc<Engine>) -> CommandResult {
     let lost = engine.clone();
@@ -125,8 +105,12 @@ pub fn run_engine(engine: &Arc<Engine>) -> CommandResult {
 
 /// Runs `engine` in the foreground. Nothing is in memory alone, so a signal ends it at once.
 /// Only the reporting process shows progress and the summary.
-pub fn drive(global: &Global, engine: Engine, is_drain: bool, is_reporter: bool) -> CommandResult {
-    let engine = Arc::new(engine);
+pub fn drive(
+    global: &Global,
+    engine: Arc<Engine>,
+    is_drain: bool,
+    is_reporter: bool,
+) -> CommandResult {
     // Only the first of the signal and the engine prints the summary and picks the exit code.
     let ending = Arc::new(Mutex::new(()));
     let close = {
@@ -165,7 +149,7 @@ pub fn drive(global: &Global, engine: Engine, is_drain: bool, is_reporter: bool)
         }
     };
     let (stopped, close_stopped) = (engine.clone(), close.clone());
-    on_stop_signal(move || {
+    signals::on_stop(move || {
         logferry_cluster::announce_stop();
         stopped.leave();
         std::process::exit(close_stopped(true).map_or_else(CommandError::report, |()| 0).into());
@@ -178,11 +162,12 @@ pub fn drive(global: &Global, engine: Engine, is_drain: bool, is_reporter: bool)
 }
 
 fn show_progress(engine: Arc<Engine>) {
-    let bars: Vec<_> =
-        engine.summary().jobs.iter().map(|job| progress::bar(&job.job.to_string())).collect();
+    let mut bars = HashMap::new();
     std::thread::spawn(move || {
         loop {
-            for (bar, job) in bars.iter().zip(engine.summary().jobs) {
+            for job in engine.summary().jobs {
+                let bar =
+                    bars.entry(job.job.to_string()).or_insert_with_key(|name| progress::bar(name));
                 let (done, known) = job.progress;
                 bar.set_length(known);
                 bar.set_position(done);

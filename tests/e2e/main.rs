@@ -21,3 +21,4 @@ mod ship_crashes;
 mod stats;
 mod support;
 mod table;
+mod unattended;

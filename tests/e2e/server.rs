@@ -3,7 +3,7 @@
 
 use crate::support::{Running, Sandbox};
 
-fn check(module: &str, function: &str) {
+pub fn check(module: &str, function: &str) {
     let sandbox = Sandbox::new().with_env([
         ("LOGFERRY_TEST_BINARY", env!("CARGO_BIN_EXE_logferry")),
         (
@@ -15,6 +15,7 @@ fn check(module: &str, function: &str) {
     let python = std::env::var_os("LOGFERRY_TEST_PYTHON").expect("run tests/run");
     let harness = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/server/harness.py");
     let mut command = sandbox.program(python);
+    command.env("PYTHONPATH", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/unattended"));
     command.args([harness, module, function]);
     Running::start(command).exits(0);
 }
@@ -24,11 +25,13 @@ macro_rules! checks {
         mod $module {
             $(#[test]
             fn $function() {
-                super::check(stringify!($module), stringify!($function));
+                crate::server::check(stringify!($module), stringify!($function));
             })+
         }
     };
 }
+
+pub(crate) use checks;
 
 checks! { sdk:
     projects_and_logstores_are_managed,
@@ -86,6 +89,6 @@ checks! { guards:
     sizes_and_nesting_are_limited,
     slow_clients_are_cut_off,
     overload_is_answered_so_that_clients_retry,
-    a_connection_past_the_limit_waits_its_turn,
+    a_connection_past_the_limit_waits_for_a_request_to_end,
     one_record_past_a_limit_refuses_its_request,
 }

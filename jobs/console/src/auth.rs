@@ -1,16 +1,20 @@
 //! Authenticating a console call: refuse other sites, limit the body, find the session, and look
 //! its key up again, so that a revoked key is refused at once.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::Json;
-use axum::body::{Body, Bytes, to_bytes};
-use axum::extract::{Path, State};
+use axum::body::{Body, HttpBody, to_bytes};
+use axum::extract::{ConnectInfo, Path, Request, State};
 use axum::http::header::{COOKIE, SET_COOKIE};
+use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
+use logferry_server::{Access, AccessError, Principal};
 use serde::Deserialize;
 use serde_json::json;
+use tokio::time::timeout;
 
 use crate::call::{Call, Console};
 use crate::dispatch::dispatch;
@@ -18,6 +22,8 @@ use crate::error::{ConsoleError, ConsoleResult};
 use crate::sessions::LIFETIME;
 
 const BODY_BYTES_MAX: usize = 256 << 10;
+/// Anybody can send this body, so it is small enough to count as a part of its connection.
+const SIGN_IN_BYTES_MAX: usize = 4 << 10;
 /// Nothing but the console's own files runs or loads, and no script can turn text into markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
                       connect-src 'self'; base-uri 'none'; form-action 'none'; \
@@ -41,21 +47,85 @@ pub(crate) async fn add_security_headers(mut response: Response) -> Response {
 pub(crate) async fn handle(
     State(console): State<Arc<Console>>,
     Path(name): Path<String>,
-    headers: HeaderMap,
-    body: Body,
+    request: Request,
 ) -> ConsoleResult<Response> {
-    if !is_from_console(&headers) {
+    let (request, body) = request.into_parts();
+    if !is_from_console(&request.headers) {
         return Err(ConsoleError::forbidden("only the console's own pages may make this call"));
     }
-    let timeout = console.api.settings.client_timeout;
-    let Ok(Ok(body)) = tokio::time::timeout(timeout, to_bytes(body, BODY_BYTES_MAX)).await else {
-        return Err(ConsoleError::bad("the request was cut short, or is larger than 256 KiB"));
+    let token = token(&request.headers).unwrap_or_default();
+    match name.as_str() {
+        "sign-in" => {
+            let key_id = sign_in(&console, &request, body).await?;
+            console.sessions.end(token);
+            tracing::info!(key = key_id, "signed in to the console");
+            let token = console.sessions.begin(&key_id, console.api.home.now());
+            Ok(with_cookie(&request.headers, &token, LIFETIME.as_secs()))
+        }
+        "sign-out" => {
+            console.sessions.end(token);
+            Ok(with_cookie(&request.headers, "", 0))
+        }
+        _ => {
+            let ended = || ConsoleError::new(StatusCode::UNAUTHORIZED, "the session has ended");
+            let key_id =
+                console.sessions.key_of(token, console.api.home.now()).ok_or_else(ended)?;
+            let principal = console.api.look_up_key(move |access| access.resume(&key_id)).await??;
+            let is_root = principal.is_root();
+            let result = run_call(console, name, principal, &request, body).await;
+            result.map_err(|error| if is_root { error.with_cause_shown() } else { error })
+        }
+    }
+}
+
+/// Returns the id of the key whose secret is in the body.
+async fn sign_in(console: &Console, request: &Parts, body: Body) -> ConsoleResult<String> {
+    #[derive(Deserialize)]
+    struct SignIn {
+        id: String,
+        secret: String,
+    }
+    let unreadable = || ConsoleError::bad("give a key's id and secret");
+    if body.size_hint().lower() > SIGN_IN_BYTES_MAX as u64 {
+        return Err(unreadable());
+    }
+    let body =
+        timeout(console.api.settings.client_timeout, to_bytes(body, SIGN_IN_BYTES_MAX)).await;
+    let body = body.ok().and_then(Result::ok).ok_or_else(unreadable)?;
+    let SignIn { id, secret } = serde_json::from_slice(&body).map_err(|_| unreadable())?;
+    let look_up = move |access: &Access| {
+        let is_unknown = matches!(access.resume(&id), Err(AccessError::Wrong));
+        (access.sign_in(&id, &secret), if is_unknown { String::new() } else { id })
     };
-    let permit = console.permits.clone().acquire_owned().await;
+    let (result, key_id) = console.api.look_up_key(look_up).await?;
+    let address = request.extensions.get().map(|ConnectInfo::<SocketAddr>(peer)| peer.ip());
+    let (failed, now) =
+        (matches!(result, Err(AccessError::Wrong)), console.api.home.clock().instant());
+    if let Some(wait) = console.sign_in_limit.record(address, &key_id, failed, now) {
+        return Err(ConsoleError::too_many_sign_ins(wait));
+    }
+    Ok(result.map(|_| key_id)?)
+}
+
+async fn run_call(
+    console: Arc<Console>,
+    name: String,
+    principal: Principal,
+    request: &Parts,
+    body: Body,
+) -> ConsoleResult<Response> {
+    let admitted = console.api.admit(&principal, &request.extensions, body, BODY_BYTES_MAX).await;
+    let (body, reservation) = admitted.map_err(|error| match error.status {
+        StatusCode::PAYLOAD_TOO_LARGE => ConsoleError::bad("the request is larger than 256 KiB"),
+        _ => error.into(),
+    })?;
+    let permits = console.permits.acquire(principal.key_id()).await;
     let task = tokio::task::spawn_blocking(move || {
-        (authenticate(console, &name, &headers, body), permit).0
+        let _permits = permits;
+        dispatch(&name, &Call { console, principal, body }).map(|it| Json(it).into_response())
     });
-    task.await.map_err(|error| ConsoleError::new(StatusCode::INTERNAL_SERVER_ERROR, error))?
+    let failed = |error| ConsoleError::new(StatusCode::INTERNAL_SERVER_ERROR, error);
+    Ok(reservation.attach_to(task.await.map_err(failed)??).await?)
 }
 
 fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
@@ -93,38 +163,4 @@ fn with_cookie(headers: &HeaderMap, token: &str, seconds: u64) -> Response {
         "{name}={token}; Path=/console; Max-Age={seconds}; HttpOnly; SameSite=Strict{secure}"
     );
     ([(SET_COOKIE, cookie)], Json(json!({}))).into_response()
-}
-
-fn authenticate(
-    console: Arc<Console>,
-    name: &str,
-    headers: &HeaderMap,
-    body: Bytes,
-) -> ConsoleResult<Response> {
-    #[derive(Deserialize)]
-    struct SignIn {
-        id: String,
-        secret: String,
-    }
-    let (access, sessions, now) = (console.api.access(), &console.sessions, console.api.home.now());
-    let token = token(headers).unwrap_or_default();
-    match name {
-        "sign-in" => {
-            let unreadable = |_| ConsoleError::bad("give a key's id and secret");
-            let SignIn { id, secret } = serde_json::from_slice(&body).map_err(unreadable)?;
-            let principal = access.sign_in(&id, &secret)?;
-            sessions.end(token);
-            tracing::info!(key = principal.key_id(), "signed in to the console");
-            Ok(with_cookie(headers, &sessions.begin(principal.key_id(), now), LIFETIME.as_secs()))
-        }
-        "sign-out" => {
-            sessions.end(token);
-            Ok(with_cookie(headers, "", 0))
-        }
-        _ => {
-            let ended = || ConsoleError::new(StatusCode::UNAUTHORIZED, "the session has ended");
-            let principal = access.resume(&sessions.key_of(token, now).ok_or_else(ended)?)?;
-            Ok(Json(dispatch(name, &Call { console, principal, body })?).into_response())
-        }
-    }
 }

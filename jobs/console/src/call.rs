@@ -6,20 +6,21 @@ use axum::body::Bytes;
 use logferry_home::{Home, Name};
 use logferry_server::{Api, JobService, Principal, Right};
 use serde::de::DeserializeOwned;
-use tokio::sync::Semaphore;
 
 use crate::backend::Backend;
 use crate::error::{ConsoleError, ConsoleResult};
+use crate::permits::CallPermits;
 use crate::replays::Replays;
 use crate::sessions::Sessions;
+use crate::sign_in_limit::SignInLimit;
 
 pub(crate) struct Console {
     pub api: Api,
     pub backend: Box<dyn Backend>,
     pub sessions: Sessions,
     pub replays: Replays,
-    /// Limits how many calls run at once.
-    pub permits: Arc<Semaphore>,
+    pub permits: CallPermits,
+    pub sign_in_limit: SignInLimit,
 }
 
 /// A call whose key is valid now.

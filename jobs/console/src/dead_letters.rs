@@ -12,6 +12,7 @@ use serde_json::json;
 use crate::call::Call;
 use crate::error::{ConsoleError, ConsoleResult};
 use crate::records::{self, Ends};
+use crate::redact::redact;
 
 #[derive(Deserialize)]
 struct Arguments {
@@ -27,7 +28,8 @@ pub(crate) fn show(call: &Call) -> ConsoleResult {
         return Ok(json!({ "logstore": place, "letters": null }));
     }
     // Read first, so that the letters are no older than a replay that is said to have ended.
-    let replay = call.console.replays.latest(job.id);
+    let replay = json!(call.console.replays.latest(job.id));
+    let replay = redact(call, &VisibleJob { job: job.clone(), spec: spec.clone() }, replay);
     let (logstore, owner) = (home.catalog().logstore(place)?.clone(), name.to_string());
     let is_own = |record: &Record<'_>| {
         let jobs = record.fields().filter(|(key, _)| *key == "__job__");

@@ -1,11 +1,14 @@
 //! The error of a console call. One that names a setting is shown beside that field of a form.
 
+use std::time::Duration;
+
 use axum::Json;
 use axum::http::StatusCode;
-use axum::response::{IntoResponse, Response};
+use axum::http::header::RETRY_AFTER;
+use axum::response::{AppendHeaders, IntoResponse, Response};
 use logferry_home::HomeError;
 use logferry_record::SettingError;
-use logferry_server::{AccessError, JobError};
+use logferry_server::{AccessError, ApiError, JobError, QuotaError};
 use serde_json::{Value, json};
 
 pub(crate) type ConsoleResult<T = Value> = Result<T, ConsoleError>;
@@ -14,11 +17,20 @@ pub(crate) struct ConsoleError {
     status: StatusCode,
     key: Option<String>,
     message: String,
+    /// A cause that may name paths and addresses. It is logged, unless it is shown to root.
+    cause: Option<String>,
+    retry_after_seconds: Option<u64>,
 }
 
 impl ConsoleError {
     pub fn new(status: StatusCode, message: impl ToString) -> Self {
-        Self { status, key: None, message: message.to_string() }
+        Self {
+            status,
+            key: None,
+            message: message.to_string(),
+            cause: None,
+            retry_after_seconds: None,
+        }
     }
 
     pub fn bad(message: impl ToString) -> Self {
@@ -33,6 +45,19 @@ impl ConsoleError {
         Self::new(StatusCode::NOT_FOUND, message)
     }
 
+    pub fn too_many_sign_ins(wait: Duration) -> Self {
+        let seconds = wait.as_secs() + 1;
+        let message = format!("too many sign-ins have failed; try again in {seconds} s");
+        Self {
+            retry_after_seconds: Some(seconds),
+            ..Self::new(StatusCode::TOO_MANY_REQUESTS, message)
+        }
+    }
+
+    pub fn with_cause_shown(self) -> Self {
+        Self { message: self.cause.unwrap_or(self.message), cause: None, ..self }
+    }
+
     pub fn for_field(self, key: &str) -> Self {
         Self { key: Some(key.to_owned()), ..self }
     }
@@ -40,21 +65,28 @@ impl ConsoleError {
 
 impl IntoResponse for ConsoleError {
     fn into_response(self) -> Response {
-        (self.status, Json(json!({ "key": self.key, "message": self.message }))).into_response()
+        self.cause.inspect(|error| tracing::warn!(%error, "a console call failed"));
+        let retry_after = AppendHeaders(self.retry_after_seconds.map(|it| (RETRY_AFTER, it)));
+        let body = Json(json!({ "key": self.key, "message": self.message }));
+        (self.status, retry_after, body).into_response()
+    }
+}
+
+impl From<ApiError> for ConsoleError {
+    fn from(ApiError { status, message, cause, .. }: ApiError) -> Self {
+        Self { cause, ..Self::new(status, message) }
     }
 }
 
 impl From<HomeError> for ConsoleError {
     fn from(error: HomeError) -> Self {
-        let status = match error {
-            HomeError::Unavailable(_) | HomeError::Expired(_) | HomeError::Full(_) => {
-                StatusCode::SERVICE_UNAVAILABLE
-            }
-            HomeError::Damaged(_) => StatusCode::INTERNAL_SERVER_ERROR,
-            HomeError::NotFound(..) => StatusCode::NOT_FOUND,
-            HomeError::Exists(_) | HomeError::Refused(_) => StatusCode::BAD_REQUEST,
-        };
-        Self::new(status, error)
+        ApiError::from(error).into()
+    }
+}
+
+impl From<QuotaError> for ConsoleError {
+    fn from(error: QuotaError) -> Self {
+        ApiError::from(error).into()
     }
 }
 
@@ -71,6 +103,7 @@ impl From<JobError> for ConsoleError {
             JobError::Missing(_) => Self::missing(format!("{error} that this key may see")),
             JobError::Exists(_) => Self::bad(error).for_field("name"),
             JobError::Invalid(error) => error.into(),
+            JobError::Quota(error) => error.into(),
             JobError::Home(error) => error.into(),
         }
     }

@@ -35,7 +35,7 @@ pub(crate) fn choices(call: &Call) -> ConsoleResult {
     struct Arguments {
         editing: Option<Name>,
     }
-    let (Arguments { editing }, named) = (call.arguments()?, &call.console.api.settings.named);
+    let (Arguments { editing }, named) = (call.arguments()?, call.console.api.named());
     require_admin_anywhere(call)?;
     let table = editing.map(|name| editable(call, &name)).transpose()?;
     let catalog = call.home().refresh()?;
@@ -65,7 +65,7 @@ pub(crate) fn submit_logstore(call: &Call) -> ConsoleResult {
         return Err(ConsoleError::bad(format!("logstore {name} exists already")).for_field("name"));
     }
     if save {
-        home.create_logstore(wanted.create(home.now())?)?;
+        call.console.api.create_logstore(&call.principal, wanted.create(home.now())?)?;
         tracing::info!(logstore = %name, key = call.principal.key_id(), "created in the console");
     }
     Ok(json!({ "name": name, "toml": wanted.to_toml(), "warnings": [] }))

@@ -17,10 +17,12 @@ mod files;
 mod forms;
 mod jobs;
 mod logstores;
+mod permits;
 mod records;
 mod redact;
 mod replays;
 mod sessions;
+mod sign_in_limit;
 
 use std::sync::Arc;
 
@@ -28,15 +30,13 @@ use axum::Router;
 use axum::middleware::map_response;
 use axum::routing::{get, post};
 use logferry_server::Api;
-use tokio::sync::Semaphore;
 
 pub use crate::backend::{Backend, Replay, ReplayResult};
 use crate::call::Console;
+use crate::permits::CallPermits;
 use crate::replays::Replays;
 use crate::sessions::Sessions;
-
-/// Open pages must not take the threads that writers and jobs need.
-const CALLS_AT_ONCE: usize = 8;
+use crate::sign_in_limit::SignInLimit;
 
 /// The routes under `/console`, to be mounted beside those of `api`.
 pub fn router(api: &Api, backend: impl Backend + 'static) -> Router {
@@ -45,7 +45,8 @@ pub fn router(api: &Api, backend: impl Backend + 'static) -> Router {
         sessions: Sessions::default(),
         backend: Box::new(backend),
         replays: Replays::default(),
-        permits: Semaphore::new(CALLS_AT_ONCE).into(),
+        permits: CallPermits::default(),
+        sign_in_limit: SignInLimit::default(),
     };
     Router::new()
         .route("/console", get(files::page))

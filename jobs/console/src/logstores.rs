@@ -61,7 +61,7 @@ pub(crate) fn list(call: &Call) -> ConsoleResult {
     let seen = catalog.logstores.values().filter(|it| call.principal.sees(&it.name));
     let summaries = seen.map(|logstore| {
         let failed =
-            |error: HomeError| json!({ "logstore": logstore.name, "error": error.to_string() });
+            |error: HomeError| json!({ "logstore": logstore.name, "error": call.jobs().redact(&error.to_string()) });
         summary(call, logstore).unwrap_or_else(failed)
     });
     Ok(summaries.collect())
@@ -104,12 +104,12 @@ pub(crate) fn change(call: &Call) -> ConsoleResult {
         name: Name,
         action: Action,
     }
-    let (Arguments { name, action }, home) = (call.arguments()?, call.home());
+    let (Arguments { name, action }, api) = (call.arguments()?, &call.console.api);
     call.require(Right::Admin, &name)?;
     match action {
-        Action::Split(shard) => drop(home.split_shard(&name, shard, &[])?),
-        Action::Merge(shard) => drop(home.merge_shard(&name, shard)?),
-        Action::Delete => home.delete_logstore(&name)?,
+        Action::Split(shard) => drop(api.split_shard(&call.principal, &name, shard, &[])?),
+        Action::Merge(shard) => drop(api.merge_shard(&call.principal, &name, shard)?),
+        Action::Delete => api.home.delete_logstore(&name)?,
     }
     tracing::info!(logstore = %name, ?action, key = call.principal.key_id(), "changed in the console");
     Ok(json!({}))

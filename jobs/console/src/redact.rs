@@ -1,13 +1,13 @@
 //! Redacts the operator's paths and bucket addresses from what keys other than root see of a job.
 
-use logferry_server::{Right, Scope, VisibleJob};
+use logferry_server::VisibleJob;
 use serde_json::Value;
 
 use crate::call::Call;
 
 /// `shown`, which is a job's status, tasks or log, as this caller may see it.
 pub(crate) fn redact(call: &Call, seen: &VisibleJob, mut shown: Value) -> Value {
-    if call.principal.may_in(Right::Admin, &Scope::Everything) {
+    if call.principal.is_root() {
         return shown;
     }
     edit_texts(&mut shown, &|text| call.jobs().redact_status(seen, text));

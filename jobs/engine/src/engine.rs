@@ -74,6 +74,12 @@ impl Engine {
         Ok(())
     }
 
+    /// Runs `jobs` from now on, in place of those that were listed. Call it in the first process,
+    /// which tells the others. It does nothing to an engine that runs all jobs.
+    pub fn replace_jobs(&self, jobs: Vec<Arc<Job>>) {
+        self.selection.replace(jobs);
+    }
+
     /// Stops running functions, and tells `status` that this process has gone. The process is to
     /// exit after this.
     pub fn leave(&self) {

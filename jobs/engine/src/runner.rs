@@ -31,6 +31,8 @@ struct Start {
     revision: u64,
     /// Each job's id, name and kind.
     jobs: Vec<(Id, Name, String)>,
+    /// The version of the selection, and its jobs. Other jobs stop, as if they had been deleted.
+    selected: (u64, BTreeSet<Id>),
 }
 
 /// Builds one worker's dataflows, and passes changes in the catalog on to them.
@@ -43,6 +45,8 @@ pub struct Runner {
     /// Only the first worker has it, for as long as jobs may start.
     starts: Option<InputHandleVec<u64, Start>>,
     started: BTreeSet<Id>,
+    /// The version of the selection that has been announced.
+    announced: Option<u64>,
     received: Rc<RefCell<VecDeque<Start>>>,
     starts_probe: ProbeHandle<u64>,
     dataflows: Vec<Dataflow>,
@@ -51,7 +55,7 @@ pub struct Runner {
 struct Dataflow {
     env: JobEnv,
     kind: &'static dyn JobKind,
-    /// The job as last seen, until it is deleted.
+    /// The job as last seen, until it is deleted or leaves the selection.
     job: Option<Arc<Job>>,
     config: Option<Arc<JobConfig>>,
     control: InputHandleVec<Time, Control>,
@@ -84,6 +88,7 @@ impl Runner {
             catalog: None,
             starts: (worker.index() == 0).then_some(starts),
             started: BTreeSet::new(),
+            announced: None,
             received,
             starts_probe,
             dataflows: Vec::new(),
@@ -96,12 +101,21 @@ impl Runner {
         if self.catalog.replace(catalog.clone()).is_none_or(|old| old.revision != catalog.revision)
         {
             self.dataflows.iter_mut().for_each(|dataflow| dataflow.follow(&catalog));
-            self.announce_new_jobs(&catalog);
+            self.announced = None;
         }
+        self.announce_selection(&catalog);
         let is_known = |start: &mut Start| start.revision <= catalog.revision;
         let next_start =
             |received: &RefCell<VecDeque<Start>>| received.borrow_mut().pop_front_if(is_known);
         while let Some(start) = next_start(&self.received) {
+            let (version, selected) = &start.selected;
+            if self.process.index != 0 {
+                self.selection.adopt(*version, selected, &catalog);
+            }
+            self.dataflows
+                .iter_mut()
+                .filter(|it| !selected.contains(&it.env.id))
+                .for_each(Dataflow::end);
             for (id, name, kind) in start.jobs {
                 let dataflow = self.build(worker, &catalog, id, name, kinds::named(&kind));
                 self.dataflows.push(dataflow);
@@ -110,7 +124,16 @@ impl Runner {
         if self.process.drain.is_some() {
             self.drain_jobs_whose_input_is_complete(&catalog);
         }
-        self.dataflows.retain(|dataflow| !dataflow.probe.done());
+        for ended in self.dataflows.extract_if(.., |dataflow| dataflow.probe.done()) {
+            // A job that has left the selection can come back.
+            if ended.job.is_none() && ended.env.job(&catalog).is_some() {
+                self.started.remove(&ended.env.id);
+                self.announced = None;
+            }
+        }
+        if !self.selection.waits_for_jobs && self.is_idle() {
+            self.starts = None;
+        }
         !(self.starts_probe.done()
             && self.received.borrow().is_empty()
             && self.dataflows.is_empty())
@@ -123,24 +146,38 @@ impl Runner {
         })
     }
 
-    fn announce_new_jobs(&mut self, catalog: &Catalog) {
+    /// Whether no job runs or is about to.
+    fn is_idle(&self) -> bool {
+        self.dataflows.is_empty()
+            && self.received.borrow().is_empty()
+            && self.announced == Some(self.selection.version())
+            && self.starts.as_ref().is_some_and(|it| !self.starts_probe.less_than(it.time()))
+    }
+
+    fn announce_selection(&mut self, catalog: &Catalog) {
         let Some(starts) = &mut self.starts else { return };
-        let mut jobs = Vec::new();
-        for job in self.selection.jobs(catalog).iter().filter(|job| !self.started.contains(&job.id))
-        {
+        let version = self.selection.version();
+        if self.announced.replace(version) == Some(version) {
+            return;
+        }
+        let (selected, mut jobs) = (self.selection.jobs(catalog), Vec::new());
+        for job in selected.iter().filter(|job| !self.started.contains(&job.id)) {
             match Spec::of(job) {
                 Ok(spec) => jobs.push((job.id, job.name.clone(), spec.kind().to_owned())),
                 // One job that cannot be understood must not keep out the others.
                 Err(error) => self.process.metrics.warn(job.id, &job.name, &error.to_string()),
             }
         }
-        if !jobs.is_empty() {
+        if !jobs.is_empty() || version > 0 {
             self.started.extend(jobs.iter().map(|(id, ..)| *id));
-            starts.send(Start { revision: catalog.revision, jobs });
+            // A reload may have stored its jobs since `catalog` was read.
+            let revision = self.process.home.catalog().revision;
+            let selected = (version, selected.iter().map(|job| job.id).collect());
+            starts.send(Start { revision, jobs, selected });
             // Each at a time of its own, which keeps them in order on their way.
             starts.advance_to(starts.time() + 1);
         }
-        if !self.selection.is_all() || self.process.drain.is_some() {
+        if self.process.drain.is_some() {
             self.starts = None;
         }
     }
@@ -216,8 +253,8 @@ impl Runner {
 impl Dataflow {
     /// Tells the dataflow if its job or its source has changed.
     fn follow(&mut self, catalog: &Catalog) {
-        let Some(job) = self.env.job(catalog) else {
-            return self.job.take().into_iter().for_each(|_| self.send(Control::Delete));
+        let Some(job) = self.env.job(catalog).filter(|_| self.job.is_some()) else {
+            return self.end();
         };
         let has_changed = self.job.replace(job.clone()).is_none_or(|old| !Arc::ptr_eq(&old, job));
         if has_changed && job.source.is_none() {
@@ -231,6 +268,12 @@ impl Dataflow {
         if !is_current && let Some(config) = configure(&self.env, self.kind, catalog) {
             self.config = Some(config.clone());
             self.send(Control::Update(config));
+        }
+    }
+
+    fn end(&mut self) {
+        if self.job.take().is_some() {
+            self.send(Control::Delete);
         }
     }
 

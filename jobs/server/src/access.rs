@@ -66,6 +66,13 @@ impl Access {
         lock(&self.ephemeral).remove(id);
     }
 
+    /// Fails if the stored keys cannot be read.
+    pub(crate) fn check_readable(&self) -> Result<(), HomeError> {
+        self.stored
+            .iter()
+            .try_for_each(|stored| stored.read(|ledger| ledger.refresh().map(drop), |_| ()))
+    }
+
     /// Authenticates with a key's id and secret.
     pub fn sign_in(&self, id: &str, secret: &str) -> Result<Principal, AccessError> {
         self.authenticate(id, |known| known.is(secret))

@@ -6,26 +6,29 @@ use std::ops::Deref;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use logferry_home::{Catalog, Home, HomeError};
+use logferry_home::{Catalog, Change, Home, HomeError};
 use logferry_record::Timestamp;
 use logferry_spec::Named;
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 
-use crate::access::Access;
+use crate::access::{Access, Principal};
+use crate::budget::MemoryBudget;
 use crate::fresh::{FreshView, lock};
-use crate::limits::MemoryBudget;
+use crate::quotas::{QuotaError, Quotas};
 
 /// Handlers mostly wait for an fsync, which they share. The runtime's other threads stay free for
 /// jobs.
 const HANDLERS_AT_ONCE: usize = 256;
+/// A request for several shards appends to them side by side, each on a thread.
+const APPEND_THREADS_MAX: usize = 256;
 const KEY_LOOKUPS_AT_ONCE: usize = 32;
 
 /// The operator's settings.
 #[derive(Clone, Debug)]
 pub struct Settings {
-    /// The buckets and functions that callers may name.
-    pub named: Named,
+    /// What keys other than root may create.
+    pub quotas: Quotas,
     /// The server's own host names. A label in front of one of them is a project.
     pub domains: Vec<String>,
     /// The most bytes of requests in memory.
@@ -36,8 +39,12 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        let (named, domains) = Default::default();
-        Self { named, domains, in_flight_bytes: 128 << 20, client_timeout: Duration::from_secs(30) }
+        Self {
+            quotas: Quotas::DEFAULT,
+            domains: Vec::new(),
+            in_flight_bytes: 128 << 20,
+            client_timeout: Duration::from_secs(30),
+        }
     }
 }
 
@@ -52,6 +59,8 @@ pub struct Shared {
     /// The operator's settings.
     pub settings: Settings,
     access: Access,
+    named: Mutex<Arc<Named>>,
+    append_threads: Semaphore,
     catalog: FreshView<()>,
     decode_permits: Semaphore,
     pub(crate) budget: Arc<MemoryBudget>,
@@ -76,6 +85,8 @@ impl Api {
         Self(Arc::new(Shared {
             home: home.clone(),
             access,
+            named: Mutex::default(),
+            append_threads: Semaphore::new(APPEND_THREADS_MAX),
             catalog: FreshView::new(()),
             decode_permits: Semaphore::new(cores + 1),
             budget: MemoryBudget::new(settings.in_flight_bytes),
@@ -90,6 +101,34 @@ impl Api {
     /// The keys that it accepts.
     pub fn access(&self) -> &Access {
         &self.access
+    }
+
+    /// The buckets and functions that callers may name.
+    pub fn named(&self) -> Arc<Named> {
+        lock(&self.named).clone()
+    }
+
+    /// Replaces them, from the next request on.
+    pub fn set_named(&self, named: Named) {
+        *lock(&self.named) = named.into();
+    }
+
+    /// Refuses `changes` if they pass a quota that applies to `principal`.
+    pub(crate) fn check_quotas(
+        &self,
+        principal: &Principal,
+        catalog: &Catalog,
+        changes: &[Change],
+    ) -> Result<(), QuotaError> {
+        if principal.is_root() { Ok(()) } else { self.settings.quotas.check(catalog, changes) }
+    }
+
+    /// Runs `append` once there is room for the extra threads that so many `parts` take.
+    pub(crate) fn with_append_threads<T>(&self, parts: usize, append: impl FnOnce() -> T) -> T {
+        let threads = parts.min(self.home.store().appends_at_once()).clamp(1, APPEND_THREADS_MAX);
+        let _permits =
+            Handle::current().block_on(self.append_threads.acquire_many(threads as u32 - 1));
+        append()
     }
 
     /// This server's one `T`, made on first use. A protocol keeps its own state here.

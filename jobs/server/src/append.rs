@@ -5,7 +5,10 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use logferry_home::{HomeError, Logstore, Name, ProducerSequence, Route, ShardInfo, TargetShard};
+use axum::http::StatusCode;
+use logferry_home::{
+    Logstore, Name, ProducerSequence, Route, SHARDS_DEFAULT, ShardInfo, TargetShard,
+};
 use logferry_record::{HashKey, StoredBatch};
 use sha2::{Digest, Sha256};
 
@@ -14,6 +17,7 @@ use crate::body::Codec;
 use crate::call::Call;
 use crate::error::ApiError;
 use crate::metrics::Metrics;
+use crate::quotas::QUOTA_CODE;
 
 /// How long a shard remembers an idempotency key.
 const IDEMPOTENCY_KEY_TTL: Duration = Duration::from_secs(3600);
@@ -70,7 +74,7 @@ impl Call {
             "deflate" => Ok(Codec::Zlib),
             "zstd" => Ok(Codec::Zstd),
             other => Err(ApiError::new(
-                axum::http::StatusCode::UNSUPPORTED_MEDIA_TYPE,
+                StatusCode::UNSUPPORTED_MEDIA_TYPE,
                 "InvalidCompressType",
                 format!("Content-Encoding cannot be {other:?}; use gzip, zstd or deflate"),
             )),
@@ -82,7 +86,11 @@ impl Call {
         let name: Name = name.parse().map_err(ApiError::parameter)?;
         self.require(Right::Write, &name)?;
         let known = self.api.catalog().map_err(retryable)?.logstores.get(&name).cloned();
-        known.map_or_else(|| self.home().ensure_logstore(&name), Ok).map_err(retryable)
+        let create = || {
+            let new = Logstore::new(name.clone(), SHARDS_DEFAULT, None, self.home().now())?;
+            self.api.within_quotas(&self.principal, new, |_| self.home().ensure_logstore(&name))
+        };
+        known.map_or_else(create, Ok).map_err(retryable)
     }
 
     /// Appends each part whole or not at all.
@@ -107,17 +115,24 @@ impl Call {
         });
         let parts: Vec<_> =
             parts.into_iter().map(|(target, batches)| (target, batches.into())).collect();
-        let results = self.home().append_all(&parts, sequence.as_ref(), None);
+        let results = self.api.with_append_threads(parts.len(), || {
+            self.home().append_all(&parts, sequence.as_ref(), None)
+        });
         results.into_iter().collect::<Result<(), _>>().map_err(retryable)?;
         self.api.state::<Metrics>().count_write(&logstore.name, records, raw_bytes);
         Ok(())
     }
 }
 
-/// OTLP exporters drop their records after a 500, so a fault of the home is always a 503.
-fn retryable(error: HomeError) -> ApiError {
-    match error {
-        HomeError::Damaged(message) => ApiError::busy(message),
-        other => other.into(),
+/// Agents drop their records after a 500 or a 403. So a fault of the home is always a 503, and a
+/// quota is a 429, which they retry until the operator has made room.
+fn retryable(error: impl Into<ApiError>) -> ApiError {
+    let error = error.into();
+    match error.code {
+        QUOTA_CODE => ApiError { status: StatusCode::TOO_MANY_REQUESTS, ..error },
+        _ if error.status.is_server_error() => {
+            ApiError { status: StatusCode::SERVICE_UNAVAILABLE, code: "ServerBusy", ..error }
+        }
+        _ => error,
     }
 }

@@ -11,8 +11,9 @@ use flate2::write::ZlibEncoder;
 use futures::StreamExt;
 use tokio::time::{Instant, timeout_at};
 
+use crate::budget::Reservation;
 use crate::error::ApiError;
-use crate::limits::{BYTES_PER_SECOND_MIN, RECORDS_BYTES_MAX, REQUEST_BYTES_MIN, Reservation};
+use crate::limits::{BYTES_PER_SECOND_MIN, RECORDS_BYTES_MAX, REQUEST_BYTES_MIN};
 
 /// Reads a body of up to `max` bytes that never pauses for longer than `client_timeout`.
 pub(crate) async fn receive(

@@ -13,15 +13,18 @@ use bytes::Bytes;
 use futures::future::BoxFuture;
 use logferry_home::{Home, Name};
 use serde::de::DeserializeOwned;
-use tokio::sync::Semaphore;
 
 use crate::access::signature::{Digest, Signed};
 use crate::access::{AccessError, Principal, Right, Scope};
+use crate::admission::run_blocking;
 use crate::api::Api;
-use crate::body;
+use crate::budget::Reservation;
 use crate::error::{ApiError, ApiResult};
-use crate::limits::{Reservation, SETTINGS_BYTES_MAX};
+use crate::limits::SETTINGS_BYTES_MAX;
 use crate::request::{Query, header, media_type};
+
+/// What a decoded JSON value takes, with the spare room of its array or map.
+const JSON_VALUE_BYTES: usize = 128;
 
 /// An authenticated request whose body has arrived.
 pub(crate) struct Call {
@@ -59,6 +62,9 @@ impl Call {
 
     /// The body as JSON, or the error `code`.
     pub fn json<T: DeserializeOwned>(&self, code: &'static str) -> Result<T, ApiError> {
+        // Decoded JSON can take fifty times the bytes of its text.
+        let values = self.body.iter().filter(|byte| b",[{".contains(byte)).count();
+        self.reservation.produce(self.body.len() + values * JSON_VALUE_BYTES)?;
         serde_json::from_slice(&self.body).map_err(|error| {
             ApiError::bad(code, format!("the body is not what this call takes: {error}"))
         })
@@ -127,13 +133,13 @@ async fn handle(
     key_id: &mut Option<KeyId>,
 ) -> ApiResult {
     let (mut parts, body) = request.into_parts();
-    let query = Query::of(&parts.uri);
+    let query = Query::of(&parts.uri)?;
     let (principal, digest) = authenticate_request(&api, &parts, &query).await?;
     *key_id = Some(KeyId(principal.key_id().to_owned()));
 
-    let max = protocol.body_bytes_max;
-    let reservation = Arc::new(api.budget.reserve());
-    let body = body::receive(body, max, api.settings.client_timeout, &reservation).await?;
+    let (body, reservation) =
+        api.admit(&principal, &parts.extensions, body, protocol.body_bytes_max).await?;
+    let reply_reservation = reservation.clone();
     let segments = parts.extract().await.ok();
     let peer =
         parts.extensions.get().map(|ConnectInfo::<SocketAddr>(peer)| peer.ip().to_canonical());
@@ -141,7 +147,8 @@ async fn handle(
     let path = uri.path().to_owned();
     let call =
         Call { api, principal, method, path, query, body, reservation, peer, headers, segments };
-    run_blocking(threads, move || digest.check(&call.body).and_then(|()| handler(&call))).await
+    let work = move || digest.check(&call.body).and_then(|()| handler(&call));
+    reply_reservation.attach_to(run_blocking(threads, work).await?).await
 }
 
 async fn authenticate_request(
@@ -151,10 +158,9 @@ async fn authenticate_request(
 ) -> Result<(Principal, Digest), ApiError> {
     let Parts { method, uri, headers, .. } = parts;
     let claim = Signed { method, uri, query, headers }.claim(api.home.now())?;
-    let (api, threads) = (api.clone(), api.key_lookups.clone());
-    run_blocking(threads, move || {
+    api.look_up_key(move |access| {
         let mut code = "Unauthorized";
-        let verified = api.access().authenticate(&claim.key_id, |secret| {
+        let verified = access.authenticate(&claim.key_id, |secret| {
             let is_verified = claim.is_verified_by(secret);
             if !is_verified && claim.is_signed() {
                 code = "SignatureNotMatch";
@@ -171,15 +177,5 @@ async fn authenticate_request(
             Err(error) => Err(ApiError::unauthorized(code, error.to_string())),
         }
     })
-    .await
-}
-
-/// Runs `work` to its end, even if the client hangs up.
-async fn run_blocking<T: Send + 'static>(
-    threads: Arc<Semaphore>,
-    work: impl FnOnce() -> Result<T, ApiError> + Send + 'static,
-) -> Result<T, ApiError> {
-    let permit = threads.acquire_owned().await;
-    let task = tokio::task::spawn_blocking(move || (work(), permit).0);
-    task.await.unwrap_or_else(|error| Err(ApiError::internal(error.to_string())))
+    .await?
 }

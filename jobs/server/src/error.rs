@@ -1,5 +1,5 @@
 //! A refused request, in Log Service's form. The status says what the client does next: it sends
-//! again after a 5xx or a 408, and never after another 4xx.
+//! again after a 5xx, a 408 or a 429, and never after another 4xx.
 
 use axum::Json;
 use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
@@ -21,11 +21,13 @@ pub struct ApiError {
     pub code: &'static str,
     /// The cause and the fix.
     pub message: String,
+    /// A cause that is only logged, because it may name paths and addresses.
+    pub cause: Option<String>,
 }
 
 impl ApiError {
     pub(crate) fn new(status: StatusCode, code: &'static str, message: impl Into<String>) -> Self {
-        Self { status, code, message: message.into() }
+        Self { status, code, message: message.into(), cause: None }
     }
 
     pub(crate) fn bad(code: &'static str, message: impl Into<String>) -> Self {
@@ -60,11 +62,16 @@ impl ApiError {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, "InternalServerError", message)
     }
 
+    fn caused_by(self, cause: String) -> Self {
+        Self { cause: Some(cause), ..self }
+    }
+
     /// The answer with this body. The error is attached for the request log.
     pub(crate) fn with_body(self, body: impl IntoResponse) -> Response {
         let mut response = (self.status, body).into_response();
         let hint = match self.status {
             StatusCode::SERVICE_UNAVAILABLE => Some((RETRY_AFTER, "1")),
+            StatusCode::TOO_MANY_REQUESTS => Some((RETRY_AFTER, "60")),
             StatusCode::UNAUTHORIZED => Some((WWW_AUTHENTICATE, "Bearer")),
             _ => None,
         };
@@ -84,11 +91,22 @@ impl IntoResponse for ApiError {
 impl From<HomeError> for ApiError {
     fn from(error: HomeError) -> Self {
         match error {
-            // Expiry overtook a read, and the next one starts from the new floor.
-            HomeError::Unavailable(message)
-            | HomeError::Expired(message)
-            | HomeError::Full(message) => Self::busy(message),
-            HomeError::Damaged(message) => Self::internal(message),
+            HomeError::Unavailable(cause) => {
+                Self::busy("the home is unavailable; the server's log says why").caused_by(cause)
+            }
+            // The next read starts from the new floor.
+            HomeError::Expired(cause) => {
+                Self::busy("the records expired while they were read; ask again").caused_by(cause)
+            }
+            HomeError::Full(cause) => Self::busy(
+                "nothing was stored, as the logstore has reached its max_size or the home's disk \
+                 is nearly full; send it again later",
+            )
+            .caused_by(cause),
+            HomeError::Damaged(cause) => {
+                Self::internal("data in the home is damaged; the server's log says where")
+                    .caused_by(cause)
+            }
             HomeError::NotFound(message, _) => Self::missing("LogStoreNotExist", message),
             HomeError::Exists(message) => Self::bad("LogStoreAlreadyExist", message),
             HomeError::Refused(message) => Self::parameter(message),

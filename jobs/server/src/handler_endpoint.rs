@@ -50,7 +50,7 @@ impl Endpoint {
         let api = Api::new(home, Access::closed(home), Settings::default());
         // The SDK puts the project before the `@`, where it needs no DNS.
         let url = listener.url().replace("://", "://@");
-        let _server = listener.serve(api.router(Router::new()), api.settings.client_timeout);
+        let _server = listener.serve(api.router(Router::new()), &api.settings);
         Ok(Self { api, url, _server })
     }
 

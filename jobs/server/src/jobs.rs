@@ -12,9 +12,10 @@ use logferry_spec::Spec;
 use logferry_spec::{Applied, ApplyError, Definition, Definitions, from_api, to_table, to_toml};
 use serde_json::Value;
 
-use crate::access::{Principal, Right, Scope};
+use crate::access::Principal;
 use crate::api::Api;
 use crate::error::ApiError;
+use crate::quotas::{QuotaError, check_job_settings};
 
 /// The keys of a table that spell out a place on the operator's machine or network.
 const OPERATORS_KEYS: [&str; 4] = ["endpoint", "region", "credentials", "paths"];
@@ -34,6 +35,9 @@ pub enum JobError {
     /// A setting must be changed.
     #[error(transparent)]
     Invalid(#[from] SettingError),
+    /// It would pass a quota.
+    #[error(transparent)]
+    Quota(#[from] QuotaError),
     /// The home failed.
     #[error(transparent)]
     Home(#[from] HomeError),
@@ -47,6 +51,7 @@ impl From<JobError> for ApiError {
             JobError::Missing(_) => Self::missing("JobNotExist", message),
             JobError::Exists(_) => Self::bad("JobAlreadyExist", message),
             JobError::Invalid(_) => Self::parameter(message),
+            JobError::Quota(error) => error.into(),
             JobError::Home(error) => error.into(),
         }
     }
@@ -99,9 +104,9 @@ impl JobService<'_> {
     /// The job's table. Only a key with every right sees the operator's paths, addresses and
     /// commands, and only one that may edit the job sees its function, which can hold a secret.
     pub fn table(&self, VisibleJob { job, spec }: &VisibleJob) -> Value {
-        let named = &self.api.settings.named;
+        let named = &self.api.named();
         let mut table = to_table(&job.name, spec, named);
-        if self.is_operator() {
+        if self.principal.is_root() {
             return table;
         }
         let shows_function =
@@ -120,14 +125,14 @@ impl JobService<'_> {
 
     /// The job as a job file has it, if the caller may see all of that.
     pub fn toml(&self, seen: &VisibleJob) -> Option<String> {
-        let (name, spec, named) = (&seen.job.name, &seen.spec, &self.api.settings.named);
+        let (name, spec, named) = (&seen.job.name, &seen.spec, &self.api.named());
         (self.table(seen) == to_table(name, spec, named)).then(|| to_toml(name, spec, named))
     }
 
     /// Reads a `"ship"` or `"etl"` table, if the caller may have such a job. The result is safe to
     /// preview.
     pub fn read(&self, kind: &str, table: &Value) -> Result<Definitions, JobError> {
-        let definitions = from_api(kind, table, &self.api.settings.named)?;
+        let definitions = from_api(kind, table, &self.api.named())?;
         for Definition { name, spec, .. } in &definitions.jobs {
             self.require_manager(name, spec)?;
         }
@@ -190,15 +195,18 @@ impl JobService<'_> {
         Ok(self.api.home.store().remove_folder(&folder).map_err(HomeError::from)?)
     }
 
-    /// `text` with the names of the operator's buckets in place of their addresses.
+    /// `text` without the addresses of the home and the operator's buckets, unless the key is root.
     pub fn redact(&self, text: &str) -> String {
-        let buckets = self.api.settings.named.buckets.iter().filter(|_| !self.is_operator());
-        buckets.fold(text.to_owned(), |text, (name, bucket)| text.replace(&bucket.url, name))
+        if self.principal.is_root() {
+            return text.to_owned();
+        }
+        let (named, text) = (self.api.named(), text.replace(&self.api.home.to_string(), "(home)"));
+        named.buckets.iter().fold(text, |text, (name, bucket)| text.replace(&bucket.url, name))
     }
 
     /// `text`, which is about `seen`, without the operator's paths and bucket addresses.
     pub fn redact_status(&self, VisibleJob { job, spec }: &VisibleJob, text: &str) -> String {
-        if self.is_operator() {
+        if self.principal.is_root() {
             return text.to_owned();
         }
         let home = self.api.home.to_string();
@@ -214,7 +222,7 @@ impl JobService<'_> {
         definitions: &Definitions,
         intent: Intent,
     ) -> Result<(Vec<Change>, Applied), JobError> {
-        for Definition { name, .. } in &definitions.jobs {
+        for Definition { name, spec, .. } in &definitions.jobs {
             match intent {
                 Intent::Update => drop(self.find_managed(catalog, name)?),
                 Intent::Create if catalog.jobs.contains_key(name) => {
@@ -226,6 +234,10 @@ impl JobService<'_> {
                 }
                 Intent::Create => {}
             }
+            if !self.principal.is_root() {
+                let old = catalog.jobs.get(name).map(|job| Spec::of(job)).transpose()?;
+                check_job_settings(spec, old.as_ref())?;
+            }
         }
         let planned = logferry_spec::plan(&self.api.home, catalog, definitions);
         let (changes, applied) = planned.map_err(|error| match error {
@@ -235,6 +247,7 @@ impl JobService<'_> {
                 SettingError::new(key, self.redact(&message)).into()
             }
         })?;
+        self.api.check_quotas(self.principal, catalog, &changes)?;
         let warnings = definitions.warnings.iter().chain(&applied.warnings);
         let warnings = warnings.map(|warning| self.redact(warning)).collect();
         Ok((changes, Applied { warnings, ..applied }))
@@ -261,10 +274,6 @@ impl JobService<'_> {
             "the key {id} may not manage job {name}; that takes admin on the logstore that it \
              reads, and write on those that it writes"
         )))
-    }
-
-    fn is_operator(&self) -> bool {
-        self.principal.may_in(Right::Admin, &Scope::Everything)
     }
 
     fn log_change(&self, job: &Name, done: &str) {

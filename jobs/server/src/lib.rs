@@ -7,10 +7,13 @@
 #![doc(hidden)]
 
 mod access;
+mod admission;
 mod api;
 mod append;
 mod body;
+mod budget;
 mod call;
+mod connections;
 mod error;
 mod fresh;
 mod handler_endpoint;
@@ -18,19 +21,26 @@ mod jobs;
 mod lenient;
 mod limits;
 mod listen;
+mod logstores;
 mod metrics;
 mod protocols;
+mod quotas;
+mod readiness;
 mod request;
 mod router;
+mod tls;
 mod wire;
 
 pub use access::{
     Access, AccessError, Credentials, Grant, Key, Keys, Principal, Right, Scope, Secret,
 };
 pub use api::{Api, Settings};
+pub use budget::Reservation;
 pub use error::ApiError;
 pub use handler_endpoint::host_handlers;
 pub use jobs::{Intent, JobError, JobService, VisibleJob};
-pub use listen::{Listener, Server, Tls};
+pub use listen::{Listener, Server};
 pub use protocols::log_service::decode_log_group;
 pub use protocols::otlp::{decode_otlp_json, decode_otlp_protobuf};
+pub use quotas::{QuotaError, Quotas};
+pub use tls::Tls;

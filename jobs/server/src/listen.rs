@@ -3,7 +3,6 @@
 
 use std::io;
 use std::net::SocketAddr;
-use std::path::Path;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,16 +17,14 @@ use logferry_runtime::runtime;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tokio_io_timeout::TimeoutWriter;
-use tokio_rustls::TlsAcceptor;
-use tokio_rustls::rustls::ServerConfig;
-use tokio_rustls::rustls::crypto::aws_lc_rs;
-use tokio_rustls::rustls::pki_types::pem::PemObject;
-use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
+use crate::api::Settings;
+use crate::connections::{Connections, Slot};
 use crate::limits::{CONNECTIONS_MAX, HEAD_BYTES_MAX};
+use crate::tls::Tls;
 
 const BACKLOG: u32 = 1024;
 /// How long a stop waits for requests under way.
@@ -35,33 +32,6 @@ const STOP_GRACE: Duration = Duration::from_secs(10);
 /// How long a refused client may go on sending. Closing at once would reset the connection, and
 /// the client would never read why it was refused.
 const LINGER: Duration = Duration::from_secs(5);
-
-/// A certificate and its key.
-#[derive(Clone)]
-pub struct Tls(TlsAcceptor);
-
-impl Tls {
-    /// Reads a chain and its private key, both in PEM.
-    pub fn load(certificate: &Path, key: &Path) -> Result<Self, String> {
-        let chain = CertificateDer::pem_file_iter(certificate)
-            .and_then(Iterator::collect::<Result<Vec<_>, _>>);
-        let chain = chain.map_err(|error| format!("{}: {error}", certificate.display()))?;
-        // The parser's error can quote a line of the key.
-        let key_bytes =
-            std::fs::read(key).map_err(|error| format!("{}: {error}", key.display()))?;
-        let private = PrivateKeyDer::from_pem_slice(&key_bytes).map_err(|_| {
-            format!("{}: it holds no unencrypted private key in PEM", key.display())
-        })?;
-        let config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
-            .with_safe_default_protocol_versions()
-            .and_then(|config| config.with_no_client_auth().with_single_cert(chain, private));
-        let config = config.map_err(|error| {
-            let (certificate, key) = (certificate.display(), key.display());
-            format!("{certificate} and {key} are not a PEM certificate and its key: {error}")
-        })?;
-        Ok(Self(Arc::new(config).into()))
-    }
-}
 
 /// A bound address that is not yet answering.
 pub struct Listener {
@@ -99,11 +69,13 @@ impl Listener {
         format!("{}://{}", if self.tls.is_some() { "https" } else { "http" }, self.address)
     }
 
-    /// Answers with `router`, in the background. A client may be silent for `client_timeout`.
-    pub fn serve(self, router: Router, client_timeout: Duration) -> Server {
+    /// Answers with `router`, in the background.
+    pub fn serve(self, router: Router, settings: &Settings) -> Server {
+        let connections = Connections::new(connections_max(), settings.in_flight_bytes);
+        let client_timeout = settings.client_timeout;
         let (stop, stopped) = watch::channel(false);
         let connection = Connection { router, tls: self.tls, client_timeout, stop: stopped };
-        runtime().spawn(accept(self.socket, connection));
+        runtime().spawn(accept(self.socket, connections, connection));
         Server { stop }
     }
 }
@@ -128,18 +100,22 @@ async fn stopped(stop: &mut watch::Receiver<bool>) {
     stop.wait_for(|&is_stopped| is_stopped).await.ok();
 }
 
-async fn accept(socket: TcpListener, mut connection: Connection) {
-    let slots = Arc::new(Semaphore::new(connections_max()));
+async fn accept(socket: TcpListener, connections: Arc<Connections>, mut connection: Connection) {
     loop {
-        let next = async { (slots.clone().acquire_owned().await, socket.accept().await) };
-        let (slot, accepted) = tokio::select! {
+        let next = async { io::Result::Ok((socket.accept().await?, connections.admit().await)) };
+        let accepted = tokio::select! {
             next = next => next,
             () = stopped(&mut connection.stop) => return,
         };
         match accepted {
-            Ok((stream, peer)) => {
+            Ok(((stream, peer), slot)) => {
                 let connection = connection.clone();
-                tokio::spawn(async move { (connection.open(stream, peer).await, slot) });
+                tokio::spawn(async move {
+                    tokio::select! {
+                        () = connection.open(stream, peer, &slot) => {}
+                        () = slot.evicted() => {}
+                    }
+                });
             }
             Err(error) => {
                 tracing::warn!(%error, "a connection could not be accepted");
@@ -150,20 +126,20 @@ async fn accept(socket: TcpListener, mut connection: Connection) {
 }
 
 impl Connection {
-    async fn open(mut self, stream: TcpStream, peer: SocketAddr) {
+    async fn open(mut self, stream: TcpStream, peer: SocketAddr, slot: &Arc<Slot>) {
         stream.set_nodelay(true).ok();
         let mut stream = TimeoutWriter::new(stream);
         stream.set_timeout(Some(self.client_timeout));
         let stream = pin!(stream);
-        let Some(Tls(acceptor)) = self.tls.take() else {
-            return self.serve_requests(stream, peer).await;
+        let Some(tls) = self.tls.take() else {
+            return self.serve_requests(stream, peer, slot).await;
         };
         let handshake = tokio::select! {
-            handshake = timeout(self.client_timeout, acceptor.accept(stream)) => handshake,
+            handshake = timeout(self.client_timeout, tls.acceptor().accept(stream)) => handshake,
             () = stopped(&mut self.stop) => return,
         };
         match handshake.unwrap_or_else(|late| Err(late.into())) {
-            Ok(stream) => self.serve_requests(stream, peer).await,
+            Ok(stream) => self.serve_requests(stream, peer, slot).await,
             Err(error) => tracing::info!(%peer, %error, "a TLS handshake failed"),
         }
     }
@@ -172,17 +148,21 @@ impl Connection {
         self,
         mut stream: impl AsyncRead + AsyncWrite + Unpin,
         peer: SocketAddr,
+        slot: &Arc<Slot>,
     ) {
         let Self { router, client_timeout, mut stop, .. } = self;
         let router = TowerToHyperService::new(router);
         let service = service_fn(|mut request| {
             request.extensions_mut().insert(ConnectInfo(peer));
+            request.extensions_mut().insert(slot.clone());
             router.call(request)
         });
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new())
             .header_read_timeout(client_timeout)
             .max_buf_size(HEAD_BYTES_MAX);
+        // Otherwise a reply may be copied to a buffer, where the budget no longer counts it.
+        http.writev(true);
         let ended = {
             let mut requests = pin!(http.serve_connection(TokioIo::new(&mut stream), service));
             tokio::select! {

@@ -5,6 +5,7 @@ use std::str::FromStr;
 use axum::http::{HeaderMap, Uri};
 
 use crate::error::ApiError;
+use crate::limits::PARAMETERS_MAX;
 
 /// A header's value, unless it is empty or not text.
 pub(crate) fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
@@ -21,8 +22,14 @@ pub(crate) fn media_type(headers: &HeaderMap) -> String {
 pub(crate) struct Query(Vec<(String, String)>);
 
 impl Query {
-    pub fn of(uri: &Uri) -> Self {
-        Self(form_urlencoded::parse(uri.query().unwrap_or("").as_bytes()).into_owned().collect())
+    pub fn of(uri: &Uri) -> Result<Self, ApiError> {
+        let pairs = form_urlencoded::parse(uri.query().unwrap_or("").as_bytes());
+        if pairs.count() > PARAMETERS_MAX {
+            return Err(ApiError::parameter(format!(
+                "the query has over {PARAMETERS_MAX} parameters"
+            )));
+        }
+        Ok(Self(pairs.into_owned().collect()))
     }
 
     pub fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {

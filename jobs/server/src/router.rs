@@ -11,7 +11,10 @@ use crate::api::Api;
 use crate::call::{Call, KeyId, Protocol, authenticated};
 use crate::error::{ApiError, ApiResult};
 use crate::metrics::{self, Metrics};
-use crate::protocols;
+use crate::{protocols, readiness};
+
+/// Anybody can send a long path, and must not be able to fill the log with it.
+const LOGGED_PATH_BYTES_MAX: usize = 512;
 
 impl Api {
     /// All routes, merged with `extra` routes that authenticate their own callers.
@@ -19,6 +22,7 @@ impl Api {
         protocols::routes()
             .route("/metrics", get(authenticated(Protocol::SETTINGS, metrics::show)))
             .route("/healthz", get(async || "ok\n"))
+            .route("/readyz", get(readiness::show))
             .fallback(authenticated(Protocol::SETTINGS, unsupported))
             .method_not_allowed_fallback(authenticated(Protocol::SETTINGS, wrong_method))
             .with_state(self.clone())
@@ -38,6 +42,10 @@ fn wrong_method(call: &Call) -> ApiResult {
     Err(ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "NotSupported", message))
 }
 
+fn shorten(path: &str) -> &str {
+    &path[..path.floor_char_boundary(LOGGED_PATH_BYTES_MAX)]
+}
+
 /// Logs no header, query or body, since a secret could be in any of them.
 async fn observe(State(api): State<Api>, request: Request, next: Next) -> Response {
     let (method, uri, began) =
@@ -52,13 +60,14 @@ async fn observe(State(api): State<Api>, request: Request, next: Next) -> Respon
 
     let (status, path, ms) = (
         response.status().as_u16(),
-        uri.path(),
+        shorten(uri.path()),
         api.home.clock().elapsed(began).as_millis() as u64,
     );
     let key = response.extensions().get().map(|KeyId(id)| id.as_str());
     match response.extensions().get::<ApiError>() {
-        Some(ApiError { code, message, .. }) if status >= 500 => {
-            tracing::warn!(%method, path, status, code, error = message, key, id, ms, "request failed");
+        Some(ApiError { code, message, cause, .. }) if status >= 500 => {
+            let error = cause.as_ref().unwrap_or(message);
+            tracing::warn!(%method, path, status, code, error, key, id, ms, "request failed");
         }
         Some(ApiError { code, .. }) => {
             tracing::info!(%method, path, status, code, key, id, ms, "request refused")

@@ -2,19 +2,25 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use clap::{Args, ValueEnum};
 
 use crate::error::{CommandError, CommandResult};
 use crate::global::Global;
-use crate::job_files::store_jobs;
+use crate::job_files::{JobFiles, NO_RELOAD_IN_A_DRAIN, warn_of_other_runners};
+use crate::job_list::JobList;
+use crate::signals::Hangups;
 use crate::workers::{GiveUp, Resources, cores};
 
 #[derive(Args)]
 pub struct Arguments {
-    /// Job files
-    #[arg(required = true, value_name = "FILE")]
+    /// Job files. SIGHUP reads them again
+    #[arg(required_unless_present = "all_jobs", value_name = "FILE")]
     files: Vec<PathBuf>,
+    /// Run every job in the home, including those made through the API or the console
+    #[arg(long)]
+    all_jobs: bool,
     /// Processes to start. They share the cores unless --workers is given
     #[arg(short = 'n', long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     processes: u16,
@@ -28,9 +34,22 @@ pub struct Arguments {
 }
 
 pub fn run(global: &Global, arguments: Arguments) -> CommandResult {
-    let Arguments { files, processes, drain, give_up, resources } = arguments;
-    // A wrong job file is then reported once, and not by each process.
-    store_jobs(&global.open_home()?, &logferry_spec::load(&files)?, true)?;
+    let hangups = Hangups::catch()?;
+    let Arguments { files, all_jobs, processes, drain, give_up, resources } = arguments;
+    let (home, definitions) = (global.open_home()?, logferry_spec::load(&files)?);
+    let mut files = JobFiles::store(&home, files, definitions, true)?;
+    if all_jobs {
+        warn_of_other_runners(&home);
+    }
+    let list = Arc::new(Mutex::new(JobList::new(&files.jobs)?));
+    // Weak, so that the list's file is removed when this command ends.
+    let reloaded = Arc::downgrade(&list);
+    hangups.on_each(move || match reloaded.upgrade() {
+        Some(_) if drain => tracing::warn!("{NO_RELOAD_IN_A_DRAIN}"),
+        Some(list) => files.reload(all_jobs, |new| lock(&list).set(&new.jobs)),
+        None => {}
+    });
+
     let processes = usize::from(processes);
     let workers = resources.workers.map_or((cores() / processes).max(1), usize::from);
     let program = std::env::current_exe()
@@ -38,6 +57,9 @@ pub fn run(global: &Global, arguments: Arguments) -> CommandResult {
     let log_format = global.log_format.to_possible_value().expect("no format is hidden");
 
     let command = |process: usize, hostfile: &Path| {
+        let list = lock(&list);
+        // If this fails and the file is gone, the processes say so and are started again.
+        list.write().ok();
         let mut command = Command::new(&program);
         command.arg("run").args([
             format!("--home={}", global.home),
@@ -50,11 +72,16 @@ pub fn run(global: &Global, arguments: Arguments) -> CommandResult {
         ]);
         command.args(resources.min_free.map(|bytes| format!("--min-free={bytes}B")));
         command.args(drain.then_some("--drain")).args(global.json.then_some("--json"));
-        command.arg("--hostfile").arg(hostfile).arg("--").args(&files);
+        command.args(all_jobs.then_some("--all-jobs"));
+        command.arg("--hostfile").arg(hostfile).arg("--job-list").arg(list.path());
         command
     };
     match logferry_cluster::supervise(processes, command, drain)? {
         0 => Ok(()),
         code => Err(CommandError::silent(if code == 2 { 2 } else { 1 })),
     }
+}
+
+fn lock(list: &Mutex<JobList>) -> MutexGuard<'_, JobList> {
+    list.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -37,5 +37,5 @@ pub fn run(
     let (topology, drain) = (resources.topology(), Some(give_up.give_up_after));
     let engine =
         Engine::new(Launch { home, jobs, topology, memory_bytes: resources.memory, drain })?;
-    workers::drive(global, engine, true, true)
+    workers::drive(global, engine.into(), true, true)
 }

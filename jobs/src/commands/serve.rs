@@ -7,22 +7,24 @@ use std::time::Duration;
 
 use clap::Args;
 use logferry_engine::{Engine, Jobs, Launch};
-use logferry_server::{Access, Api, Credentials, Keys, Listener, Settings, Tls};
+use logferry_server::{Access, Api, Credentials, Keys, Listener, Quotas, Settings, Tls};
 use logferry_spec::{parse_duration, parse_size};
 use serde_json::json;
 
 use crate::console_backend::ConsoleBackend;
 use crate::error::{CommandError, CommandResult};
 use crate::global::Global;
-use crate::job_files::store_jobs;
+use crate::job_files::{JobFiles, warn_of_other_runners};
 use crate::output::print;
+use crate::signals::{self, Hangups};
 use crate::workers::{self, Resources};
 
 const ROOT_VARIABLES: [&str; 2] = ["LOGFERRY_ACCESS_KEY_ID", "LOGFERRY_ACCESS_KEY_SECRET"];
 
 #[derive(Args)]
 pub struct Arguments {
-    /// Job files. Their jobs are stored, and callers may use their buckets and functions by name
+    /// Job files. Their jobs are stored, and callers may use their buckets and functions by name.
+    /// SIGHUP reads them, and the certificate, again
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Where to answer. With port 0 the system picks one
@@ -46,6 +48,15 @@ pub struct Arguments {
     /// How long a client may stay silent, or leave a reply unread
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = parse_timeout)]
     client_timeout: Duration,
+    /// Keys other than root cannot create a logstore once the home has so many
+    #[arg(long, value_name = "N", default_value_t = Quotas::DEFAULT.logstores)]
+    max_logstores: usize,
+    /// The same for jobs
+    #[arg(long, value_name = "N", default_value_t = Quotas::DEFAULT.jobs)]
+    max_jobs: usize,
+    /// The same for shards, each counted once and again for every job that reads it
+    #[arg(long, value_name = "N", default_value_t = Quotas::DEFAULT.shards)]
+    max_shards: usize,
     #[command(flatten)]
     resources: Resources,
 }
@@ -57,12 +68,18 @@ fn parse_timeout(text: &str) -> Result<Duration, String> {
 }
 
 pub fn run(global: &Global, arguments: Arguments) -> CommandResult {
+    let hangups = Hangups::catch()?;
     workers::exit_on_panic();
-    let (root, listener) = (root_key()?, listen(&arguments)?);
+    let (root, tls) = (root_key()?, load_tls(&arguments)?);
+    let listener = listen(arguments.listen, tls.clone())?;
+    let Arguments { max_logstores: logstores, max_jobs: jobs, max_shards: shards, .. } = arguments;
     let Arguments { files, no_jobs, domains, max_in_flight, client_timeout, resources, .. } =
         arguments;
     let (definitions, home) = (logferry_spec::load(&files)?, resources.open_home(global)?);
-    store_jobs(&home, &definitions, true)?;
+    let mut files = JobFiles::store(&home, files, definitions, true)?;
+    if !no_jobs {
+        warn_of_other_runners(&home);
+    }
     logferry_server::host_handlers(&home);
     let launch = Launch {
         home: home.clone(),
@@ -75,14 +92,24 @@ pub fn run(global: &Global, arguments: Arguments) -> CommandResult {
 
     let made = if root.is_none() { Keys(&home).create_root()? } else { None };
     let in_flight_bytes = usize::try_from(max_in_flight).unwrap_or(usize::MAX);
-    let settings = Settings { named: definitions.named, domains, in_flight_bytes, client_timeout };
+    let quotas = Quotas { logstores, jobs, shards };
+    let settings = Settings { quotas, domains, in_flight_bytes, client_timeout };
     let api = Api::new(&home, Access::new(&home, root), settings);
+    api.set_named(files.definitions.named.clone());
     let url = listener.url();
     let console = logferry_console::router(&api, ConsoleBackend::start(&home));
-    let server = listener.serve(api.router(console), client_timeout);
+    let server = listener.serve(api.router(console), &api.settings);
+
+    hangups.on_each(move || {
+        tls.iter().for_each(reload_tls);
+        files.reload(true, |new| {
+            api.set_named(new.definitions.named.clone());
+            Ok(())
+        });
+    });
 
     let running = engine.clone();
-    workers::on_stop_signal(move || {
+    signals::on_stop(move || {
         server.stop();
         running.inspect(|engine| engine.leave());
         tracing::info!("stopped");
@@ -107,18 +134,27 @@ fn root_key() -> Result<Option<Credentials>, CommandError> {
     }
 }
 
-fn listen(
-    Arguments { listen, tls_cert, tls_key, .. }: &Arguments,
-) -> Result<Listener, CommandError> {
+fn load_tls(Arguments { tls_cert, tls_key, .. }: &Arguments) -> Result<Option<Tls>, CommandError> {
     let files = tls_cert.as_ref().zip(tls_key.as_ref());
-    let tls =
-        files.map(|(chain, key)| Tls::load(chain, key)).transpose().map_err(CommandError::usage)?;
+    files.map(|(chain, key)| Tls::load(chain, key)).transpose().map_err(CommandError::usage)
+}
+
+fn reload_tls(tls: &Tls) {
+    match tls.reload() {
+        Ok(()) => tracing::info!("reloaded the certificate"),
+        Err(error) => {
+            tracing::error!("the certificate was not reloaded, and the old one stays: {error}")
+        }
+    }
+}
+
+fn listen(listen: SocketAddr, tls: Option<Tls>) -> Result<Listener, CommandError> {
     if tls.is_none() && !listen.ip().is_loopback() {
         tracing::warn!(
             "logs and bearer keys cross the network unencrypted; give --tls-cert and --tls-key"
         );
     }
-    Listener::bind(*listen, tls).map_err(|error| {
+    Listener::bind(listen, tls).map_err(|error| {
         CommandError::running(format!(
             "cannot listen on {listen}: {error}; give another with --listen"
         ))

@@ -294,15 +294,19 @@ def overload_is_answered_so_that_clients_retry():
     assert numbers(read("web")) == [0, 1]
 
 
-def a_connection_past_the_limit_waits_its_turn():
+def a_connection_past_the_limit_waits_for_a_request_to_end():
     resource.setrlimit(resource.RLIMIT_NOFILE, (200, 200))
     server = Server("--no-jobs", "--client-timeout=10m")
-    held = [server.begin("GET /healthz", 0) for _ in range(100)]
-    assert {status_on(connection) for connection in held} == {200}
+    expect = "Expect: 100-continue\r\n"
+    held = [server.begin("POST /ingest/web", 3, more=expect) for _ in range(100)]
+    assert {status_on(connection) for connection in held} == {100}
     with server.begin("GET /healthz", 0) as late:
-        assert select.select([late], [], [], 0.5)[0] == []
+        assert select.select([late], [], [], 1)[0] == []
         held.pop().close()
         assert status_on(late) == 200
+    for connection in held:
+        connection.sendall(b"{}\n")
+        assert status_on(connection) == 200
 
 
 def one_record_past_a_limit_refuses_its_request():

@@ -35,10 +35,6 @@ mod error {
         pub fn too_large(_message: impl Into<String>) -> Self {
             Self
         }
-
-        pub fn busy(_message: impl Into<String>) -> Self {
-            Self
-        }
     }
 }
 

@@ -71,7 +71,7 @@ pub struct Principal {
 }
 
 impl Principal {
-    pub(super) fn new(key_id: String, grants: Vec<Grant>) -> Self {
+    pub(crate) fn new(key_id: String, grants: Vec<Grant>) -> Self {
         Self { key_id, grants }
     }
 
@@ -94,6 +94,11 @@ impl Principal {
     /// Whether it has any right on a logstore, and so may know its name and its shards.
     pub fn sees(&self, logstore: &Name) -> bool {
         self.may(Right::Read, logstore) || self.may(Right::Write, logstore)
+    }
+
+    /// Whether it may do everything. Quotas and shares do not apply to such a key.
+    pub fn is_root(&self) -> bool {
+        self.may_in(Right::Admin, &Scope::Everything)
     }
 
     /// Whether it administers anything, and so may create something.

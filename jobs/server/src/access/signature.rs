@@ -279,7 +279,7 @@ mod tests {
         let headers =
             pairs.map(|(name, it)| (name.parse().unwrap(), it.parse().unwrap())).collect();
         let signed =
-            Signed { method: &method, uri: &uri, query: &Query::of(&uri), headers: &headers };
+            Signed { method: &method, uri: &uri, query: &Query::of(&uri)?, headers: &headers };
         signed.claim(parse_time(now.as_bytes()).unwrap())
     }
 

@@ -1,7 +1,6 @@
 //! `POST /ingest/NAME`: a body is read as `logferry write` reads a file. All of it is parsed
 //! before any is stored, so a to_error stores nothing and a 200 means that all of it is durable.
 
-use std::convert::Infallible;
 use std::io::Cursor;
 
 use axum::response::IntoResponse;
@@ -9,7 +8,7 @@ use axum::routing::post;
 use axum::{Json, Router};
 use bytes::Bytes;
 use logferry_home::TargetShard;
-use logferry_parse::{Content, Counts, Format, Input, InputCodec, ReadOptions, Reader};
+use logferry_parse::{Content, Counts, Format, Input, InputCodec, ReadError, ReadOptions, Reader};
 use logferry_runtime::{Clock, SystemClock};
 use serde::Serialize;
 
@@ -40,9 +39,9 @@ pub(crate) fn routes() -> Router<Api> {
 fn ingest(call: &Call) -> ApiResult {
     let logstore = call.destination(call.segment("name"))?;
     let (options, codec) = (options(call)?, call.content_encoding()?);
-    let reader = Reader::new(&options, || SystemClock.now())?;
-    let mut notices = Vec::new();
+    let (mut notices, mut held_bytes) = (Vec::new(), call.body.len());
     let (parts, idempotency_key, counts) = call.api.with_decode_permit(|| {
+        let reader = Reader::new(&options, || SystemClock.now())?;
         let text = codec.decompress(&call.body)?;
         refuse_compressed(&text)?;
         let idempotency_key = IdempotencyKey::of(call, &text);
@@ -66,11 +65,15 @@ fn ingest(call: &Call) -> ApiResult {
         let counts = reader.read(input, 1, |chunk| {
             notices.extend(chunk.notices.iter().map(ToString::to_string));
             for (range, batch) in chunk.batches {
+                held_bytes += batch.bytes.len();
                 parts[range.unwrap_or(0)].1.push(batch);
             }
-            Ok::<_, Infallible>(())
+            call.reservation.produce(held_bytes)
         });
         let to_error = |error| {
+            if let ReadError::Sink(busy) = error {
+                return busy;
+            }
             let message = format!("{error} (here settings go in the URL, as in ?format=text)");
             ApiError::bad("PostBodyInvalid", message)
         };

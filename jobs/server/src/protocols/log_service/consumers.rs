@@ -13,7 +13,7 @@ use logferry_record::{Cursor, ShardId, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use self::membership::{Heartbeat, Membership};
+use self::membership::{Heartbeat, KeyCount, Membership};
 use super::cursors;
 use super::responses::{done, not_supported, reply};
 use crate::access::Right;
@@ -27,6 +27,8 @@ const GROUPS_MAX: usize = 100;
 const CONSUMER_BYTES_MAX: usize = 256;
 const TIMEOUT_SECONDS_DEFAULT: u64 = 60;
 const TIMEOUT_SECONDS_MAX: u64 = 86_400;
+/// In all groups together.
+const CONSUMERS_PER_KEY_MAX: usize = 10_000;
 const TRIM_EVERY: u64 = 4096;
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -99,6 +101,27 @@ struct LogstoreGroups {
 /// The groups of every logstore that this server has been asked about.
 #[derive(Default)]
 struct ConsumerGroups(Mutex<HashMap<Id, Arc<Mutex<LogstoreGroups>>>>);
+
+#[derive(Default)]
+struct KeyCounts(Mutex<HashMap<String, KeyCount>>);
+
+/// The count of the caller's consumers. At the limit, those that have timed out are removed first.
+fn key_count(call: &Call) -> KeyCount {
+    let id = call.principal.key_id().to_owned();
+    let counts = call.api.state::<KeyCounts>();
+    let mut counts = lock(&counts.0);
+    counts.retain(|_, count| Arc::strong_count(count) > 1);
+    let count = counts.entry(id).or_default().clone();
+    drop(counts);
+    if Arc::strong_count(&count) > CONSUMERS_PER_KEY_MAX {
+        let all = Vec::from_iter(lock(&call.api.state::<ConsumerGroups>().0).values().cloned());
+        for groups in all {
+            let now = call.home().now();
+            lock(&groups).memberships.values_mut().for_each(|group| group.remove_expired(now));
+        }
+    }
+    count
+}
 
 /// Calls `work` with the current groups of the logstore in the path.
 fn with_groups(
@@ -235,6 +258,7 @@ pub(super) fn checkpoints(call: &Call) -> ApiResult {
 }
 
 pub(super) fn report(call: &Call) -> ApiResult {
+    let key_count = key_count(call);
     with_groups(call, Right::Read, |logstore, store| {
         let consumer = call.query.get("consumer").unwrap_or_default();
         if consumer.len() > CONSUMER_BYTES_MAX {
@@ -243,7 +267,9 @@ pub(super) fn report(call: &Call) -> ApiResult {
             )));
         }
         match call.query.required("type")? {
-            "heartbeat" => heartbeat(call, logstore, store, call.query.required("consumer")?),
+            "heartbeat" => {
+                heartbeat(call, logstore, store, call.query.required("consumer")?, key_count)
+            }
             "checkpoint" => checkpoint(call, logstore, store, consumer),
             _ => Err(not_supported("this type of report; give heartbeat or checkpoint")),
         }
@@ -255,9 +281,20 @@ fn heartbeat(
     logstore: &Logstore,
     store: &mut LogstoreGroups,
     consumer: &str,
+    key_count: KeyCount,
 ) -> ApiResult {
     let (name, now, started) = (call.segment("group"), call.home().now(), call.api.started);
     let group = store.ledger.state().get(name)?;
+    let is_new = store.memberships.get(name).and_then(|it| it.shards_of(consumer)).is_none();
+    // The table and this call hold a reference each.
+    if is_new
+        && Arc::strong_count(&key_count) - 2 >= CONSUMERS_PER_KEY_MAX
+        && !call.principal.is_root()
+    {
+        return Err(ApiError::parameter(format!(
+            "a key can have {CONSUMERS_PER_KEY_MAX} live consumers"
+        )));
+    }
     let timeout = Duration::from_secs(group.settings.timeout_seconds);
     let mut holds: BTreeSet<ShardId> = call.json::<Option<_>>(INVALID)?.unwrap_or_default();
     holds.retain(|&id| logstore.shard(id).is_ok());
@@ -268,6 +305,7 @@ fn heartbeat(
         now,
         timeout,
         is_recovering: group.settings.created < started && now < started + timeout,
+        key_count,
     };
     reply(json!(store.memberships.entry(name.to_owned()).or_default().heartbeat(heartbeat)?))
 }

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use self::sink::Sink;
-use super::jobs::{overlay, saved, start_seconds};
+use super::jobs::{check_notes, overlay, saved, start_seconds};
 use super::responses::{done, not_supported, reply};
 use crate::access::Right;
 use crate::call::Call;
@@ -58,6 +58,7 @@ impl Request {
                 "jobs of this type; /jobs takes Export, and /etljobs takes triggers",
             ));
         }
+        check_notes(request.notes())?;
         Ok(request)
     }
 

@@ -11,6 +11,9 @@ use crate::call::Call;
 use crate::error::{ApiError, ApiResult};
 use crate::jobs::{JobError, VisibleJob};
 
+/// A listing holds the notes of a whole page of jobs.
+const NOTES_BYTES_MAX: usize = 8 << 10;
+
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Notes(Map<String, Value>);
 
@@ -27,6 +30,16 @@ impl Notes {
     pub fn get(&self, key: &str, default: impl Into<Value>) -> Value {
         self.0.get(key).cloned().unwrap_or_else(|| default.into())
     }
+}
+
+/// Refuses notes that are too large. Call it before the job is saved.
+pub(super) fn check_notes(notes: Value) -> Result<Value, ApiError> {
+    if notes.to_string().len() <= NOTES_BYTES_MAX {
+        return Ok(notes);
+    }
+    Err(ApiError::parameter(format!(
+        "a job's description, display name, roles and functionConfig may take {NOTES_BYTES_MAX} bytes"
+    )))
 }
 
 fn ledger(call: &Call, job: &Job) -> Ledger<Notes> {

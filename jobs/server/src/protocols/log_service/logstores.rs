@@ -73,7 +73,7 @@ pub(super) fn create(call: &Call) -> ApiResult {
     let new = Logstore::new(name, request.shard_count.unwrap_or(SHARDS_DEFAULT), None, now);
     let mut new = new.map_err(|error| ApiError::bad(INVALID, error.to_string()))?;
     edit(call, now)?(&mut new);
-    call.home().create_logstore(new)?;
+    call.api.create_logstore(&call.principal, new)?;
     done()
 }
 

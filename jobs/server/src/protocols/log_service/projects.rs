@@ -15,6 +15,9 @@ use crate::call::Call;
 use crate::error::{ApiError, ApiResult};
 use crate::lenient::or_default;
 
+/// Many calls read every project.
+const DESCRIPTION_BYTES_MAX: usize = 8 << 10;
+
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Project {
     description: String,
@@ -44,6 +47,18 @@ struct Request {
     project_name: String,
     #[serde(deserialize_with = "or_default")]
     description: String,
+}
+
+impl Request {
+    fn of(call: &Call) -> Result<Self, ApiError> {
+        let request: Self = call.json("ParameterInvalid")?;
+        if request.description.len() > DESCRIPTION_BYTES_MAX {
+            return Err(ApiError::parameter(format!(
+                "description is over {DESCRIPTION_BYTES_MAX} bytes"
+            )));
+        }
+        Ok(request)
+    }
 }
 
 fn ledger(call: &Call) -> Ledger<Projects> {
@@ -105,7 +120,7 @@ pub(super) fn show_or_list(call: &Call) -> ApiResult {
 }
 
 pub(super) fn create(call: &Call) -> ApiResult {
-    let Request { project_name: name, description } = call.json("ParameterInvalid")?;
+    let Request { project_name: name, description } = Request::of(call)?;
     call.require_in(Right::Admin, &Scope::Project(name.clone()))?;
     let is_label = name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
     if !is_label || !(3..=63).contains(&name.len()) || name.trim_matches('-') != name {
@@ -130,7 +145,7 @@ pub(super) fn create(call: &Call) -> ApiResult {
 
 pub(super) fn update(call: &Call) -> ApiResult {
     call.require_in(Right::Admin, &Scope::Project(call.project()))?;
-    let Request { description, .. } = call.json("ParameterInvalid")?;
+    let Request { description, .. } = Request::of(call)?;
     store(
         call,
         Some(Project { description, edited: call.home().now(), ..call.existing_project()? }),

@@ -1,10 +1,9 @@
 //! PullLogs. A reply holds whole groups: at least one if there is any, and no more once it is large.
 
 use std::ops::Range;
-use std::sync::Arc;
 
+use axum::body::Body;
 use axum::response::{AppendHeaders, IntoResponse};
-use bytes::Bytes;
 use logferry_record::{Cursor, Timestamp};
 
 use super::cursors::{self, OpenShard};
@@ -13,7 +12,7 @@ use super::responses::not_supported;
 use crate::body::compress;
 use crate::call::Call;
 use crate::error::{ApiError, ApiResult};
-use crate::limits::{PULL_BYTES, Reservation};
+use crate::limits::PULL_BYTES;
 use crate::wire::put_bytes;
 
 const GROUPS_MAX: u32 = 1000;
@@ -26,18 +25,6 @@ struct Pulled {
     /// Where the next pull begins. Lost batches are passed over.
     next: Cursor,
     last_time: Option<Timestamp>,
-}
-
-/// A reply, which counts as in flight until the client has read it.
-struct ReservedBytes {
-    bytes: Vec<u8>,
-    _reservation: Arc<Reservation>,
-}
-
-impl AsRef<[u8]> for ReservedBytes {
-    fn as_ref(&self) -> &[u8] {
-        &self.bytes
-    }
 }
 
 pub(super) fn pull(call: &Call, opened: &OpenShard<'_>) -> ApiResult {
@@ -71,11 +58,7 @@ pub(super) fn pull(call: &Call, opened: &OpenShard<'_>) -> ApiResult {
         .map_err(|error| ApiError::internal(error.to_string()))?;
     headers.extend(compressed.is_some().then(|| ("x-log-compresstype", codec.to_owned())));
     let bytes = compressed.filter(|_| groups > 0).unwrap_or(bytes);
-    let body = axum::body::Body::from(Bytes::from_owner(ReservedBytes {
-        bytes,
-        _reservation: call.reservation.clone(),
-    }));
-    Ok((AppendHeaders(headers), body).into_response())
+    Ok((AppendHeaders(headers), Body::from(bytes)).into_response())
 }
 
 fn read(

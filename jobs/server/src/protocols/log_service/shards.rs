@@ -61,8 +61,13 @@ pub(super) fn reshard(call: &Call) -> ApiResult {
     let (parent, action) =
         (in_path(call, &before, "ParameterInvalid")?, call.query.required("action")?);
     let after = match action {
-        "split" => call.home().split_shard(&before.name, parent.id, &split_keys(call, parent)?)?,
-        "merge" => call.home().merge_shard(&before.name, parent.id)?,
+        "split" => call.api.split_shard(
+            &call.principal,
+            &before.name,
+            parent.id,
+            &split_keys(call, parent)?,
+        )?,
+        "merge" => call.api.merge_shard(&call.principal, &before.name, parent.id)?,
         _ => return Err(not_supported("this action on a shard; give split or merge")),
     };
     let children = &after.shard(parent.id)?.children;

@@ -5,7 +5,7 @@ use logferry_spec::EtlSpec;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::jobs::{overlay, saved, start_seconds};
+use super::jobs::{check_notes, overlay, saved, start_seconds};
 use super::responses::{done, reply};
 use crate::access::Right;
 use crate::call::Call;
@@ -87,9 +87,11 @@ impl Request {
         {
             settings["target"] = json!(target);
         }
+        let notes = check_notes(
+            json!({ "roleArn": self.trigger_config.role_arn, "functionConfig": self.function_config }),
+        )?;
         let (table, stopped) = (overlay(table, settings), self.enable.map(|is_on| !is_on));
         let applied = call.api.jobs(&call.principal).save_as(KIND, &table, intent, stopped)?;
-        let notes = json!({ "roleArn": self.trigger_config.role_arn, "functionConfig": self.function_config });
         call.annotate(saved(&applied), notes)
     }
 }

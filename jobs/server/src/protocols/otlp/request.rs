@@ -9,10 +9,69 @@ use serde_json::value::RawValue;
 use super::records::Records;
 use crate::body::over_limit;
 use crate::error::ApiError;
-use crate::wire::Fields;
+use crate::wire::{Field, Fields};
 
 /// One record, resource or scope. They are decoded one at a time, which bounds the memory.
 const MESSAGE_BYTES_MAX: usize = 4 << 20;
+
+/// The values in one of them. An empty value takes two bytes as sent, and about 150 once decoded.
+const MESSAGE_VALUES_MAX: usize = 100_000;
+/// The members of all lists and objects in a JSON body. Even an undecoded one takes 16 bytes.
+const JSON_VALUES_MAX: usize = 4_000_000;
+
+/// Refuses more than `max` values. `count` is only called if `bytes` could hold that many.
+fn check_values(bytes: &[u8], max: usize, count: impl FnOnce() -> usize) -> Result<(), ApiError> {
+    if bytes.len() / 2 > max && count() > max {
+        return Err(ApiError::too_large(format!("the body has over {max} values in one place")));
+    }
+    Ok(())
+}
+
+/// The commas and the lists outside strings, which is about the number of values.
+fn count_json_values(json: &[u8]) -> usize {
+    let (mut count, mut is_in_string, mut bytes) = (0, false, json.iter());
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' => drop(bytes.next()),
+            b'"' => is_in_string = !is_in_string,
+            b',' | b'[' if !is_in_string => count += 1,
+            _ => {}
+        }
+    }
+    count
+}
+
+/// The protobuf messages that hold values, at any depth.
+#[derive(Clone, Copy)]
+enum Nested {
+    Resource,
+    Scope,
+    Record,
+    KeyValue,
+    Value,
+    Array,
+    Map,
+}
+
+impl Nested {
+    /// The messages within `message`. What is malformed or too deep is left for the decoder to refuse.
+    fn count(self, message: &[u8], depth_left: u8) -> usize {
+        let inner = Fields(message).filter_map(|field| {
+            let (number, Field::Bytes(bytes)) = field.ok()? else { return None };
+            let inner = match (self, number) {
+                (Self::Resource | Self::Map, 1) | (Self::Scope, 3) | (Self::Record, 6) => {
+                    Self::KeyValue
+                }
+                (Self::Record, 5) | (Self::KeyValue, 2) | (Self::Array, 1) => Self::Value,
+                (Self::Value, 5) => Self::Array,
+                (Self::Value, 6) => Self::Map,
+                _ => return None,
+            };
+            Some(1 + inner.count(bytes, depth_left.checked_sub(1)?))
+        });
+        inner.sum()
+    }
+}
 
 fn check_size(bytes: usize) -> Result<(), ApiError> {
     if bytes > MESSAGE_BYTES_MAX {
@@ -24,20 +83,21 @@ fn check_size(bytes: usize) -> Result<(), ApiError> {
 
 /// The records of an decompressed OTLP request in protobuf.
 pub fn decode_otlp_protobuf(body: &[u8]) -> Result<Vec<StoredBatch>, ApiError> {
-    fn decode<M: Message + Default>(bytes: &[u8]) -> Result<M, ApiError> {
+    fn decode<M: Message + Default>(kind: Nested, bytes: &[u8]) -> Result<M, ApiError> {
         check_size(bytes.len())?;
+        check_values(bytes, MESSAGE_VALUES_MAX, || kind.count(bytes, 128))?;
         Ok(M::decode(bytes)?)
     }
     let head = |message| Fields(message).numbered(1).last().unwrap_or(Ok(&[]));
     let mut records = Records::default();
     for of_resource in Fields(body).numbered(1) {
         let of_resource = of_resource?;
-        records.begin_resource(decode(head(of_resource)?)?);
+        records.begin_resource(decode(Nested::Resource, head(of_resource)?)?);
         for of_scope in Fields(of_resource).numbered(2) {
             let of_scope = of_scope?;
-            records.begin_scope(decode(head(of_scope)?)?);
+            records.begin_scope(decode(Nested::Scope, head(of_scope)?)?);
             for record in Fields(of_scope).numbered(2) {
-                records.push(decode(record?)?)?;
+                records.push(decode(Nested::Record, record?)?)?;
             }
         }
     }
@@ -62,11 +122,14 @@ pub fn decode_otlp_json(body: &[u8]) -> Result<Vec<StoredBatch>, ApiError> {
     fn decode<M: DeserializeOwned + Default>(json: Option<&RawValue>) -> Result<M, ApiError> {
         let Some(json) = json else { return Ok(M::default()) };
         check_size(json.get().len())?;
+        let bytes = json.get().as_bytes();
+        check_values(bytes, MESSAGE_VALUES_MAX, || count_json_values(bytes))?;
         serde_json::from_str(json.get()).map_err(invalid)
     }
     fn level(json: &[u8]) -> Result<Level<'_>, ApiError> {
         serde_json::from_slice(json).map_err(invalid)
     }
+    check_values(body, JSON_VALUES_MAX, || count_json_values(body))?;
     let members = level(body)?.members;
     // Unknown fields are ignored, so plain JSON logs would be acknowledged and lost.
     if members.is_none() && !body.iter().all(|byte| b"{} \t\r\n".contains(byte)) {

@@ -3,6 +3,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use logferry_record::{ShardId, Timestamp};
@@ -10,6 +11,9 @@ use logferry_record::{ShardId, Timestamp};
 use crate::error::ApiError;
 
 const CONSUMERS_MAX: usize = 1024;
+
+/// Each consumer holds a clone of its key's, so the reference count is that key's consumers.
+pub(super) type KeyCount = Arc<()>;
 
 /// One heartbeat, and the group as it stands.
 pub(super) struct Heartbeat<'a> {
@@ -22,11 +26,15 @@ pub(super) struct Heartbeat<'a> {
     pub timeout: Duration,
     /// The server is too new to have heard from every consumer, so any shard may be in use.
     pub is_recovering: bool,
+    /// Counts the consumer against its key.
+    pub key_count: KeyCount,
 }
 
 struct Member {
     last_heartbeat: Timestamp,
+    timeout: Duration,
     holds: BTreeSet<ShardId>,
+    _key_count: KeyCount,
 }
 
 /// The live consumers of one group. No two hold the same shard.
@@ -38,10 +46,15 @@ impl Membership {
         self.0.get(consumer).map(|member| &member.holds)
     }
 
+    pub fn remove_expired(&mut self, now: Timestamp) {
+        self.0.retain(|_, member| now.since(member.last_heartbeat) <= member.timeout);
+    }
+
     /// The shards that the consumer is to have.
     pub fn heartbeat(&mut self, beat: Heartbeat<'_>) -> Result<Vec<ShardId>, ApiError> {
-        let Heartbeat { consumer, holds, open, now, timeout, is_recovering } = beat;
-        self.0.retain(|_, member| now.since(member.last_heartbeat) <= timeout);
+        let Heartbeat { consumer, holds, open, now, timeout, is_recovering, key_count } = beat;
+        self.0.values_mut().for_each(|member| member.timeout = timeout);
+        self.remove_expired(now);
         if self.0.remove(consumer).is_none() && !holds.is_empty() && !is_recovering {
             let message = "the consumer has timed out; give up its shards, and report none";
             return Err(ApiError::bad("NotExistConsumerWithBody", message));
@@ -62,7 +75,10 @@ impl Membership {
         let assigned = Vec::from_iter(holds.intersection(&open).chain(free).take(share).copied());
 
         holds.extend(&assigned);
-        self.0.insert(consumer.to_owned(), Member { last_heartbeat: now, holds });
+        self.0.insert(
+            consumer.to_owned(),
+            Member { last_heartbeat: now, timeout, holds, _key_count: key_count },
+        );
         Ok(assigned)
     }
 }
@@ -86,6 +102,7 @@ mod tests {
             now: Timestamp::from_parts(second, 0).unwrap(),
             timeout: Duration::from_secs(10),
             is_recovering: second < 10,
+            key_count: KeyCount::default(),
         };
         membership
             .heartbeat(beat)

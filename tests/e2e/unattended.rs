@@ -1,0 +1,3 @@
+//! Running with nobody watching: health, limits on tenants, and reloads.
+
+mod server;

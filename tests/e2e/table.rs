@@ -5,7 +5,7 @@ mod markers;
 mod markers_upstream;
 mod partitions;
 mod schema;
-mod verify;
+pub mod verify;
 
 use std::collections::BTreeMap;
 
@@ -16,16 +16,17 @@ use crate::ship::ship_job;
 use crate::support::*;
 
 /// Settings for a marked directory for each hour of event time.
-const HOURLY: &str = "partition = 'day=%F/hour=%H/part'\npartition_time = 'event'\nmarkers = true";
-const DRAIN: &str = "run job.toml --drain";
+pub const HOURLY: &str =
+    "partition = 'day=%F/hour=%H/part'\npartition_time = 'event'\nmarkers = true";
+pub const DRAIN: &str = "run job.toml --drain";
 const DRAIN_ON_TWO: &str = "cluster -n 2 -w 1 job.toml --drain";
 
-fn define(sandbox: &Sandbox, settings: &str) {
+pub fn define(sandbox: &Sandbox, settings: &str) {
     sandbox.file("job.toml", ship_job(settings));
 }
 
 /// A line with the number `n` and the event time `time`.
-fn event(n: u64, time: impl std::fmt::Display) -> String {
+pub fn event(n: u64, time: impl std::fmt::Display) -> String {
     format!("{{\"n\":{n},\"__time__\":\"{time}\"}}\n")
 }
 
@@ -49,7 +50,7 @@ fn query(sandbox: &Sandbox, sql: &str) -> Value {
 }
 
 /// The keys in `out` that are not markers.
-fn objects(sandbox: &Sandbox) -> Vec<String> {
+pub fn objects(sandbox: &Sandbox) -> Vec<String> {
     sandbox.files("out").into_iter().filter(|key| !key.ends_with("_SUCCESS")).collect()
 }
 
@@ -74,6 +75,6 @@ fn markers(sandbox: &Sandbox) -> BTreeMap<String, Value> {
 }
 
 /// The rows that each marker in `out` claims, by its directory.
-fn marked_rows(sandbox: &Sandbox) -> Value {
+pub fn marked_rows(sandbox: &Sandbox) -> Value {
     markers(sandbox).into_iter().map(|(place, marker)| (place, marker["rows"].clone())).collect()
 }

@@ -45,6 +45,7 @@ impl Engine {
     pub fn new(launch: Launch) -> Result<Self, HomeError> {
         let Launch { home, jobs, topology, memory_bytes, drain } = launch;
         let (selection, began) = (Selection::new(&home, jobs)?, home.clock().instant());
+        logferry_bucket::limit_upload_memory(memory_bytes / 4);
         let executor: Arc<dyn Executor> = Arc::new(SystemExecutor);
         let process = Arc::new(Process {
             watcher: ShardWatcher::new(&home, executor.clone()),

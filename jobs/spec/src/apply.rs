@@ -161,6 +161,7 @@ impl<'a> Plan<'a> {
         let (mut job, spec) = match self.before.jobs.get(&definition.name) {
             None => (self.create(definition)?, definition.spec.clone()),
             Some(old) => {
+                let old = &self.follow_move(old, definition)?;
                 let versions = (0..=old.version().0).rev().map(|it| Spec::at(old, SpecVersion(it)));
                 let versions = versions.collect::<Result<Vec<_>, _>>()?;
                 let next = edit::next_version(old, &versions, definition);
@@ -183,6 +184,21 @@ impl<'a> Plan<'a> {
         self.applied.jobs.push(job.clone());
         self.change(Change::PutJob(job));
         Ok(())
+    }
+
+    /// `job`, after any move of its bucket that `definition` shows.
+    fn follow_move(
+        &mut self,
+        job: &Arc<Job>,
+        definition: &Definition,
+    ) -> Result<Arc<Job>, HomeError> {
+        let Some((moved, notice)) = crate::relocation::follow_move(job, definition)? else {
+            return Ok(job.clone());
+        };
+        let moved = Arc::new(moved);
+        self.warn(definition, [notice]);
+        self.change(Change::PutJob(moved.clone()));
+        Ok(moved)
     }
 
     /// A job with no definition yet.

@@ -34,6 +34,7 @@ mod paths;
 mod preview;
 mod quantities;
 mod reader;
+mod relocation;
 mod render;
 mod sampling;
 mod settings;

@@ -1,8 +1,9 @@
-//! `verify`: a line for each fault, then what was checked. It exits with 1 if any fault remains.
+//! `verify`: a line for each change and each fault, then what was checked. It exits with 1 if any fault remains.
 
 use clap::Args;
 use logferry_home::Name;
-use logferry_table::{Audit, Finding, Kind};
+use logferry_record::ShardId;
+use logferry_table::{Audit, Kind, Mode};
 
 use crate::error::{CommandError, CommandResult};
 use crate::global::Global;
@@ -16,17 +17,26 @@ pub struct Arguments {
     /// Write missing and damaged objects and markers again. Nothing is deleted
     #[arg(long)]
     repair: bool,
+    /// Accept the bucket as it is: take in objects that were written after a backup, moved or
+    /// edited, and forget missing ones. Nothing is deleted
+    #[arg(long, conflicts_with = "repair")]
+    adopt: bool,
 }
 
-pub fn run(global: &Global, Arguments { job, repair }: Arguments) -> CommandResult {
+pub fn run(global: &Global, Arguments { job, repair, adopt }: Arguments) -> CommandResult {
+    let mode = match (repair, adopt) {
+        (true, _) => Mode::Repair,
+        (_, true) => Mode::Adopt,
+        _ => Mode::Check,
+    };
     let (home, bar) = (global.open_home()?, progress::bar(&job.to_string()));
-    let audit = logferry_table::verify(&home, &job, repair, &|ahead, checked| {
+    let audit = logferry_table::verify(&home, &job, mode, &|ahead, checked| {
         bar.inc_length(ahead);
         bar.inc(checked);
     });
     bar.finish_and_clear();
     let audit = audit?;
-    let printed = print(global, &audit, |audit| format_audit(audit, repair));
+    let printed = print(global, &audit, |audit| format_audit(audit, mode));
     // A reader that stops early must not turn faults into success.
     if audit.faults.iter().all(|fault| fault.repaired) {
         printed
@@ -35,12 +45,17 @@ pub fn run(global: &Global, Arguments { job, repair }: Arguments) -> CommandResu
     }
 }
 
-fn format_audit(audit: &Audit, was_repairing: bool) -> String {
-    let mut lines = Vec::from_iter(audit.faults.iter().map(format_fault));
+fn format_audit(audit: &Audit, mode: Mode) -> String {
+    let changes = audit.changes.iter().map(|it| line(it.object.as_deref(), it.shard, &it.message));
+    let faults = audit.faults.iter().map(|it| {
+        line(it.object.as_deref(), it.shard, &it.message)
+            + if it.repaired { "; repaired" } else { "" }
+    });
+    let mut lines = Vec::from_iter(changes.chain(faults));
     let left = Vec::from_iter(audit.faults.iter().filter(|fault| !fault.repaired));
     let verdict = match (audit.faults.len() as u64, left.len() as u64) {
         (0, _) => "no faults".to_owned(),
-        (all, left) if was_repairing => {
+        (all, left) if mode == Mode::Repair => {
             format!("{}, {} repaired", counted(all, "fault"), count(all - left))
         }
         (all, _) => counted(all, "fault"),
@@ -60,20 +75,24 @@ fn format_audit(audit: &Audit, was_repairing: bool) -> String {
     ];
     let remarks = remarks.into_iter().filter(|(times, ..)| *times > 0);
     lines.extend(remarks.map(|(times, noun, what)| format!("  {} {what}", counted(times, noun))));
-    if !was_repairing && left.iter().any(|fault| !matches!(fault.kind, Kind::Stray | Kind::Journal))
-    {
+    let has = |kind| left.iter().any(|fault| fault.kind == kind);
+    let (job, has_objects) = (&audit.job, has(Kind::Missing) || has(Kind::Damaged));
+    if mode != Mode::Repair && (has_objects || has(Kind::Marker)) {
         lines.push(format!(
-            "  `logferry verify {} --repair` writes objects and markers again",
-            audit.job
+            "  `logferry verify {job} --repair` writes objects and markers again as they were shipped, \
+             which brings back rows that were removed on purpose"
         ));
+    }
+    if mode != Mode::Adopt && (has_objects || has(Kind::Stray)) {
+        lines.push(format!("  `logferry verify {job} --adopt` accepts the bucket as it is"));
     }
     lines.join("\n")
 }
 
-fn format_fault(fault: &Finding) -> String {
-    let place = match (&fault.object, fault.shard) {
-        (Some(object), _) => object.clone(),
-        (None, shard) => String::from_iter(shard.map(|shard| format!("shard {shard}:"))),
-    };
-    format!("{place} {}{}", fault.message, if fault.repaired { "; repaired" } else { "" })
+fn line(object: Option<&str>, shard: Option<ShardId>, message: &str) -> String {
+    match (object, shard) {
+        (Some(object), _) => format!("{object} {message}"),
+        (None, Some(shard)) => format!("shard {shard}: {message}"),
+        (None, None) => message.to_owned(),
+    }
 }

@@ -1,6 +1,6 @@
-//! What the home knows of a shipping job's past: its definitions, and its journals, which are
-//! never trimmed.
+//! A shipping job's definitions and journals, which are never trimmed.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -8,6 +8,7 @@ use logferry_home::journal::Event;
 use logferry_home::{Home, Job, Logstore, Name, SpecVersion};
 use logferry_objects::ShipPlan;
 use logferry_record::ShardId;
+use logferry_sequence::Position;
 use logferry_spec::{ShipSpec, Spec, ship_plan};
 
 use crate::error::TableError;
@@ -17,10 +18,10 @@ const PAGE_ENTRIES: usize = 32;
 /// A shipping job in its home.
 pub(crate) struct ShipJob {
     pub home: Home,
-    name: Name,
-    /// What was found under the name at first, which another job must not take the place of.
+    /// The job as it was first seen. A later job with the same name is another one.
     first: Arc<Job>,
-    specs: BTreeMap<SpecVersion, Arc<ShipSpec>>,
+    specs: RefCell<BTreeMap<SpecVersion, Arc<ShipSpec>>>,
+    plans: RefCell<BTreeMap<SpecVersion, Arc<ShipPlan>>>,
 }
 
 /// The bucket and prefix, without a final slash.
@@ -28,7 +29,7 @@ pub(crate) fn destination(spec: &ShipSpec) -> String {
     url_of(spec, &spec.layout.prefix).trim_end_matches('/').to_owned()
 }
 
-/// Where `key` is, in one spelling wherever the line between bucket and prefix is drawn.
+/// Where `key` is, spelt the same however the path is divided between `bucket` and `prefix`.
 pub(crate) fn url_of(spec: &ShipSpec, key: &str) -> String {
     format!("{}/{key}", spec.bucket.url.trim_end_matches('/'))
 }
@@ -36,16 +37,26 @@ pub(crate) fn url_of(spec: &ShipSpec, key: &str) -> String {
 impl ShipJob {
     pub fn open(home: &Home, name: &Name) -> Result<Self, TableError> {
         let first = home.catalog().job(name)?.clone();
-        let mut it = Self { home: home.clone(), name: name.clone(), first, specs: BTreeMap::new() };
-        it.spec(it.first.version())?;
-        Ok(it)
+        let spec = Spec::of(&first)?;
+        if spec.downcast::<ShipSpec>().is_none() {
+            return Err(TableError::Refused(format!(
+                "{name} is an [[{}]] job, and only a [[ship]] job writes to a bucket",
+                spec.kind()
+            )));
+        }
+        Ok(Self { home: home.clone(), first, specs: RefCell::default(), plans: RefCell::default() })
     }
 
     /// The job as last seen.
     pub fn job(&self) -> Arc<Job> {
         let catalog = self.home.catalog();
-        let latest = catalog.jobs.get(&self.name).filter(|job| job.id == self.first.id);
+        let latest = catalog.jobs.get(&self.first.name).filter(|job| job.id == self.first.id);
         latest.unwrap_or(&self.first).clone()
+    }
+
+    /// Its versions, the latest first.
+    pub fn versions(&self) -> impl Iterator<Item = SpecVersion> + use<> {
+        (0..=self.job().version().0).rev().map(SpecVersion)
     }
 
     /// The job's logstore as it is now.
@@ -55,48 +66,43 @@ impl ShipJob {
     }
 
     /// The definition at `version`, which may be newer than the catalog as last seen.
-    pub fn spec(&mut self, version: SpecVersion) -> Result<Arc<ShipSpec>, TableError> {
-        if !self.specs.contains_key(&version) {
-            if version > self.job().version() {
-                self.home.refresh()?;
-            }
-            match Spec::at(&self.job(), version)? {
-                Spec::Ship(spec) => self.specs.insert(version, spec.into()),
-                other => {
-                    return Err(TableError::Refused(format!(
-                        "{} is an [[{}]] job, and only a [[ship]] job writes to a bucket",
-                        self.name,
-                        other.kind()
-                    )));
-                }
-            };
+    pub fn spec(&self, version: SpecVersion) -> Result<Arc<ShipSpec>, TableError> {
+        if let Some(spec) = self.specs.borrow().get(&version) {
+            return Ok(spec.clone());
+        } else if version > self.job().version() {
+            self.home.refresh()?;
         }
-        Ok(self.specs[&version].clone())
+        let spec = Arc::new(ShipSpec::at(&self.job(), version)?);
+        self.specs.borrow_mut().insert(version, spec.clone());
+        Ok(spec)
     }
 
-    /// What it takes to read and write the objects of `version`.
-    pub fn plan(&mut self, version: SpecVersion) -> Result<ShipPlan, TableError> {
+    /// The settings that read and write the objects of `version`.
+    pub fn plan(&self, version: SpecVersion) -> Result<Arc<ShipPlan>, TableError> {
+        if let Some(plan) = self.plans.borrow().get(&version) {
+            return Ok(plan.clone());
+        }
         self.spec(version)?;
-        Ok(ship_plan(&self.home, &self.job(), version)?)
+        let plan = Arc::new(ship_plan(&self.home, &self.job(), version)?);
+        self.plans.borrow_mut().insert(version, plan.clone());
+        Ok(plan)
     }
 
     /// Visits the events in a shard's journal, oldest first, each with its entry's position.
     pub fn replay(
-        &mut self,
+        &self,
         shard: ShardId,
-        mut visit: impl FnMut(&mut Self, u64, Event) -> Result<(), TableError>,
+        mut visit: impl FnMut(Position, Event) -> Result<(), TableError>,
     ) -> Result<(), TableError> {
         let (journal, mut next) = (self.home.journal(&self.first.shard_folder(shard)), 0);
         loop {
             let page = journal.history(next, PAGE_ENTRIES);
-            let page = page.map_err(|e| e.at(format_args!("job {}, shard {shard}", self.name)))?;
+            let page =
+                page.map_err(|e| e.at(format_args!("job {}, shard {shard}", self.first.name)))?;
             let is_last = page.len() < PAGE_ENTRIES;
             for logged in page {
                 next = logged.position + 1;
-                logged
-                    .event
-                    .into_iter()
-                    .try_for_each(|event| visit(self, logged.position, event))?;
+                logged.event.into_iter().try_for_each(|event| visit(logged.position, event))?;
             }
             if is_last {
                 return Ok(());

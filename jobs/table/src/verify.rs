@@ -1,81 +1,116 @@
-//! The audit of a bucket against the journals.
+//! The audit of a bucket against the ledger of a job's objects, and the two ways to make them
+//! agree.
 //!
-//! The job may be running, so the order of reading matters. The markers' book comes first, then
-//! the bucket's keys and markers, and the journals last. A cut is durable before its objects are
-//! written, and a task is done before a marker lists it. So whatever was seen in the bucket is in
-//! the journals by the time they are read, and whatever the book promised was in the bucket.
+//! [`Mode::Repair`] changes the bucket to match the ledger, and [`Mode::Adopt`] the ledger to match
+//! the bucket. Neither deletes an object. All of it runs on the caller's thread.
 
+mod adopt;
+mod catch_up;
+mod coverage;
+mod encoding;
 mod inventory;
+mod markers;
 mod objects;
 mod repair;
 mod report;
-mod tally;
+mod snapshot;
+mod strays;
+mod tasks;
 
-use std::sync::Mutex;
-use std::sync::mpsc::sync_channel;
-use std::thread;
-
-use crate::markers::Marker;
 use logferry_home::{Home, Name};
+use logferry_spec::infer_columns;
 
 use crate::error::TableError;
 use crate::ship_job::ShipJob;
-use inventory::Inventory;
-use objects::Inspector;
-pub use report::{Audit, Finding, Kind};
-use tally::Tally;
+use objects::{Inspection, Progress};
+pub use report::{Audit, Change, ChangeKind, Finding, Kind};
+use snapshot::Snapshot;
+use strays::Strays;
 
-/// How many objects are read at once.
-const READERS: usize = 8;
+/// Adoption starts again if another process changes the ledger under it, this many times at most.
+const ADOPT_TRIES: usize = 5;
 
-/// Told how many more bytes lie ahead, and how many more have been checked.
-pub type Progress<'a> = &'a (dyn Fn(u64, u64) + Sync);
+/// What to do about faults.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mode {
+    /// Only report them.
+    Check,
+    /// Write missing and damaged objects and markers again.
+    Repair,
+    /// Accept the bucket as it is.
+    Adopt,
+}
 
-/// Audits what `job` has shipped and, with `repairs`, writes again what is missing or damaged.
-/// Nothing is ever deleted.
+/// Audits what `job` has shipped. `progress` is told how many more bytes lie ahead, and how many
+/// more have been checked.
 pub fn verify(
     home: &Home,
     job: &Name,
-    repairs: bool,
+    mode: Mode,
     progress: Progress<'_>,
 ) -> Result<Audit, TableError> {
-    let mut ship_job = ShipJob::open(home, job)?;
-    let is_promised = Marker::promised(home, &ship_job.job())?;
-    let inventory = Inventory::take(&mut ship_job)?;
-    let inspector = Inspector::new(home, &ship_job.job(), progress);
-    let mut tally = Tally::new(job, inventory, &is_promised);
-
-    let (source, job) = (ship_job.source()?, ship_job.job());
-    for shard in &source.shards {
-        let mut journal = home.journal(&job.shard_folder(shard.id));
-        progress(journal.refresh().map_or(0, |state| state.totals.bytes_out), 0);
+    let ship_job = ShipJob::open(home, job)?;
+    let mut snapshot = Snapshot::take(&ship_job)?;
+    if mode == Mode::Adopt && !snapshot.unknown.is_empty() && infer_columns(home, job)?.is_some() {
+        // The backup is older than the job's first window, so it had no columns.
+        snapshot = Snapshot::take(&ship_job)?;
     }
-    let (sender, receiver) = sync_channel(READERS);
-    let receiver = Mutex::new(receiver);
-    thread::scope(|scope| {
-        for _ in 0..READERS {
-            scope.spawn(|| inspector.work(&receiver));
+    let mut inspection = Inspection::run(&ship_job, &snapshot, progress)?;
+    let mut strays = Strays::classify(&ship_job, &snapshot, &inspection)?;
+    let mut changes = Vec::new();
+    if mode == Mode::Adopt {
+        let mut tries = 1;
+        while !adopt::adopt(&ship_job, &snapshot, &inspection, &strays, &mut changes)? {
+            if tries == ADOPT_TRIES {
+                return Err(TableError::Failed(format!(
+                    "job {job} keeps changing; run `logferry job stop {job}`, and try again"
+                )));
+            }
+            tries += 1;
+            snapshot = Snapshot::take(&ship_job)?;
+            inspection = Inspection::run(&ship_job, &snapshot, progress)?;
+            strays = Strays::classify(&ship_job, &snapshot, &inspection)?;
         }
-        let inspect = |expected| {
-            sender.send(expected).expect("the readers outlast the sender");
-            inspector.failure()
-        };
-        let read = source
-            .shards
-            .iter()
-            .try_for_each(|shard| tally.read(&mut ship_job, shard.id, &inspect));
-        drop(sender);
-        read
-    })?;
-
-    let (mut damaged, rewritten) = inspector.finish()?;
-    let (mut audit, mut markers) = tally.finish();
-    if repairs {
-        repair::objects(&ship_job, &mut damaged)?;
-        repair::markers(&ship_job, &mut markers, &damaged);
+        snapshot = Snapshot::take(&ship_job)?;
+        inspection.drop_amended(&snapshot);
+        strays = Strays::classify(&ship_job, &snapshot, &inspection)?;
     }
-    audit.rewritten = rewritten;
-    audit.faults.extend(damaged.into_iter().map(|(_, finding)| finding));
-    audit.faults.extend(markers.into_iter().map(|(_, finding)| finding));
-    Ok(audit)
+
+    let mut markers = markers::check(&ship_job, &snapshot, mode == Mode::Adopt)?;
+    strays.hide_moved(&mut inspection, &mut markers);
+    match mode {
+        Mode::Check => {}
+        Mode::Repair if strays.is_empty() => {
+            repair::objects(&ship_job, &snapshot, &mut inspection.faults)?;
+            repair::markers(&ship_job, &mut markers.faults, &inspection.faults);
+        }
+        Mode::Repair => {
+            let objects = inspection.faults.iter_mut().map(|fault| &mut fault.finding);
+            for finding in objects.chain(markers.faults.iter_mut().map(|(_, finding)| finding)) {
+                finding.note_repair(Err(
+                    "the bucket has objects of the job that the home has no record of",
+                ));
+            }
+        }
+        Mode::Adopt => adopt::markers(&ship_job, &mut markers, &inspection.faults, &mut changes)?,
+    }
+
+    let live = snapshot.live.iter().map(|live| &live.object);
+    let mut faults = strays::overlaps(&ship_job, &snapshot)?;
+    faults.extend(strays.findings(job));
+    faults.extend(markers.misplaced);
+    faults.extend(inspection.faults.into_iter().map(|fault| fault.finding));
+    faults.extend(markers.faults.into_iter().map(|(_, finding)| finding));
+    Ok(Audit {
+        job: job.clone(),
+        tasks: snapshot.tasks.finished.len() as u64,
+        unfinished_tasks: snapshot.tasks.open.len() as u64,
+        objects: snapshot.live.len() as u64,
+        rows: live.clone().map(|object| object.rows).sum(),
+        bytes: live.map(|object| object.bytes).sum(),
+        rewritten: inspection.rewritten,
+        markers: markers.found,
+        faults: snapshot.tasks.faults.into_iter().chain(faults).collect(),
+        changes,
+    })
 }

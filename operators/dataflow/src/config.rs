@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use logferry_bucket::EndpointId;
 use logferry_home::{Home, HomeError, Job, Logstore, Name, SpecVersion};
 use logferry_partition::Layout;
 use logferry_record::Timestamp;
@@ -73,10 +74,27 @@ pub struct TaskPolicy {
     pub running_max: usize,
     /// What follows a failure.
     pub retry: RetryPolicy,
-    /// Earlier versions whose failed tasks can move to the present one without repeating output.
-    pub replaces: Vec<SpecVersion>,
+    /// When a failing task moves to the present version.
+    pub replan: ReplanRule,
+}
+
+/// How earlier versions of a job relate to the present one.
+#[derive(Clone, Debug, Default)]
+pub struct ReplanRule {
+    /// Failing tasks of versions before this may move even if they might have written something.
+    pub allowed_before: SpecVersion,
+    /// Earlier versions that give a window the same keys as the present one.
+    pub same_keys: Vec<SpecVersion>,
     /// Earlier versions that name another bucket than the present one.
     pub other_bucket: Vec<SpecVersion>,
+    /// For each version, the store that this process would upload to.
+    pub endpoints: Vec<Option<EndpointId>>,
+}
+
+impl ReplanRule {
+    pub(crate) fn endpoint(&self, version: SpecVersion) -> Option<EndpointId> {
+        *self.endpoints.get(version.0 as usize)?
+    }
 }
 
 /// What follows a failed attempt.

@@ -5,9 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use logferry_home::{
-    Bookmark, Catalog, ErrorKind, Home, Id, Job, Logstore, Name, ShardInfo, TaskError,
-};
+use logferry_home::{Bookmark, Catalog, Home, Id, Job, Logstore, Name, ShardInfo, TaskError};
 use logferry_record::ShardId;
 use logferry_runtime::{Executor, MemoryPermits, Retry};
 
@@ -47,8 +45,7 @@ impl Process {
 
 /// Whether retrying is pointless, or has gone on for `limit`.
 pub(crate) fn is_exhausted(retry: &Retry<TaskError>, limit: Duration, now: Instant) -> bool {
-    retry.error().is_some_and(|error| error.kind == ErrorKind::Permanent)
-        || retry.has_failed_for(limit, now)
+    retry.error().is_some_and(|error| error.kind.is_permanent()) || retry.has_failed_for(limit, now)
 }
 
 /// An ETL job's run over its dead letters, in place of its source.

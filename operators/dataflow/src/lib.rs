@@ -8,6 +8,7 @@
 //!                                ╚═▶ watermark ─▶ publish
 //! ```
 //!
+//! A shipping job passes its attempts through `check_keys` before `encode`.
 //! An ETL job has `invoke` in place of `encode`, `compress` and `upload`. A double line crosses
 //! workers, and carries descriptors, never records. The timestamp is [`Time`]: mainly the
 //! receive time, and then the attempt.
@@ -20,6 +21,7 @@
 
 mod attempts;
 mod broadcast;
+mod check_keys;
 mod compress;
 mod config;
 mod encode;
@@ -37,8 +39,9 @@ mod upload;
 mod watermark;
 mod window;
 
+pub use check_keys::CheckKeys;
 pub use compress::Compress;
-pub use config::{Control, CutRule, JobConfig, Prepare, RetryPolicy, TaskPolicy};
+pub use config::{Control, CutRule, JobConfig, Prepare, ReplanRule, RetryPolicy, TaskPolicy};
 pub use encode::Encode;
 pub use environment::{JobEnv, Process, Replay};
 pub use ingest::{Ingest, OpenIngest};

@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 use logferry_bucket::{BucketError, Spool, Stored};
 use logferry_encode::Encoded;
 use logferry_home::journal::{Object, Output};
-use logferry_home::{TaskError, fault_point};
+use logferry_home::{ErrorKind, TaskError, fault_point};
 use logferry_objects::{ObjectChunk, ShipPlan};
 use logferry_partition::Period;
 use timely::dataflow::channels::pact::Pipeline;
@@ -71,6 +71,8 @@ struct Window {
     /// The uploads that are under way, by key.
     uploads: BTreeMap<String, Option<UploadPermit>>,
     has_ended: bool,
+    /// Whether any upload has ended other than with "no such bucket".
+    may_have_written: bool,
     result: Result<Output, TaskError>,
 }
 
@@ -97,7 +99,14 @@ impl Sink {
                 let capability = retain().expect("events have a time");
                 let (uploads, result) = (BTreeMap::new(), Ok(Output::default()));
                 self.window_count += 1;
-                let window = Window { start, capability, uploads, has_ended: false, result };
+                let window = Window {
+                    start,
+                    capability,
+                    uploads,
+                    has_ended: false,
+                    may_have_written: false,
+                    result,
+                };
                 self.windows.insert(self.window_count, window);
             }
             Event::Chunk(_) | Event::Permit(_) if self.window().result.is_err() => {}
@@ -138,7 +147,7 @@ impl Sink {
                 self.window().uploads.insert(key.clone(), permit);
                 let window = self.window_count;
                 self.mailbox.spawn(async move {
-                    let result = publish(&plan, &key, spool, is_retry).await;
+                    let result = publish(&plan, &key, spool, encoded.digest, is_retry).await;
                     Uploaded { window, key, period, encoded, result }
                 });
             }
@@ -158,6 +167,7 @@ impl Window {
 
     fn record(&mut self, Uploaded { key, period, encoded, result, .. }: Uploaded) {
         self.uploads.remove(&key);
+        self.may_have_written |= !result.as_ref().is_err_and(BucketError::is_missing_bucket);
         match (result, &mut self.result) {
             (Ok(Stored { bytes, checksum }), Ok(output)) => {
                 let Encoded { rows, digest, misfits, repeated_keys, invalid_utf8 } = encoded;
@@ -192,6 +202,11 @@ impl Window {
             output.objects.sort_by(|a, b| a.key.cmp(&b.key));
             AttemptOutput { output, staged: None }
         });
+        // A bucket that appeared during the attempt has some of its objects.
+        let result = result.map_err(|error| match error.kind {
+            ErrorKind::NoBucket if self.may_have_written => TaskError::transient(error),
+            _ => error,
+        });
         AttemptResult { attempt, started, result }
     }
 }
@@ -200,10 +215,11 @@ async fn publish(
     plan: &ShipPlan,
     key: &str,
     spool: Spool,
+    digest: u64,
     is_retry: bool,
 ) -> Result<Stored, BucketError> {
     fault_point("before-upload");
-    let result = plan.bucket.publish(key, plan.encoding.content_type(), spool).await;
+    let result = plan.publish(key, spool, digest).await;
     fault_point("after-upload");
     if is_retry && result.is_ok() {
         // Readers cannot see what a killed attempt left, so a failure here only wastes space.

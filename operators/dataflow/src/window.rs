@@ -13,6 +13,7 @@
 //! ```
 
 mod cutter;
+mod replan;
 mod schedule;
 mod shard;
 mod storage;

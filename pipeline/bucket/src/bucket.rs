@@ -3,12 +3,14 @@
 
 use std::collections::HashMap;
 use std::fmt;
+use std::fs::File;
 use std::path::Path;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use bytes::Bytes;
 use object_store::ObjectStore;
 
+use crate::blocking::blocking;
 use crate::content::{Body, Content, Stored};
 use crate::custom::CustomStore;
 use crate::directory::Directory;
@@ -156,6 +158,23 @@ impl Bucket {
         .map_err(|cause| self.error(cause))
     }
 
+    /// An object of any size as a local file, which is a temporary copy unless this is a directory.
+    pub async fn download(&self, key: &str) -> Result<Option<(Stored, File)>, BucketError> {
+        let target = self.spill_target();
+        match self.backend_for(key)? {
+            Backend::Directory(directory) => directory.run(key, Directory::open).await,
+            Backend::S3(s3) => s3.download(key, &target).await,
+            Backend::Custom(store) => store.get(key).map_err(Cause::from).and_then(|found| {
+                let copy = |content: Content| {
+                    let file = tempfile::tempfile()?;
+                    content.copy_to(&file).map(|()| (content.stored, file))
+                };
+                found.map(|bytes| copy(bytes.into())).transpose().map_err(|e| target.cause(&e))
+            }),
+        }
+        .map_err(|cause| self.error(cause))
+    }
+
     /// Every key that starts with `prefix`, sorted. A prefix may end in the middle of a name.
     pub async fn list(&self, prefix: &str) -> Result<Vec<String>, BucketError> {
         let mut keys = match self.backend_under(prefix)? {
@@ -191,6 +210,17 @@ impl Bucket {
             Backend::Custom(_) => Ok(()),
         }
         .map_err(|cause| self.error(cause))
+    }
+
+    /// Runs blocking work on a downloaded object. A custom store's work stays on this thread.
+    pub async fn run_blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T, BucketError> {
+        match self.backend {
+            Backend::Custom(_) => Ok(work()),
+            _ => blocking(|| Ok(work())).await.map_err(|cause| self.error(cause)),
+        }
     }
 
     fn backend_for(&self, key: &str) -> Result<&Backend, BucketError> {

@@ -99,9 +99,16 @@ impl Directory {
         if_present(&path, fs::read(&path).map(Bytes::from))
     }
 
-    pub fn inspect(&self, key: &str) -> Result<Option<Stored>, Cause> {
+    pub fn open(&self, key: &str) -> Result<Option<(Stored, File)>, Cause> {
         let path = self.root.join(key);
-        if_present(&path, File::open(&path).and_then(|file| Checksummer::of_file(&file)))
+        if_present(
+            &path,
+            File::open(&path).and_then(|file| Ok((Checksummer::of_file(&file)?, file))),
+        )
+    }
+
+    pub fn inspect(&self, key: &str) -> Result<Option<Stored>, Cause> {
+        Ok(self.open(key)?.map(|(stored, _)| stored))
     }
 
     pub fn list(&self, prefix: &str) -> Result<Vec<String>, Cause> {

@@ -20,6 +20,12 @@ impl BucketError {
         self.cause.code == "NoSuchBucket"
     }
 
+    /// The store understood the request and does not allow it: the keys lack the right, the call
+    /// is not offered, or the object may not be replaced.
+    pub fn is_denied(&self) -> bool {
+        matches!(self.cause.status, Some(403 | 405 | 409 | 412 | 501))
+    }
+
     /// Describes a failure of a store that [`crate::object_store`] made.
     pub fn from_store(url: &str, error: object_store::Error) -> Self {
         Cause::from(error).at(url)
@@ -31,7 +37,7 @@ impl BucketError {
 #[error("{text}")]
 pub(crate) struct Cause {
     pub text: String,
-    /// The HTTP status, if the store answered.
+    /// The HTTP status, if the store answered. A directory that denies access counts as 403.
     pub status: Option<u16>,
     /// The store's name for the error, or empty.
     pub code: String,
@@ -52,7 +58,8 @@ impl Cause {
             InvalidFilename => "; shorten the prefix, partition or suffix",
             _ => "",
         };
-        Self::new(format!("cannot {action} {}: {error}{fix}", path.display()))
+        let text = format!("cannot {action} {}: {error}{fix}", path.display());
+        Self { status: (error.kind() == PermissionDenied).then_some(403), ..Self::new(text) }
     }
 
     pub fn at(mut self, url: &str) -> BucketError {
@@ -63,6 +70,11 @@ impl Cause {
 
 impl From<object_store::Error> for Cause {
     fn from(error: object_store::Error) -> Self {
+        use object_store::Error::{AlreadyExists, Precondition};
+        if matches!(error, AlreadyExists { .. } | Precondition { .. }) {
+            let text = "the store answered that the object exists, and may not be replaced";
+            return Self { status: Some(412), ..Self::new(text) };
+        }
         // The transport and the key sources attach their own description.
         causes(&error).find_map(|cause| cause.downcast_ref::<Self>()).cloned().unwrap_or_else(
             || {

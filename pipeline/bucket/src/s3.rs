@@ -11,6 +11,8 @@ pub(crate) mod transport;
 mod upload;
 
 use std::collections::HashSet;
+use std::fs::File;
+use std::io::Write;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -25,6 +27,7 @@ use crate::credentials::CredentialCache;
 use crate::error::Cause;
 use crate::provider::{Environment, OSS};
 use crate::spec::{BucketSpec, Remote};
+use crate::spool::SpillTarget;
 use address::Address;
 use permits::RequestPermits;
 use transport::Transport;
@@ -109,11 +112,30 @@ impl S3 {
     }
 
     pub async fn inspect(&self, key: &str) -> Result<Option<Stored>, Cause> {
+        self.read_chunks(key, |_| Ok(())).await
+    }
+
+    pub async fn download(
+        &self,
+        key: &str,
+        target: &SpillTarget,
+    ) -> Result<Option<(Stored, File)>, Cause> {
+        let mut file = target.create_file().map_err(|error| target.cause(&error))?;
+        let write = |chunk: &[u8]| file.write_all(chunk).map_err(|error| target.cause(&error));
+        Ok(self.read_chunks(key, write).await?.map(|stored| (stored, file)))
+    }
+
+    async fn read_chunks(
+        &self,
+        key: &str,
+        mut visit: impl FnMut(&[u8]) -> Result<(), Cause>,
+    ) -> Result<Option<Stored>, Cause> {
         let _permit = self.permits.take(0).await;
         let Some(object) = self.open(key).await? else { return Ok(None) };
         let (mut chunks, mut checksummer) = (object.into_stream(), Checksummer::default());
         while let Some(chunk) = chunks.try_next().await? {
             checksummer.add(&chunk);
+            visit(&chunk)?;
         }
         Ok(Some(checksummer.finish()))
     }

@@ -1,7 +1,7 @@
 //! Buffers an object's bytes until it is published.
 //!
-//! A small object stays in memory. A larger one goes to a file with no name, so that neither
-//! dropping the spool nor killing the process leaves anything behind.
+//! A small object stays in memory while there is room. Any other goes to a file with no name, so
+//! that neither dropping the spool nor killing the process leaves anything behind.
 
 use std::fs::{self, File};
 use std::io;
@@ -15,6 +15,7 @@ use crate::blocking::blocking;
 use crate::content::{Body, Checksummer, Content};
 use crate::directory::Directory;
 use crate::error::{BucketError, Cause};
+use crate::memory::SpoolBuffer;
 
 const MEMORY_BYTES_MAX: usize = 256 << 10;
 
@@ -54,7 +55,7 @@ impl SpillTarget {
 pub struct Spool {
     target: SpillTarget,
     /// The bytes that come after those in `spill`.
-    tail: Vec<u8>,
+    tail: SpoolBuffer,
     spill: Option<Spill>,
 }
 
@@ -79,13 +80,12 @@ impl Spill {
 
 impl Spool {
     pub(crate) fn new(target: SpillTarget) -> Self {
-        Self { target, tail: Vec::new(), spill: None }
+        Self { target, tail: SpoolBuffer::default(), spill: None }
     }
 
     /// Appends to the object.
     pub fn write(&mut self, bytes: &[u8]) -> Result<(), BucketError> {
-        if self.tail.len() + bytes.len() <= MEMORY_BYTES_MAX {
-            self.tail.extend_from_slice(bytes);
+        if self.tail.len() + bytes.len() <= MEMORY_BYTES_MAX && self.tail.try_extend(bytes) {
             return Ok(());
         }
         let written = self.flush().and_then(|spill| spill.append(bytes));
@@ -99,7 +99,7 @@ impl Spool {
             return Err(Cause::new("a header is longer than its object").at(&self.target.url));
         }
         if spilled == 0 {
-            self.tail[..bytes.len()].copy_from_slice(bytes);
+            self.tail.overwrite_start(bytes);
             return Ok(());
         }
         let written = self.flush().and_then(|spill| {
@@ -119,18 +119,18 @@ impl Spool {
             },
         };
         let spill = self.spill.insert(spill);
-        spill.append(&self.tail)?;
+        spill.append(self.tail.as_ref())?;
         self.tail.clear();
         Ok(spill)
     }
 
     pub(crate) async fn finish(mut self) -> Result<Content, Cause> {
         let Some(mut spill) = self.spill.take() else {
-            return Ok(Bytes::from(self.tail).into());
+            return Ok(Bytes::from_owner(self.tail).into());
         };
         blocking(move || {
             let finish = || {
-                spill.append(&self.tail)?;
+                spill.append(self.tail.as_ref())?;
                 // A failed write may have left bytes past the end.
                 spill.file.set_len(spill.bytes)?;
                 let stored = match spill.checksummer {

@@ -127,6 +127,9 @@ pub struct Job {
     /// another job's, even if that had the same name.
     #[serde(default, skip_serializing_if = "is_default")]
     pub output_starts: BTreeMap<Id, BTreeMap<ShardId, Bookmark>>,
+    /// For a directory bucket that has moved, the name that the job's markers still know it by.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub bucket_aliases: BTreeMap<String, String>,
 }
 
 impl Job {
@@ -149,6 +152,7 @@ impl Job {
             gaps: Vec::new(),
             missed: Vec::new(),
             output_starts: BTreeMap::new(),
+            bucket_aliases: BTreeMap::new(),
         }
     }
 

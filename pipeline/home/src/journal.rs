@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
+use logferry_bucket::EndpointId;
 use logferry_record::Timestamp;
 use logferry_sequence::Position;
 use serde::{Deserialize, Serialize};
@@ -30,6 +31,23 @@ pub struct Cut {
     pub last_time: Timestamp,
     /// The job's definition at the time.
     pub version: SpecVersion,
+    /// What the keys of its objects hold.
+    #[serde(default)]
+    pub key_format: KeyFormat,
+    /// The store that its bucket was in when it was cut, if that is known.
+    #[serde(default)]
+    pub endpoint: Option<EndpointId>,
+}
+
+/// What an object's key says of its window, after the first receive time, the job and the shard.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum KeyFormat {
+    /// The first cursor. Release 0.1.0 made these cuts.
+    #[default]
+    Begin,
+    /// The first cursor, the end cursor and the last receive time.
+    Range,
 }
 
 impl Cut {
@@ -86,6 +104,9 @@ pub struct Output {
     /// Records of the range that were left out, because they lie in a gap.
     #[serde(skip_serializing_if = "is_zero")]
     pub skipped: u64,
+    /// Records of the range that are in objects which were adopted from the bucket.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub adopted: u64,
     /// What the function logged.
     pub log: String,
 }
@@ -139,6 +160,8 @@ pub enum Event {
     Cut(Cut),
     /// A task that kept failing is moved to a later definition.
     Replan(u64, SpecVersion),
+    /// A task is about to be attempted at another store than the one in its cut.
+    Redirect(u64),
     /// The first successful attempt to be journaled; no other is delivered.
     Result(u64, Arc<StagedResult>),
     /// The oldest open task is finished.
@@ -159,6 +182,12 @@ pub struct OpenTask {
     pub failures: u32,
     /// The last of them.
     pub last_failure: Option<Arc<FailedAttempt>>,
+    /// Whether it was cut under an earlier version than it has now.
+    #[serde(default)]
+    pub is_replanned: bool,
+    /// Whether an attempt may have gone to another store than the one in its cut.
+    #[serde(default)]
+    pub is_redirected: bool,
 }
 
 /// Sums over finished tasks.
@@ -230,6 +259,9 @@ pub struct Progress {
     pub open: VecDeque<OpenTask>,
     /// When a task was last finished.
     pub last_done: Option<Timestamp>,
+    /// The version that that task had.
+    #[serde(default)]
+    pub done_version: SpecVersion,
     /// Sums over all finished tasks, which outlive the history.
     pub totals: Totals,
 }
@@ -274,13 +306,18 @@ impl State for Progress {
                         result: None,
                         failures: 0,
                         last_failure: None,
+                        is_replanned: false,
+                        is_redirected: false,
                     });
                 }
-                Event::Replan(task, version) => self.edit(task, |open| open.cut.version = version),
+                Event::Replan(task, version) => {
+                    self.edit(task, |open| (open.cut.version, open.is_replanned) = (version, true))
+                }
+                Event::Redirect(task) => self.edit(task, |open| open.is_redirected = true),
                 Event::Result(task, result) => self.edit(task, |open| open.result = Some(result)),
                 Event::Done(done) => {
                     self.open.retain(|open| open.cut.task > done.cut.task);
-                    self.last_done = Some(done.finished);
+                    (self.last_done, self.done_version) = (Some(done.finished), done.cut.version);
                     self.totals.add(&Totals::of(&done));
                 }
                 Event::Failed(failure) => {

@@ -21,8 +21,21 @@ pub enum ErrorKind {
     Transient,
     /// It will fail the same way until someone fixes the cause.
     Permanent,
-    /// The bucket does not exist, so it holds nothing of this task.
+    /// The store that was asked has no such bucket.
     NoBucket,
+    /// No attempt under this version can get as far as writing an object.
+    Unencodable,
+    /// The bucket has another window's objects with some of the same records.
+    Conflict,
+    /// Another process has finished or replanned the task, so the journal must be read again.
+    Superseded,
+}
+
+impl ErrorKind {
+    /// Whether retrying is pointless until someone fixes the cause.
+    pub fn is_permanent(self) -> bool {
+        matches!(self, Self::Permanent | Self::Unencodable | Self::Conflict)
+    }
 }
 
 /// Why a step of a job failed.
@@ -38,14 +51,19 @@ pub struct TaskError {
 }
 
 impl TaskError {
+    /// An error of any kind.
+    pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
+        Self { message: message.to_string(), log: String::new(), kind }
+    }
+
     /// An error that may go away by itself.
     pub fn transient(message: impl fmt::Display) -> Self {
-        Self { message: message.to_string(), log: String::new(), kind: ErrorKind::Transient }
+        Self::new(ErrorKind::Transient, message)
     }
 
     /// An error that someone has to fix.
     pub fn permanent(message: impl fmt::Display) -> Self {
-        Self { kind: ErrorKind::Permanent, ..Self::transient(message) }
+        Self::new(ErrorKind::Permanent, message)
     }
 }
 
@@ -62,6 +80,6 @@ impl From<BucketError> for TaskError {
     fn from(error: BucketError) -> Self {
         let kind =
             if error.is_missing_bucket() { ErrorKind::NoBucket } else { ErrorKind::Transient };
-        Self { kind, ..Self::transient(error) }
+        Self::new(kind, error)
     }
 }

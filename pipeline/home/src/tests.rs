@@ -116,7 +116,16 @@ impl Fixture {
         let shard = self.home.shard(&self.logstore(), ShardId(0)).unwrap();
         let (begin, version) = (Bookmark::default(), SpecVersion(0));
         let end = shard.seek_cursor(begin, Cursor(cursor)).unwrap();
-        let cut = Cut { task: 0, begin, end, first_time: at(0), last_time: at(0), version };
+        let cut = Cut {
+            task: 0,
+            begin,
+            end,
+            first_time: at(0),
+            last_time: at(0),
+            version,
+            key_format: Default::default(),
+            endpoint: None,
+        };
         let done = Done { cut, output: Default::default(), finished: at(0) };
         let events = vec![Event::Cut(cut), Event::Done(done.into())];
         assert!(self.home.journal(&job.shard_folder(ShardId(0))).append(events).unwrap());

@@ -18,7 +18,7 @@ fn write_hours(sandbox: &Sandbox, flags: &str, hours: u64) {
 
 /// The kind of each fault, by its key below `out`, from an audit that must exit with `code`.
 #[track_caller]
-fn faults(sandbox: &Sandbox, flags: &str, code: i32) -> Value {
+pub fn faults(sandbox: &Sandbox, flags: &str, code: i32) -> Value {
     let output = sandbox.output(&format!("verify archive --json {flags}"));
     assert_eq!(output.status.code(), Some(code), "{output:?}");
     let audit: Value = serde_json::from_slice(&output.stdout).unwrap();
@@ -30,7 +30,7 @@ fn faults(sandbox: &Sandbox, flags: &str, code: i32) -> Value {
     audit["faults"].as_array().unwrap().iter().map(named).collect()
 }
 
-fn contents(sandbox: &Sandbox) -> BTreeMap<String, Vec<u8>> {
+pub fn contents(sandbox: &Sandbox) -> BTreeMap<String, Vec<u8>> {
     let read = |key: String| (key.clone(), fs::read(sandbox.path("out").join(key)).unwrap());
     sandbox.files("out").into_iter().map(read).collect()
 }
@@ -75,8 +75,14 @@ fn each_fault_is_named_and_repaired_in_every_format() {
         assert!(words.contains(&format!("{} is missing", keys[0])), "{words}");
         assert!(words.contains("9 faults"), "{words}");
 
-        assert_eq!(faults(&sandbox, "--repair", 1), expected(", repaired"), "{encoding}");
-        [&stray, "notes.txt"].into_iter().for_each(remove);
+        let before = contents(&sandbox);
+        assert_eq!(faults(&sandbox, "--repair", 1), expected(""), "{encoding}");
+        assert!(contents(&sandbox) == before, "nothing is written while there is a stray");
+        remove(&stray);
+        let mut repaired = expected(", repaired");
+        repaired.as_object_mut().unwrap().remove(&stray);
+        assert_eq!(faults(&sandbox, "--repair", 0), repaired, "{encoding}");
+        remove("notes.txt");
         assert_eq!(faults(&sandbox, "", 0), json!({}));
         assert!(contents(&sandbox) == sound, "{encoding}");
     }

@@ -201,7 +201,7 @@ fn replay_journal(
                 );
             }
             Event::Replan(..) => world.count("replan", 1),
-            Event::Failed(_) => {}
+            Event::Failed(_) | Event::Redirect(_) => {}
         }
         progress.apply(0, vec![event]);
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use logferry_dataflow::{
     CutRule, CutWindows, EtlPlan, Invoke, JobConfig, JobEnv, JobProgress, JobScope, JobStream,
-    NEXT_ATTEMPT, ReadShards, RetryPolicy, TaskPolicy,
+    NEXT_ATTEMPT, ReadShards, ReplanRule, RetryPolicy, TaskPolicy,
 };
 use logferry_home::{Home, HomeError, Job, Logstore, SpecVersion, TaskError};
 use logferry_invoke::{Function, Stage};
@@ -62,8 +62,8 @@ impl JobKind for EtlKind {
                 open_max: 2 * running_max + 1,
                 running_max,
                 retry: RetryPolicy::Rounds { retries, pause: spec.interval, isolates },
-                replaces: (0..job.version().0).map(SpecVersion).collect(),
-                other_bucket: Vec::new(),
+                // Nothing is delivered before a result is journaled, so any failing task may move.
+                replan: ReplanRule { allowed_before: job.version(), ..ReplanRule::default() },
             },
             awaits_parents: !is_replay,
             prepare: None,

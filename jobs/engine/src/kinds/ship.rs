@@ -4,14 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use logferry_dataflow::{
-    Compress, CutRule, CutWindows, Encode, JobConfig, JobEnv, JobProgress, JobScope, JobStream,
-    NEXT_ATTEMPT, Prepare, Publish, ReadShards, RetryPolicy, TaskPolicy, Upload,
+    CheckKeys, Compress, CutRule, CutWindows, Encode, JobConfig, JobEnv, JobProgress, JobScope,
+    JobStream, NEXT_ATTEMPT, Prepare, Publish, ReadShards, ReplanRule, RetryPolicy, TaskPolicy,
+    Upload,
 };
 use logferry_home::{HomeError, Job, Logstore, SpecVersion};
 use logferry_partition::PartitionTime;
 use logferry_spec::{ShipSpec, infer_columns, ship_plan};
 use logferry_table::Markers;
-use timely::dataflow::operators::{ConnectLoop, Feedback};
+use timely::dataflow::operators::{Concat, ConnectLoop, Feedback};
 
 use super::{Inputs, JobKind};
 use crate::jobs::Selection;
@@ -31,7 +32,9 @@ impl JobKind for ShipKind {
         let headers = scope.read_shards(env, credit);
         let windows = headers.cut_windows(env, config.clone(), control.clone(), results);
         windows.credit.connect_loop(credit_handle);
-        windows.attempts.encode(env, ship_plan).compress().upload(env).connect_loop(results_handle);
+        let (attempts, held) = windows.attempts.check_keys(env, ship_plan, open_max(env));
+        let results = attempts.encode(env, ship_plan).compress().upload(env);
+        results.concat(held).connect_loop(results_handle);
         windows.committed.publish(env, config, control, markers(env, selection))
     }
 
@@ -42,14 +45,7 @@ impl JobKind for ShipKind {
         source: &Arc<Logstore>,
     ) -> Result<JobConfig, HomeError> {
         let spec = ShipSpec::at(job, job.version())?;
-        let earlier = |is_wanted: &dyn Fn(SpecVersion, &ShipSpec) -> bool| {
-            let versions = (0..job.version().0).map(SpecVersion);
-            versions
-                .filter(|&it| ShipSpec::at(job, it).is_ok_and(|was| is_wanted(it, &was)))
-                .collect()
-        };
-        // Twice the workers keeps each busy while the oldest window is still uploading.
-        let open_max = (2 * env.peers).max(4);
+        let open_max = open_max(env);
         let cuts_at_boundaries = spec.layout.partition_time == PartitionTime::Receive;
         Ok(JobConfig {
             job: job.clone(),
@@ -67,10 +63,7 @@ impl JobKind for ShipKind {
                 open_max,
                 running_max: open_max,
                 retry: RetryPolicy::Until(env.process.drain.unwrap_or(Duration::MAX)),
-                replaces: earlier(&|version, was| {
-                    version < job.replan_to || was.has_same_keys(&spec)
-                }),
-                other_bucket: earlier(&|_, was| was.bucket.url != spec.bucket.url),
+                replan: replan_rule(job, &spec),
             },
             awaits_parents: false,
             prepare: spec.awaits_inference().then_some(infer_columns as Prepare),
@@ -80,6 +73,22 @@ impl JobKind for ShipKind {
             publishes: spec.markers,
         })
     }
+}
+
+/// Twice the workers keeps each busy while the oldest window is still uploading.
+fn open_max(env: &JobEnv) -> usize {
+    (2 * env.peers).max(4)
+}
+
+fn replan_rule(job: &Job, present: &ShipSpec) -> ReplanRule {
+    let mut rule = ReplanRule { allowed_before: job.replan_to, ..ReplanRule::default() };
+    for version in (0..=job.version().0).map(SpecVersion) {
+        let Ok(spec) = ShipSpec::at(job, version) else { break };
+        rule.same_keys.extend(spec.has_same_keys(present).then_some(version));
+        rule.other_bucket.extend((spec.bucket.url != present.bucket.url).then_some(version));
+        rule.endpoints.push(spec.bucket_given(present).endpoint_id());
+    }
+    rule
 }
 
 fn markers(env: &JobEnv, selection: &Arc<Selection>) -> Box<Markers> {

@@ -77,7 +77,16 @@ fn done(rng: &mut Rng, finished: Timestamp) -> Done {
         dead_letters: rng.u64(..3),
         ..Output::default()
     };
-    let cut = Cut { task: 0, begin, end, first_time, last_time: started, version: SpecVersion(0) };
+    let cut = Cut {
+        task: 0,
+        begin,
+        end,
+        first_time,
+        last_time: started,
+        version: SpecVersion(0),
+        key_format: Default::default(),
+        endpoint: None,
+    };
     Done { cut, output, finished }
 }
 

@@ -203,7 +203,7 @@ pub fn tasks(home: &Home, job: &Job, query: &Query) -> Result<Vec<Task>, HomeErr
                         Some(partial.remove(&cut.task).unwrap_or_else(|| new(cut)))
                             .filter(is_wanted),
                     ),
-                    Event::Replan(..) | Event::Result(..) => {}
+                    Event::Replan(..) | Event::Redirect(_) | Event::Result(..) => {}
                 }
                 if whole.len() < query.limit {
                     ControlFlow::Continue(())

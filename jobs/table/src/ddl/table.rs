@@ -4,16 +4,16 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use logferry_encode::{ColumnSpec, ColumnType, Encoding, Format, Inference};
-use logferry_home::journal::Event;
 use logferry_home::{Home, Id, Name};
 use logferry_partition::DirectoryKey;
 use logferry_record::{Timestamp, reserved};
-use logferry_spec::{ShipSpec, Spec, sample};
+use logferry_spec::{ShipSpec, sample};
 
 use super::engine::Engine;
 use super::names::{self, Names};
 use crate::error::TableError;
-use crate::ship_job::{ShipJob, destination, url_of};
+use crate::ledger::LiveObject;
+use crate::ship_job::{ShipJob, destination};
 
 const SAMPLE_BATCHES: usize = 32;
 /// More directories than this are not listed in a definition.
@@ -75,7 +75,7 @@ fn is_hidden(path: &str) -> bool {
 
 impl Table {
     pub fn load(home: &Home, job: &Name, engine: Engine, name: String) -> Result<Self, TableError> {
-        let mut ship_job = ShipJob::open(home, job)?;
+        let ship_job = ShipJob::open(home, job)?;
         let job = ship_job.job();
         let present = ship_job.spec(job.version())?;
         if present.awaits_inference() {
@@ -90,8 +90,8 @@ impl Table {
             |other: &ShipSpec| url_of_directory(other).starts_with(&url_of_directory(&present));
         let catalog = home.catalog();
         let mut others = catalog.jobs.values().filter(|other| other.id != job.id);
-        let neighbour =
-            others.find(|other| matches!(Spec::of(other), Ok(Spec::Ship(it)) if is_inside(&it)));
+        let neighbour = others
+            .find(|other| ShipSpec::at(other, other.version()).is_ok_and(|it| is_inside(&it)));
         let example = format!("{}_…", present.layout.partition);
         let mut table = Self {
             engine,
@@ -109,7 +109,7 @@ impl Table {
             notes: Vec::new(),
             now: home.now(),
         };
-        table.read_journals(&mut ship_job)?;
+        table.read_ledger(&ship_job)?;
         table.versions.push(present);
         table.find_layout()?;
         let columns = table.find_columns(&ship_job)?;
@@ -131,23 +131,19 @@ impl Table {
         self.versions.iter().map(|spec| spec.full_encoding().file_columns()).collect()
     }
 
-    fn read_journals(&mut self, ship_job: &mut ShipJob) -> Result<(), TableError> {
+    fn read_ledger(&mut self, ship_job: &ShipJob) -> Result<(), TableError> {
         let (mut used, mut elsewhere) = (BTreeSet::new(), BTreeSet::new());
-        for shard in &ship_job.source()?.shards {
-            ship_job.replay(shard.id, |ship_job, _, event| {
-                let Event::Done(done) = event else { return Ok(()) };
-                let spec = ship_job.spec(done.cut.version)?;
-                if destination(&spec) != self.location {
-                    elsewhere.insert(destination(&spec));
-                    return Ok(());
-                }
-                used.insert(done.cut.version);
-                for object in &done.output.objects {
-                    self.add_key(&url_of(&spec, &object.key)[self.location.len() + 1..]);
-                }
-                Ok(())
-            })?;
-        }
+        let add_object = |LiveObject { url, version, .. }| {
+            let place = destination(&*ship_job.spec(version)?);
+            if place == self.location {
+                used.insert(version);
+                self.add_key(&url[place.len() + 1..]);
+            } else {
+                elsewhere.insert(place);
+            }
+            Ok(())
+        };
+        ship_job.read_ledger(|_, _| {}, add_object)?;
         self.versions =
             used.into_iter().map(|used| ship_job.spec(used)).collect::<Result<_, _>>()?;
         let note = |place| format!("what the job shipped to {place} is not in this table");

@@ -1,12 +1,15 @@
-//! A marker: a copy, in the bucket, of a period's listing.
+//! A marker: a copy, in the bucket, of what the ledger has in one period.
 
-use logferry_home::{Home, HomeError, Job, SpecVersion, TaskError, fault_point};
-use logferry_record::{ShardId, Timestamp};
-use logferry_sequence::Position;
+use std::collections::BTreeMap;
+
+use logferry_home::{ErrorKind, Home, Job, SpecVersion, TaskError, fault_point};
+use logferry_record::Timestamp;
+use logferry_runtime::runtime;
 use logferry_spec::ship_plan;
 use serde::{Deserialize, Serialize};
 
-use super::periods::{Listing, Periods, listing_name};
+use super::periods::{Listing, listing_name};
+use crate::ledger::{Action, Amendments};
 
 /// A marker's file name.
 pub const MARKER_NAME: &str = "_SUCCESS";
@@ -33,60 +36,86 @@ pub struct MarkedObject {
     pub rows: u64,
 }
 
-impl Marker {
-    /// Tells whether, from now on, the objects journaled at a shard's position must be listed by
-    /// the marker of a bucket's directory. They need not while that marker is still due.
-    pub fn promised(
-        home: &Home,
-        job: &Job,
-    ) -> Result<impl Fn(ShardId, Position, &str, &str) -> bool + use<>, HomeError> {
-        let (mut periods, folder) = (Periods::of(home, job), job.folder());
-        periods.refresh()?;
-        Ok(move |shard, position, url: &str, directory: &str| {
-            let Periods { read_to, unmarked } = periods.state();
-            read_to.get(&shard).is_some_and(|&read_to| position < read_to)
-                && !unmarked.contains_key(&listing_name(&folder, url, directory))
-        })
-    }
+/// Writes the markers of one job.
+pub struct MarkerWriter<'a> {
+    pub home: &'a Home,
+    pub job: &'a Job,
+    pub amendments: &'a mut Amendments,
+    /// Whether to replace a marker that lists objects of the job which the ledger has never had.
+    pub overwrites: bool,
+}
 
+impl MarkerWriter<'_> {
     /// Writes the marker of a complete period, in the bucket that `version` names.
     pub fn write(
-        home: &Home,
-        job: &Job,
+        &mut self,
         version: SpecVersion,
         directory: &str,
         end: Timestamp,
     ) -> Result<(), TaskError> {
+        let (home, job) = (self.home, self.job);
         let plan = ship_plan(home, job, version)?;
-        let key = format!("{directory}/{MARKER_NAME}");
-        let listing = listing_name(&job.folder(), &plan.bucket.to_string(), directory);
-        let mut listing = home.ledger::<Listing>(&listing);
-        listing.refresh()?;
+        let (key, inside) = (format!("{directory}/{MARKER_NAME}"), format!("{directory}/"));
+        let mut listing =
+            home.ledger::<Listing>(&listing_name(job, &plan.bucket.to_string(), directory));
+        // This is read first, so that the ledger has all that another process has put in it. A job
+        // that may not read it goes without.
+        let mut existing = runtime().block_on(plan.bucket.get(&key)).ok().flatten();
+        let (mut is_there, mut written) = (existing.is_some(), None);
         // A process that stalls here could replace a newer marker, so each looks again after
         // writing.
         loop {
-            let (written, Listing(objects)) = (listing.next(), listing.state());
-            let marker = Marker {
-                job: job.name.to_string(),
-                period_end: end.to_string(),
-                rows: objects.values().sum(),
-                objects: objects
-                    .iter()
-                    .map(|(key, &rows)| MarkedObject { key: key.clone(), rows })
-                    .collect(),
-            };
-            let json = serde_json::to_string(&marker).expect("plain data serialises") + "\n";
-            fault_point("before-marker");
-            logferry_runtime::runtime().block_on(plan.bucket.put(
-                &key,
-                "application/json",
-                json.into(),
-            ))?;
-            fault_point("after-marker");
             listing.refresh()?;
-            if listing.next() == written {
+            self.amendments.refresh(home, job)?;
+            let positions = Some((listing.next(), self.amendments.next()));
+            if std::mem::replace(&mut written, positions) == positions {
                 return Ok(());
             }
+            // An object that has been removed has no rows.
+            let mut known =
+                BTreeMap::from_iter(listing.state().0.iter().map(|(key, &rows)| (key, Some(rows))));
+            let url = plan.url_of(&inside);
+            known.extend(self.amendments.under(&url).map(|(_, it)| {
+                (&it.object.key, (it.action != Action::Remove).then_some(it.object.rows))
+            }));
+            let old = existing.take();
+            let listed = old.iter().filter_map(|it| serde_json::from_slice::<Marker>(it).ok());
+            let is_unknown = |it: &MarkedObject| {
+                it.key.starts_with(&inside)
+                    && plan.window_of(&it.key).is_some()
+                    && !known.contains_key(&it.key)
+            };
+            if !self.overwrites
+                && listed.flat_map(|marker| marker.objects).any(|it| is_unknown(&it))
+            {
+                return Err(unknown_objects(job, &plan.url_of(&key)));
+            }
+            let objects = known
+                .iter()
+                .filter_map(|(&key, &rows)| Some(MarkedObject { key: key.clone(), rows: rows? }));
+            let objects = Vec::from_iter(objects);
+            if objects.is_empty() && !is_there {
+                continue;
+            }
+            let rows = objects.iter().map(|object| object.rows).sum();
+            let marker =
+                Marker { job: job.name.to_string(), period_end: end.to_string(), rows, objects };
+            let json = serde_json::to_string(&marker).expect("plain data serialises") + "\n";
+            fault_point("before-marker");
+            // A write-once bucket would refuse even the same bytes.
+            if old.as_deref() != Some(json.as_bytes()) {
+                runtime().block_on(plan.bucket.put(&key, "application/json", json.into()))?;
+            }
+            is_there = true;
+            fault_point("after-marker");
         }
     }
+}
+
+fn unknown_objects(Job { name, .. }: &Job, url: &str) -> TaskError {
+    let message = format!(
+        "{url} lists objects that this home has no record of, as when a home is restored from a \
+         backup; it was left as it is. Run `logferry verify {name} --adopt` to take them in"
+    );
+    TaskError::new(ErrorKind::Conflict, message)
 }

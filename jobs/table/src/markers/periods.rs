@@ -1,16 +1,18 @@
 //! Which periods await a marker, and what each holds.
 //!
-//! Each period's list of objects is a ledger in the home, and a marker is a copy of it. So any
-//! step can be repeated, by any process, and a late object only makes the marker due again.
+//! The journals' objects are indexed by period, in one listing each, and a marker is its listing
+//! with the ledger's amendments applied. So any step can be repeated, by any process, and a late
+//! object or an amendment only makes the marker due again.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use logferry_home::journal::Event;
 use logferry_home::{Home, HomeError, Job, Ledger, SpecVersion, State, fault_point};
 use logferry_record::{HashKey, ShardId, Timestamp};
 use logferry_sequence::Position;
-use logferry_spec::Spec;
 use serde::{Deserialize, Serialize};
+
+use crate::ledger::{Amendments, Origin, spec_at};
 
 const JOURNAL_PAGE: usize = 256;
 
@@ -29,14 +31,15 @@ impl State for Listing {
     }
 }
 
-/// Where the job with `folder` keeps the listing of a `directory` in the bucket `url`.
-pub(super) fn listing_name(folder: &str, url: &str, directory: &str) -> String {
-    format!("{folder}/periods/{}", HashKey::of(format!("{url}\n{directory}").as_bytes()))
+/// Where `job` keeps the listing of a `directory` in the bucket `url`.
+pub(super) fn listing_name(job: &Job, url: &str, directory: &str) -> String {
+    let url = job.bucket_aliases.get(url).map_or(url, String::as_str);
+    format!("{}/periods/{}", job.folder(), HashKey::of(format!("{url}\n{directory}").as_bytes()))
 }
 
 /// A period whose marker is missing or out of date.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Unmarked {
+pub(crate) struct Unmarked {
     pub directory: String,
     pub end: Timestamp,
     /// A version that names its bucket.
@@ -46,17 +49,21 @@ pub(super) struct Unmarked {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Periods {
+pub(crate) struct Periods {
     /// How far each shard's journal has been taken into the listings.
-    pub read_to: BTreeMap<ShardId, Position>,
+    read_to: BTreeMap<ShardId, Position>,
+    /// How far the amendments have made periods due.
+    #[serde(default)]
+    amended_to: Position,
     /// By the name of the period's listing.
     pub unmarked: BTreeMap<String, Unmarked>,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum PeriodEvent {
+pub(crate) enum PeriodEvent {
     Listed(ShardId, Position, BTreeMap<String, Unmarked>),
+    Amended(Position, BTreeMap<String, Unmarked>),
     Marked(Vec<String>),
 }
 
@@ -67,6 +74,10 @@ impl State for Periods {
         match entry {
             PeriodEvent::Listed(shard, position, periods) => {
                 self.read_to.insert(shard, position);
+                self.unmarked.extend(periods);
+            }
+            PeriodEvent::Amended(position, periods) => {
+                self.amended_to = position;
                 self.unmarked.extend(periods);
             }
             PeriodEvent::Marked(periods) => {
@@ -80,13 +91,24 @@ impl Periods {
     pub fn of(home: &Home, job: &Job) -> Ledger<Self> {
         home.ledger(&format!("{}/markers", job.folder()))
     }
+
+    /// Whether the marker of a `directory` in the bucket `url` must list an object by now. It need
+    /// not while that marker is still due.
+    pub fn must_list(&self, job: &Job, url: &str, directory: &str, origin: Origin) -> bool {
+        let is_listed = match origin {
+            Origin::Journal(shard, at) => self.read_to.get(&shard).is_some_and(|&to| at < to),
+            Origin::Amendment(_, at) => at < self.amended_to,
+        };
+        is_listed && !self.unmarked.contains_key(&listing_name(job, url, directory))
+    }
 }
 
-/// Takes what has been committed since into the listings and the `periods`.
-pub(super) fn list_new_objects(
+/// Takes what has been committed or amended since into the listings and the `periods`.
+pub(crate) fn list_new_objects(
     home: &Home,
     job: &Job,
     periods: &mut Ledger<Periods>,
+    amendments: &mut Amendments,
 ) -> Result<(), HomeError> {
     let source = job.source.expect("a shipping job has a source");
     for shard in home.refresh()?.logstore_by_id(source)?.shards.iter().map(|shard| shard.id) {
@@ -120,6 +142,25 @@ pub(super) fn list_new_objects(
             }
         }
     }
+    amendments.refresh(home, job)?;
+    while periods.state().amended_to < amendments.next() {
+        let Periods { amended_to, unmarked, .. } = periods.state();
+        let (mut touched, mut seen) = (ByPeriod::new(), BTreeSet::new());
+        for (_, amendment) in amendments.under("").filter(|(at, _)| at >= amended_to) {
+            let (version, period) = (amendment.version, amendment.object.period.clone());
+            let Some((directory, end)) = period.filter(|it| seen.insert((version, it.0.clone())))
+            else {
+                continue;
+            };
+            let name = listing_name(job, &spec_at(home, job, version)?.bucket.url, &directory);
+            let opened = match unmarked.get(&name) {
+                Some(known) => known.opened,
+                None => home.store().sequence(&name).last()?.is_none().then(|| home.now()),
+            };
+            touched.insert(name, Unmarked { directory, end, version, opened });
+        }
+        periods.append(PeriodEvent::Amended(amendments.next(), touched))?;
+    }
     Ok(())
 }
 
@@ -136,14 +177,10 @@ fn by_period<'a>(
     for event in events {
         let Event::Done(done) = event else { continue };
         let version = done.cut.version;
-        let spec = match version <= job.version() {
-            true => Spec::at(job, version)?,
-            false => Spec::at(home.refresh()?.job(&job.name)?, version)?,
-        };
-        let Spec::Ship(spec) = spec else { continue };
+        let spec = spec_at(home, job, version)?;
         for object in &done.output.objects {
             let Some((directory, end)) = object.period.clone() else { continue };
-            let name = listing_name(&job.folder(), &spec.bucket.url, &directory);
+            let name = listing_name(job, &spec.bucket.url, &directory);
             additions.entry(name.clone()).or_default().insert(object.key.clone(), object.rows);
             periods.insert(name, Unmarked { directory, end, version, opened: None });
         }

@@ -7,11 +7,12 @@ use logferry_home::{Home, HomeError, Job, Ledger, Name, TaskError};
 use logferry_objects::{Published, Table, Watermark};
 use logferry_partition::PartitionTime;
 use logferry_record::Timestamp;
-use logferry_spec::{ShipSpec, Spec};
+use logferry_spec::ShipSpec;
 
 use super::barrier::Barrier;
-use super::marker::Marker;
+use super::marker::MarkerWriter;
 use super::periods::{PeriodEvent, Periods, Unmarked, list_new_objects};
+use crate::ledger::Amendments;
 
 /// A running job says what its markers wait for once they have waited this long.
 const WARN_AFTER: Duration = Duration::from_secs(900);
@@ -26,6 +27,7 @@ pub struct Markers {
     /// When the run began.
     began: Timestamp,
     periods: Option<Ledger<Periods>>,
+    amendments: Amendments,
     barrier: Barrier,
 }
 
@@ -44,6 +46,7 @@ impl Markers {
             is_drain,
             is_followed,
             periods: None,
+            amendments: Amendments::default(),
             barrier: Barrier::default(),
         }
     }
@@ -54,11 +57,11 @@ impl Table for Markers {
         let (home, name, is_drain) = (&self.home, &self.name, self.is_drain);
         let catalog = home.refresh()?;
         let job = catalog.job(name)?;
-        let Spec::Ship(spec) = Spec::of(job)? else { return Ok(Published::default()) };
+        let spec = ShipSpec::at(job, job.version())?;
         let source = catalog.logstore(&spec.logstore)?;
         let periods = self.periods.get_or_insert_with(|| Periods::of(home, job));
         periods.refresh()?;
-        list_new_objects(home, job, periods)?;
+        list_new_objects(home, job, periods, &mut self.amendments)?;
 
         let now = home.now();
         let is_by_event = spec.layout.partition_time == PartitionTime::Event;
@@ -104,7 +107,7 @@ impl Table for Markers {
             None => Timestamp::from_nanos(i64::MIN),
         };
         // Objects that were committed while the frontier was being found belong in the markers.
-        list_new_objects(home, job, periods)?;
+        list_new_objects(home, job, periods, &mut self.amendments)?;
 
         let is_complete = |period: &Unmarked| {
             due_of(period).is_some_and(|due| due <= frontier)
@@ -113,8 +116,10 @@ impl Table for Markers {
         let complete = periods.state().unmarked.iter().filter(|(_, period)| is_complete(period));
         // The listings may name a version that is newer than the one this pass began with.
         let (job, mut marked) = (home.catalog().job(name)?.clone(), Vec::new());
+        let amendments = &mut self.amendments;
+        let mut writer = MarkerWriter { home, job: &job, amendments, overwrites: false };
         for (listing, period) in complete {
-            Marker::write(home, &job, period.version, &period.directory, period.end)?;
+            writer.write(period.version, &period.directory, period.end)?;
             marked.push(listing.clone());
         }
         published.markers = marked.len() as u64;

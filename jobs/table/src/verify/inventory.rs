@@ -1,25 +1,27 @@
 //! What is in the places that a job has shipped to: the keys that bear its id, and its markers.
 
 use std::collections::BTreeMap;
-use std::thread;
 
 use foldhash::{HashMap, HashSet};
+use futures::{StreamExt, TryStreamExt, stream};
 use logferry_home::SpecVersion;
 use logferry_objects::ShipPlan;
 use logferry_record::HashKey;
 use logferry_runtime::runtime;
 
-use super::READERS;
 use crate::error::TableError;
 use crate::markers::{MARKER_NAME, Marker};
 use crate::ship_job::{ShipJob, destination};
 
+/// How many objects are read at once.
+pub(super) const READS_AT_ONCE: usize = 8;
+
 /// A marker as it was found.
-#[derive(Default)]
-pub(super) struct Found {
+#[derive(Clone, Default)]
+pub(super) struct FoundMarker {
     /// The rows of each of the job's objects that it lists, by the hash of the object's key.
     pub rows: HashMap<u128, u64>,
-    /// What is wrong with it on its face.
+    /// What is wrong with it, whatever the ledger says.
     pub fault: Option<&'static str>,
 }
 
@@ -28,37 +30,51 @@ pub(super) struct Inventory {
     /// The URLs of the objects that bear the job's id.
     pub objects: HashSet<String>,
     /// By their URLs.
-    pub markers: HashMap<String, Found>,
+    pub markers: HashMap<String, FoundMarker>,
     /// The places that could not be listed. It matters only if something was shipped there, since
-    /// an early version may name a bucket that never existed.
+    /// an early version may name a bucket that was never reached.
     pub unlisted: BTreeMap<String, TableError>,
 }
 
 impl Inventory {
-    pub fn take(ship_job: &mut ShipJob) -> Result<Self, TableError> {
+    pub fn take(ship_job: &ShipJob) -> Result<Self, TableError> {
         let (job, mut inventory, mut seen) = (ship_job.job(), Self::default(), HashSet::default());
         let mark = format!("_{}", job.id);
-        for version in (0..=job.version().0).rev().map(SpecVersion) {
-            let place = destination(&*ship_job.spec(version)?);
+        for version in ship_job.versions() {
+            let (place, is_present) =
+                (destination(&*ship_job.spec(version)?), version >= job.version());
             if !seen.insert(place.clone()) {
                 continue;
             }
-            match ship_job.plan(version).and_then(|plan| inventory.add(&plan, &mark)) {
+            match inventory.add(ship_job, version, is_present, &mark) {
                 Ok(()) => {}
-                Err(error) if version == job.version() => return Err(error),
+                Err(error) if is_present => return Err(error),
                 Err(error) => drop(inventory.unlisted.insert(place, error)),
             }
         }
         Ok(inventory)
     }
 
-    fn add(&mut self, plan: &ShipPlan, mark: &str) -> Result<(), TableError> {
+    fn add(
+        &mut self,
+        ship_job: &ShipJob,
+        version: SpecVersion,
+        must_exist: bool,
+        mark: &str,
+    ) -> Result<(), TableError> {
+        let plan: &ShipPlan = &*ship_job.plan(version)?;
         let prefix = match plan.prefix.trim_end_matches('/') {
             "" => String::new(),
             directory => format!("{directory}/"),
         };
+        let keys = match runtime().block_on(plan.bucket.list(&prefix)) {
+            // An earlier bucket that has been deleted is empty, so that its objects can be
+            // forgotten.
+            Err(error) if error.is_missing_bucket() && !must_exist => Vec::new(),
+            listed => listed?,
+        };
         let mut markers = Vec::new();
-        for key in runtime().block_on(plan.bucket.list(&prefix))? {
+        for key in keys {
             let name = key.rsplit('/').next().unwrap_or_default();
             if name == MARKER_NAME {
                 markers.push(key);
@@ -67,26 +83,22 @@ impl Inventory {
                 self.objects.insert(plan.url_of(&key));
             }
         }
-        let read = |key: &String| -> Result<_, TableError> {
-            let bytes = runtime().block_on(plan.bucket.get(key))?;
-            Ok(bytes.map(|bytes| (plan.url_of(key), parse(&bytes, mark))))
-        };
-        thread::scope(|scope| {
-            let shares = markers.chunks(markers.len().div_ceil(READERS).max(1));
-            let readers = shares
-                .map(|keys| scope.spawn(|| Result::<Vec<_>, _>::from_iter(keys.iter().map(read))));
-            for reader in Vec::from_iter(readers) {
-                self.markers
-                    .extend(reader.join().expect("a reader does not panic")?.into_iter().flatten());
-            }
-            Ok(())
-        })
+        let reads = stream::iter(markers).map(|key| async move {
+            let bytes = plan.bucket.get(&key).await?;
+            Ok::<_, TableError>(bytes.map(|bytes| (plan.url_of(&key), parse(&bytes, mark))))
+        });
+        let found: Vec<_> = runtime().block_on(reads.buffered(READS_AT_ONCE).try_collect())?;
+        self.markers.extend(found.into_iter().flatten());
+        Ok(())
     }
 }
 
-fn parse(bytes: &[u8], mark: &str) -> Found {
+fn parse(bytes: &[u8], mark: &str) -> FoundMarker {
     let Ok(marker) = serde_json::from_slice::<Marker>(bytes) else {
-        return Found { fault: Some("is not the JSON of a marker"), ..Found::default() };
+        return FoundMarker {
+            fault: Some("is not the JSON of a marker"),
+            ..FoundMarker::default()
+        };
     };
     let ours = marker.objects.iter().filter(|object| object.key.contains(mark));
     let rows =
@@ -98,5 +110,5 @@ fn parse(bytes: &[u8], mark: &str) -> Found {
         (sum != u128::from(marker.rows))
             .then_some("has a total that is not the sum of its objects' rows")
     };
-    Found { rows, fault }
+    FoundMarker { rows, fault }
 }

@@ -1,35 +1,28 @@
-//! Checks objects against their journal entries: by their bytes and, if those differ, by their
-//! rows.
+//! Checks objects against the ledger: by their bytes and, if those differ, by their rows.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::path::Path;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::mpsc::Receiver;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
+use foldhash::HashSet;
+use futures::{StreamExt, stream};
 use logferry_bucket::Stored;
-use logferry_encode::digest_of_file;
-use logferry_home::journal::{Cut, Object};
+use logferry_encode::{digest_of_file, row_hashes};
+use logferry_home::journal::Object;
 use logferry_home::{Home, Job, Ledger, State};
 use logferry_objects::ShipPlan;
-use logferry_record::ShardId;
 use logferry_runtime::runtime;
 use serde::{Deserialize, Serialize};
 
-use super::{Finding, Kind, Progress};
+use super::inventory::READS_AT_ONCE;
+use super::report::{Finding, Kind};
+use super::snapshot::Snapshot;
 use crate::error::TableError;
+use crate::ledger::LiveObject;
+use crate::ship_job::ShipJob;
 
-/// An object that a finished task wrote.
-pub(super) struct Expected {
-    pub plan: Arc<ShipPlan>,
-    pub shard: ShardId,
-    pub cut: Cut,
-    pub object: Object,
-}
+/// Told how many more bytes lie ahead, and how many more have been checked.
+pub type Progress<'a> = &'a dyn Fn(u64, u64);
 
-/// By key, the bytes that repairs have stored in place of the journaled ones.
+/// By key, the bytes that repairs have stored in place of those in the ledger.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Repairs(BTreeMap<String, Stored>);
 
@@ -47,116 +40,149 @@ impl Repairs {
     }
 }
 
-impl Expected {
-    pub fn stored(&self) -> Stored {
-        Stored { bytes: self.object.bytes, checksum: self.object.checksum }
-    }
+pub(super) fn stored(object: &Object) -> Stored {
+    Stored { bytes: object.bytes, checksum: object.checksum }
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().expect("a reader does not panic")
+/// Describes the object at `key` from its content, or says why it is no object of `plan`. Its
+/// digest is zero if it has other columns.
+pub(super) fn read_object(
+    plan: &ShipPlan,
+    key: &str,
+) -> Result<Option<Result<Object, String>>, TableError> {
+    let Some((Stored { bytes, checksum }, file)) = runtime().block_on(plan.bucket.download(key))?
+    else {
+        return Ok(None);
+    };
+    let again = file.try_clone();
+    let again = again.map_err(|error| {
+        TableError::Failed(format!("cannot read {}: {error}", plan.url_of(key)))
+    })?;
+    let mut rows = 0;
+    Ok(Some(row_hashes(&plan.encoding, file, |_| rows += 1).map(|()| Object {
+        key: key.to_owned(),
+        rows,
+        bytes,
+        checksum,
+        digest: digest_of_file(&plan.encoding, again).unwrap_or(0),
+        period: None,
+    })))
 }
 
-/// What the reading threads share.
-pub(super) struct Inspector<'a> {
-    scratch: &'a Path,
-    progress: Progress<'a>,
-    /// Held while an object is read back, which takes memory and is rare.
-    repairs: Mutex<Ledger<Repairs>>,
-    rewritten: AtomicU64,
-    damaged: Mutex<Vec<(Expected, Finding)>>,
-    failure: OnceLock<TableError>,
+/// How an object differs from the ledger.
+#[derive(PartialEq)]
+pub(super) enum Problem {
+    Missing,
+    /// It is a sound file with other rows, as described here.
+    Edited(Object),
+    Corrupt,
 }
 
-impl<'a> Inspector<'a> {
-    pub fn new(home: &'a Home, job: &Job, progress: Progress<'a>) -> Self {
-        let (rewritten, damaged, failure) = Default::default();
-        let (scratch, repairs) = (home.store().scratch(), Repairs::of(home, job).into());
-        Self { scratch, progress, repairs, rewritten, damaged, failure }
-    }
+pub(super) struct FaultyObject {
+    pub live: LiveObject,
+    pub problem: Problem,
+    pub finding: Finding,
+}
 
-    /// Checks objects until there are no more. After a failure it only takes them off the queue.
-    pub fn work(&self, queue: &Mutex<Receiver<Expected>>) {
-        let next = || lock(queue).recv().ok();
-        for expected in std::iter::from_fn(next).filter(|_| self.failure.get().is_none()) {
-            let (checked, bytes) = (self.check(&expected), expected.object.bytes);
-            match checked {
-                Ok(None) => {}
-                Ok(Some((kind, what))) => {
-                    let Expected { plan, shard, cut, object } = &expected;
-                    let (rows, begin, end) = (object.rows, cut.begin.cursor, cut.end.cursor);
-                    let message =
-                        format!("{what} (shard {shard}, cursors {begin} to {end}, rows {rows})");
-                    let finding = Finding::at(plan.url_of(&object.key), kind, message);
-                    let finding = Finding { shard: Some(*shard), ..finding };
-                    lock(&self.damaged).push((expected, finding));
-                }
-                Err(error) => drop(self.failure.set(error)),
+/// The result of reading every object in the ledger.
+#[derive(Default)]
+pub(super) struct Inspection {
+    /// In the order of the ledger, so the objects of one task are together.
+    pub faults: Vec<FaultyObject>,
+    /// How many have the right rows in other bytes.
+    pub rewritten: u64,
+}
+
+impl Inspection {
+    pub fn run(
+        ship_job: &ShipJob,
+        snapshot: &Snapshot,
+        progress: Progress<'_>,
+    ) -> Result<Self, TableError> {
+        progress(snapshot.live.iter().map(|live| live.object.bytes).sum(), 0);
+        let checks = stream::iter(&snapshot.live).map(|live| async move {
+            let found = match ship_job.plan(live.version)?.bucket.inspect(&live.object.key).await {
+                Err(error) if error.is_missing_bucket() => None,
+                found => found?,
+            };
+            progress(0, live.object.bytes);
+            Ok::<_, TableError>((found != Some(stored(&live.object))).then_some((live, found)))
+        });
+        // Plans are compiled first, since that may block and so must not run inside the runtime.
+        snapshot.live.iter().try_for_each(|live| ship_job.plan(live.version).map(drop))?;
+        let differing = runtime().block_on(async {
+            let (mut checks, mut differing) = (checks.buffered(READS_AT_ONCE), Vec::new());
+            while let Some(checked) = checks.next().await {
+                differing.extend(checked?);
             }
-            (self.progress)(0, bytes);
+            Ok::<_, TableError>(differing)
+        })?;
+
+        let (mut inspection, mut repairs) =
+            (Self::default(), Repairs::of(&ship_job.home, &ship_job.job()));
+        repairs.refresh()?;
+        for (live, found) in differing {
+            let repaired = repairs.state().0.get(&live.object.key).copied();
+            if found.is_none() || found != repaired {
+                inspection.read_back(ship_job, snapshot, live, found.is_some(), repaired)?;
+            }
         }
+        Ok(inspection)
     }
 
-    /// The first failure to read, which ends the audit.
-    pub fn failure(&self) -> Result<(), TableError> {
-        self.failure.get().cloned().map_or(Ok(()), Err)
-    }
-
-    /// The objects at fault, in the order of their ranges, and how many were only rewritten.
-    pub fn finish(self) -> Result<(Vec<(Expected, Finding)>, u64), TableError> {
-        self.failure()?;
-        let mut damaged = std::mem::take(&mut *lock(&self.damaged));
-        damaged.sort_by_cached_key(|(it, _)| (it.shard, it.cut.task, it.object.key.clone()));
-        Ok((damaged, self.rewritten.into_inner()))
-    }
-
-    fn check(&self, expected: &Expected) -> Result<Option<(Kind, String)>, TableError> {
-        let Expected { plan, object, .. } = expected;
-        let missing = || Ok(Some((Kind::Missing, "is missing".to_owned())));
-        let Some(found) = runtime().block_on(plan.bucket.inspect(&object.key))? else {
-            return missing();
+    fn read_back(
+        &mut self,
+        ship_job: &ShipJob,
+        snapshot: &Snapshot,
+        live: &LiveObject,
+        exists: bool,
+        repaired: Option<Stored>,
+    ) -> Result<(), TableError> {
+        let (plan, object) = (ship_job.plan(live.version)?, &live.object);
+        // Other row groups give another length, so the same length means a change to statistics or
+        // the like, by which readers would skip rows that they need.
+        let is_overwritten = |found: &Object| {
+            !plan.encoding.format.is_text()
+                && repaired.iter().chain([&stored(object)]).any(|known| known.bytes == found.bytes)
         };
-        if found == expected.stored() {
-            return Ok(None);
-        }
-        let mut repairs = lock(&self.repairs);
-        let repaired = repairs.refresh()?.0.get(&object.key).copied();
-        if repaired == Some(found) {
-            return Ok(None);
-        }
-        let Some(file) = self.fetch(plan, &object.key)? else { return missing() };
-        // Other row groups give another length, so this is a change to statistics or the like,
-        // by which readers would skip rows that they need.
-        let is_overwritten = !plan.encoding.format.is_text()
-            && repaired.iter().chain([&expected.stored()]).any(|known| known.bytes == found.bytes);
-        let what = match digest_of_file(&plan.encoding, file) {
-            Err(why) => format!("cannot be read: {why}"),
-            Ok(digest) if digest != object.digest => "has other rows than were shipped".to_owned(),
-            Ok(_) if is_overwritten => "has its rows, but damage around them".to_owned(),
-            Ok(_) => {
-                self.rewritten.fetch_add(1, Ordering::Relaxed);
-                return Ok(None);
+        let found = if exists { read_object(&plan, &object.key)? } else { None };
+        let (problem, mut message) = match found {
+            None => (Problem::Missing, "is missing".to_owned()),
+            Some(Err(why)) => (Problem::Corrupt, format!("cannot be read: {why}")),
+            Some(Ok(found)) if found.digest != object.digest || found.digest == 0 => {
+                (Problem::Edited(found), "has other rows than were shipped".to_owned())
+            }
+            Some(Ok(found)) if is_overwritten(&found) => {
+                (Problem::Corrupt, "has its rows, but damage around them".to_owned())
+            }
+            Some(Ok(_)) => {
+                self.rewritten += 1;
+                return Ok(());
             }
         };
-        Ok(Some((Kind::Damaged, what)))
+        let window = plan.window_of(&object.key);
+        if let Some((window, cut)) =
+            window.and_then(|it| Some((it, snapshot.tasks.that_wrote(it)?)))
+        {
+            let (shard, begin, end) = (window.shard, cut.begin.cursor, cut.end.cursor);
+            message += &format!(" (shard {shard}, cursors {begin} to {end}, rows {})", object.rows);
+        }
+        if matches!(problem, Problem::Edited(_)) {
+            message +=
+                "; if it was edited on purpose, --adopt accepts that, and --repair would undo it";
+        }
+        let kind = if problem == Problem::Missing { Kind::Missing } else { Kind::Damaged };
+        let finding = Finding {
+            shard: window.map(|it| it.shard),
+            ..Finding::at(live.url.clone(), kind, message)
+        };
+        self.faults.push(FaultyObject { live: live.clone(), problem, finding });
+        Ok(())
     }
 
-    fn fetch(&self, plan: &ShipPlan, key: &str) -> Result<Option<File>, TableError> {
-        let url = plan.url_of(key);
-        let failed =
-            |error: io::Error| TableError::Failed(format!("cannot read back {url}: {error}"));
-        if Path::new(&url).is_absolute() {
-            return File::open(&url).map(Some).map_err(failed);
-        }
-        let copy = |bytes: &[u8]| {
-            fs::create_dir_all(self.scratch)?;
-            let mut file = tempfile::tempfile_in(self.scratch)?;
-            file.write_all(bytes).map(|()| file)
-        };
-        runtime()
-            .block_on(plan.bucket.get(key))?
-            .map(|bytes| copy(&bytes))
-            .transpose()
-            .map_err(failed)
+    /// Keeps only the faults whose objects the newer `snapshot` still describes in the same way.
+    pub fn drop_amended(&mut self, snapshot: &Snapshot) {
+        let live = HashSet::from_iter(snapshot.live.iter().map(|it| (&it.url, it.object.checksum)));
+        self.faults.retain(|fault| live.contains(&(&fault.live.url, fault.live.object.checksum)));
     }
 }

@@ -13,11 +13,11 @@ pub struct Audit {
     pub tasks: u64,
     /// Tasks that are cut and not finished, whose objects were not checked.
     pub unfinished_tasks: u64,
-    /// The objects of the finished tasks.
+    /// The objects in the ledger.
     pub objects: u64,
     /// Their rows.
     pub rows: u64,
-    /// Their size as journaled.
+    /// Their size in the ledger.
     pub bytes: u64,
     /// Objects that have the right rows in other bytes than the journal knows.
     pub rewritten: u64,
@@ -25,6 +25,52 @@ pub struct Audit {
     pub markers: u64,
     /// What is wrong, or was until it was repaired.
     pub faults: Vec<Finding>,
+    /// What adoption changed.
+    pub changes: Vec<Change>,
+}
+
+/// A kind of change.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ChangeKind {
+    /// An object that the ledger lacked is now in it.
+    Added,
+    /// An object's edited rows are accepted.
+    Edited,
+    /// An object is known under its new key.
+    Moved,
+    /// A missing object is no longer in the ledger.
+    Forgotten,
+    /// The job will not ship records that adopted objects hold.
+    Covered,
+    /// An object was written, for records between or beside those in adopted objects.
+    Written,
+    /// A marker was brought up to date.
+    Marker,
+}
+
+/// One thing that adoption did.
+#[derive(Debug, Serialize)]
+pub struct Change {
+    /// Its kind.
+    pub kind: ChangeKind,
+    /// The path or URL of the object or marker.
+    pub object: Option<String>,
+    /// The shard, for a change to its journal.
+    pub shard: Option<ShardId>,
+    /// What was done.
+    pub message: String,
+}
+
+impl Change {
+    pub(super) fn at(url: &str, kind: ChangeKind, message: impl Into<String>) -> Self {
+        Self { kind, object: Some(url.to_owned()), shard: None, message: message.into() }
+    }
+}
+
+/// A number of rows, in words.
+pub(super) fn rows(count: u64) -> String {
+    format!("{count} row{}", if count == 1 { "" } else { "s" })
 }
 
 /// A kind of fault.
@@ -35,16 +81,16 @@ pub enum Kind {
     Missing,
     /// An object is not what was shipped.
     Damaged,
-    /// An object bears the job's id, and no task wrote it.
+    /// An object bears the job's id and is not in the ledger, or repeats another's rows.
     Stray,
     /// A marker is missing or wrong.
     Marker,
-    /// A journal's ranges do not tile, or its counts do not add up.
+    /// A journal's ranges have a gap or an overlap, or its counts do not add up.
     Journal,
 }
 
 /// One fault.
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Finding {
     /// Its kind.
     pub kind: Kind,

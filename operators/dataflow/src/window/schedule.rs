@@ -8,12 +8,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use logferry_home::journal::{Cut, Done, Event, FailedAttempt, OpenTask, Progress, StagedResult};
+use logferry_home::journal::{
+    Cut, Done, Event, FailedAttempt, KeyFormat, OpenTask, Progress, StagedResult,
+};
 use logferry_home::{ErrorKind, Home, SpecVersion, TaskError};
 use logferry_record::{ShardId, Timestamp};
 use logferry_runtime::{Retry, backoff};
 
 use super::cutter::Window;
+use super::replan;
 use crate::config::{RetryPolicy, TaskPolicy};
 use crate::environment::is_exhausted;
 use crate::messages::{Attempt, AttemptOutput, AttemptResult};
@@ -114,7 +117,17 @@ impl Schedule {
     pub fn propose(&mut self, window: Window, policy: &TaskPolicy) {
         let (Window { begin, end, first_time, last_time }, version) = (window, policy.version);
         let task = self.progress.next_task + self.proposed.len() as u64;
-        self.proposed.push(Cut { task, begin, end, first_time, last_time, version });
+        let (key_format, endpoint) = (KeyFormat::Range, policy.replan.endpoint(version));
+        self.proposed.push(Cut {
+            task,
+            begin,
+            end,
+            first_time,
+            last_time,
+            version,
+            key_format,
+            endpoint,
+        });
     }
 
     /// Forgets the cuts that are not durable. No append may be under way.
@@ -124,13 +137,24 @@ impl Schedule {
 
     /// Whether a task that has failed is to move to the job's present version.
     fn should_replan(&self, open: &OpenTask, policy: &TaskPolicy) -> bool {
-        let (state, version) = (self.tasks.get(&open.cut.task), &open.cut.version);
-        let error = state.and_then(|state| state.retry.error());
-        let has_no_bucket = error.is_some_and(|error| error.kind == ErrorKind::NoBucket);
+        let state = self.tasks.get(&open.cut.task);
         open.result.is_none()
             && state.is_none_or(|state| state.running_since.is_none() && state.output.is_none())
-            && (open.failures > 0 && policy.replaces.contains(version)
-                || has_no_bucket && policy.other_bucket.contains(version))
+            && replan::may_move(open, self.failure_of(open), policy)
+    }
+
+    fn failure_of(&self, open: &OpenTask) -> Option<ErrorKind> {
+        Some(self.tasks.get(&open.cut.task)?.retry.error()?.kind)
+    }
+
+    /// Whether `task` stays with its version until the user moves it, and moving it might help.
+    pub fn awaits_replan(&self, task: u64, policy: &TaskPolicy) -> bool {
+        self.progress.open.iter().filter(|open| open.cut.task == task).any(|open| {
+            let failure = self.failure_of(open);
+            open.cut.version >= policy.replan.allowed_before
+                && replan::would_help(open, failure, policy)
+                && !replan::may_move(open, failure, policy)
+        })
     }
 
     /// The attempts to make now. While a task fails, only the oldest is tried.
@@ -144,7 +168,8 @@ impl Schedule {
         let mut slots = if self.failing().is_some() { 1 } else { policy.running_max };
         let mut attempts = Vec::new();
         for open in self.progress.open.iter().filter(|open| open.result.is_none()) {
-            let is_replanned = self.should_replan(open, policy);
+            let awaits_journal =
+                self.should_replan(open, policy) || replan::needs_redirect(open, policy);
             let state = self.tasks.entry(open.cut.task).or_default();
             if state.output.is_some() {
                 continue;
@@ -152,7 +177,9 @@ impl Schedule {
             // A task keeps its slot while it runs or backs off, so later ones cannot overtake it.
             let Some(left) = slots.checked_sub(1) else { break };
             slots = left;
-            if state.running_since.is_some() || is_replanned || state.retry.remaining(now).is_some()
+            if state.running_since.is_some()
+                || awaits_journal
+                || state.retry.remaining(now).is_some()
             {
                 continue;
             }
@@ -190,7 +217,9 @@ impl Schedule {
             Err(error) => {
                 let is_new_version = open.last_failure.as_ref().is_some_and(|it| it.cut != cut);
                 let failures = open.failures + state.unjournaled.len() as u32;
-                if is_new_version || failures < FAILURES_JOURNALED_MAX {
+                // That append will find that the journal has moved on, and read it again.
+                let is_superseded = error.kind == ErrorKind::Superseded;
+                if is_new_version || is_superseded || failures < FAILURES_JOURNALED_MAX {
                     state.unjournaled.push(Arc::new(FailedAttempt {
                         cut,
                         attempt: number,
@@ -237,6 +266,8 @@ impl Schedule {
             }
             if self.should_replan(open, policy) {
                 events.push(Event::Replan(cut.task, policy.version));
+            } else if finished.is_none() && replan::needs_redirect(open, policy) {
+                events.push(Event::Redirect(cut.task));
             }
         }
         events.extend(self.proposed.iter().copied().map(Event::Cut));
@@ -258,9 +289,18 @@ impl Schedule {
             RetryPolicy::Until(limit) => is_exhausted(retry, limit, now),
             RetryPolicy::Rounds { retries, .. } => retry.count() > retries,
         };
+        // A task that may move does so once its failure is in the journal.
+        let will_move = |open: &OpenTask| {
+            let failed = OpenTask { failures: 1, ..open.clone() };
+            open.cut == *cut && replan::may_move(&failed, self.failure_of(open), policy)
+        };
         has_no_retries
-            && !policy.replaces.contains(&cut.version)
-            && !self.progress.open.iter().any(|open| self.should_replan(open, policy))
+            && retry.error().is_some_and(|error| error.kind != ErrorKind::Superseded)
+            && !self
+                .progress
+                .open
+                .iter()
+                .any(|open| will_move(open) || self.should_replan(open, policy))
     }
 
     /// How long it is until the next retry.

@@ -453,7 +453,7 @@ impl ShardState {
             ));
         };
         let mut message = retry.error()?.message.clone();
-        if cut.version != config.policy.version && !config.policy.replaces.contains(&cut.version) {
+        if schedule.awaits_replan(cut.task, &config.policy) {
             message += &format!(
                 " (this window was planned before the job was edited; to ship it with the new \
                  settings, run `logferry job replan {}`)",

@@ -236,7 +236,7 @@ fn fault_points(events: &[Event]) -> Vec<[&'static str; 2]> {
         Event::Cut(_) => Some(["before-cut", "after-cut"]),
         Event::Result(..) => Some(["before-result", "after-result"]),
         Event::Done(_) => Some(["before-commit", "after-commit"]),
-        Event::Replan(..) | Event::Failed(_) => None,
+        Event::Replan(..) | Event::Redirect(_) | Event::Failed(_) => None,
     };
     events.iter().filter_map(names).collect()
 }

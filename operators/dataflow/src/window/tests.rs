@@ -11,7 +11,7 @@ use logferry_runtime::{Clock, SystemClock};
 use super::cutter::{Cutter, Limits};
 use super::schedule::Now;
 use super::tasks::Tasks;
-use crate::config::{CutRule, RetryPolicy, TaskPolicy};
+use crate::config::{CutRule, ReplanRule, RetryPolicy, TaskPolicy};
 use crate::messages::{Attempt, AttemptOutput, AttemptResult};
 use crate::read::PageEnd;
 
@@ -39,14 +39,12 @@ fn rule(size: u64, interval: u64) -> CutRule {
 }
 
 fn policy(retry: RetryPolicy) -> TaskPolicy {
-    let (replaces, other_bucket) = Default::default();
     TaskPolicy {
         version: SpecVersion(0),
         open_max: 4,
         running_max: 4,
         retry,
-        replaces,
-        other_bucket,
+        replan: ReplanRule::default(),
     }
 }
 
@@ -262,7 +260,8 @@ fn a_round_of_retries_backs_off_isolates_last_and_then_waits_an_interval() {
     );
     assert_eq!(replayed(&journal).totals.failures, 20);
 
-    let edited = TaskPolicy { version: SpecVersion(1), replaces: vec![SpecVersion(0)], ..policy };
+    let replan = ReplanRule { allowed_before: SpecVersion(1), ..ReplanRule::default() };
+    let edited = TaskPolicy { version: SpecVersion(1), replan, ..policy };
     owner.append(&mut journal, &edited);
     let [attempt] = owner.tasks.schedule.start_attempts(ShardId(0), 0, &edited, instant(2900))[..]
     else {

@@ -22,6 +22,7 @@ mod orc;
 mod parquet;
 mod preview;
 mod read_back;
+mod row_hashes;
 mod schema;
 mod settings;
 mod summary;
@@ -35,6 +36,7 @@ pub use infer::Inference;
 pub use json::write_json_lines;
 pub use preview::preview;
 pub use read_back::digest_of_file;
+pub use row_hashes::row_hashes;
 pub use settings::{
     ColumnSpec, ColumnType, Compression, CsvOptions, Encoding, Format, JsonOptions, OnMismatch,
     ParquetOptions,

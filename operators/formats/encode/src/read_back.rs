@@ -24,58 +24,83 @@ const BATCH_ROWS: usize = 256;
 /// No snappy block gives more than this many times its own length.
 const SNAPPY_GROWTH_MAX: usize = 32;
 
-type ReadResult = Result<(), Box<dyn Error>>;
+pub(crate) type ReadResult = Result<(), Box<dyn Error>>;
 
 /// The [`Encoded::digest`](crate::Encoded::digest) of `file`, or why it is no file of `encoding`.
-pub fn digest_of_file(encoding: &Encoding, mut file: File) -> Result<u64, String> {
+pub fn digest_of_file(encoding: &Encoding, file: File) -> Result<u64, String> {
     let mut digest = Digest::new(encoding);
+    read_file(encoding, file, |chunk| match chunk {
+        Chunk::Text(bytes) => {
+            digest.add_bytes(bytes);
+            Ok(())
+        }
+        Chunk::Rows(batch) => add_rows(encoding, &batch, &mut digest),
+    })?;
+    Ok(digest.finish())
+}
+
+/// The next part of a file's content.
+pub(crate) enum Chunk<'a> {
+    /// Of JSON or CSV, decompressed.
+    Text(&'a [u8]),
+    /// Of Parquet or ORC.
+    Rows(RecordBatch),
+}
+
+type TextSink<'a> = &'a mut dyn FnMut(&[u8]) -> ReadResult;
+
+/// Visits the content of a file that has the format and compression of `encoding`.
+pub(crate) fn read_file(
+    encoding: &Encoding,
+    mut file: File,
+    mut visit: impl FnMut(Chunk<'_>) -> ReadResult,
+) -> Result<(), String> {
     let read = || -> ReadResult {
         file.rewind()?;
         match encoding.format {
-            Format::Json | Format::Csv => add_text(encoding.compression, file, &mut digest),
-            Format::Parquet => {
-                let reader = ParquetRecordBatchReader::try_new(file, BATCH_ROWS)?;
-                add_rows(encoding, reader, &mut digest)
+            Format::Json | Format::Csv => {
+                add_text(encoding.compression, file, &mut |bytes| visit(Chunk::Text(bytes)))
             }
-            Format::Orc => {
-                let reader = orc_rust::ArrowReaderBuilder::try_new(Bounded(file))?
-                    .with_batch_size(BATCH_ROWS)
-                    .with_timestamp_precision(TimestampPrecision::Microsecond);
-                add_rows(encoding, reader.build(), &mut digest)
-            }
+            Format::Parquet => ParquetRecordBatchReader::try_new(file, BATCH_ROWS)?
+                .try_for_each(|batch| visit(Chunk::Rows(batch?))),
+            Format::Orc => orc_rust::ArrowReaderBuilder::try_new(Bounded(file))?
+                .with_batch_size(BATCH_ROWS)
+                .with_timestamp_precision(TimestampPrecision::Microsecond)
+                .build()
+                .try_for_each(|batch| visit(Chunk::Rows(batch?))),
         }
     };
     // The libraries' readers panic on some damage.
     let read = catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(|_| Err("malformed".into()));
-    read.map(|()| digest.finish()).map_err(|error| error.to_string())
+    read.map_err(|error| error.to_string())
 }
 
-fn add_text(compression: Compression, file: File, digest: &mut Digest) -> ReadResult {
+fn add_text(compression: Compression, file: File, sink: TextSink<'_>) -> ReadResult {
     let mut file = BufReader::new(file);
     let plain: Box<dyn Read> = match compression {
         Compression::None => Box::new(file),
         Compression::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(file)),
         Compression::Zstd => Box::new(zstd::Decoder::with_buffer(file)?),
         Compression::SnappyFramed => Box::new(snap::read::FrameDecoder::new(file)),
-        Compression::SnappyRaw => return add_snappy_block(file, digest).map(drop),
-        Compression::Snappy => return add_hadoop_blocks(&mut file, digest),
+        Compression::SnappyRaw => return add_snappy_block(file, sink).map(drop),
+        Compression::Snappy => return add_hadoop_blocks(&mut file, sink),
     };
     let mut plain = BufReader::new(plain);
     while let bytes @ [_, ..] = plain.fill_buf()? {
-        digest.add_bytes(bytes);
+        sink(bytes)?;
         let length = bytes.len();
         plain.consume(length);
     }
     Ok(())
 }
 
-fn add_hadoop_blocks(file: &mut BufReader<File>, digest: &mut Digest) -> ReadResult {
+fn add_hadoop_blocks(file: &mut BufReader<File>, sink: TextSink<'_>) -> ReadResult {
     while !file.fill_buf()?.is_empty() {
         let mut lengths = [[0; 4]; 2];
         file.read_exact(lengths.as_flattened_mut())?;
         let [plain, packed] = lengths.map(u32::from_be_bytes);
         let mut block = file.take(packed.into());
-        if add_snappy_block(&mut block, digest)? != plain as usize || block.limit() > 0 {
+        if add_snappy_block(&mut block, sink)? != plain as usize || block.limit() > 0 {
             return Err("a block has another length than it states".into());
         }
     }
@@ -83,36 +108,28 @@ fn add_hadoop_blocks(file: &mut BufReader<File>, digest: &mut Digest) -> ReadRes
 }
 
 /// Returns the block's plain length.
-fn add_snappy_block(mut from: impl Read, digest: &mut Digest) -> Result<usize, Box<dyn Error>> {
+fn add_snappy_block(mut from: impl Read, sink: TextSink<'_>) -> Result<usize, Box<dyn Error>> {
     let mut block = Vec::new();
     from.read_to_end(&mut block)?;
     if snap::raw::decompress_len(&block)? > SNAPPY_GROWTH_MAX * block.len() {
         return Err("a block states a length that it cannot have".into());
     }
     let plain = snap::raw::Decoder::new().decompress_vec(&block)?;
-    digest.add_bytes(&plain);
+    sink(&plain)?;
     Ok(plain.len())
 }
 
-fn add_rows(
-    encoding: &Encoding,
-    batches: impl Iterator<Item = Result<RecordBatch, ArrowError>>,
-    digest: &mut Digest,
-) -> ReadResult {
+fn add_rows(encoding: &Encoding, batch: &RecordBatch, digest: &mut Digest) -> ReadResult {
     let specs = encoding.file_columns();
-    for batch in batches {
-        let batch = batch?;
-        let fields = batch.schema_ref().fields().iter();
-        let found =
-            fields.map(|field| Some(ColumnSpec::new(field.name(), kind_of(field.data_type())?)));
-        if !found.eq(specs.iter().cloned().map(Some)) {
-            return Err("it has other columns".into());
-        }
-        let columns =
-            specs.iter().zip(batch.columns()).map(|(spec, array)| cells(spec.kind, array));
-        let columns = columns.collect::<Result<_, _>>()?;
-        digest.add_table(&Table { row_count: batch.num_rows(), columns });
+    let fields = batch.schema_ref().fields().iter();
+    let found =
+        fields.map(|field| Some(ColumnSpec::new(field.name(), kind_of(field.data_type())?)));
+    if !found.eq(specs.iter().cloned().map(Some)) {
+        return Err("it has other columns".into());
     }
+    let columns = specs.iter().zip(batch.columns()).map(|(spec, array)| cells(spec.kind, array));
+    let columns = columns.collect::<Result<_, _>>()?;
+    digest.add_table(&Table { row_count: batch.num_rows(), columns });
     Ok(())
 }
 

@@ -1,20 +1,25 @@
 //! From a window's batches to the chunks of its objects: one object for each partition that the
 //! window touches. The keys and rows depend on the cut and the plan alone.
+//!
+//! An error of the kind [`ErrorKind::Unencodable`] comes before the first object is complete, and
+//! comes in every attempt. So it proves that nothing of the window is in the bucket.
 
 use std::cell::RefCell;
 use std::path::Path;
 use std::sync::Arc;
 
-use logferry_encode::{Encoded, Encoder};
-use logferry_home::TaskError;
-use logferry_home::journal::Cut;
+use logferry_encode::{EncodeError, Encoded, Encoder, OnMismatch};
+use logferry_home::journal::{Cut, KeyFormat};
+use logferry_home::{ErrorKind, TaskError};
 use logferry_partition::{Partition, Period, Split, Splitter};
 use logferry_record::{ShardId, StoredBatch};
 
 use crate::plan::ShipPlan;
+use crate::window_id::WindowId;
 
 /// Larger row groups and stripes than this gain next to nothing.
 const ENCODER_BYTES_MAX: usize = 64 << 20;
+const VALIDATOR_BYTES: usize = 1 << 20;
 
 /// A step in the making of an object.
 pub enum ObjectChunk {
@@ -49,6 +54,10 @@ pub struct WindowEncoder {
     encoder_bytes: usize,
     stage: Stage,
     object: Option<Encoder>,
+    has_closed_object: bool,
+    /// Encodes a window that is being split and discards the bytes, so that a value which fails
+    /// the window is found before any partition is uploaded.
+    validator: Option<Encoder>,
     /// The first batch of the next object, which showed that the last one was complete.
     next_object: Option<(Option<Partition>, StoredBatch)>,
     warning: Option<String>,
@@ -72,7 +81,15 @@ impl WindowEncoder {
             }
         };
         let encoder_bytes = encoder_bytes.min(ENCODER_BYTES_MAX);
+        // Release 0.1.0 did not validate, so it may have uploaded part of such a window.
+        let validates = matches!(stage, Stage::Splitting(_))
+            && plan.encoding.on_mismatch == OnMismatch::Fail
+            && cut.key_format != KeyFormat::Begin;
         Self {
+            validator: validates
+                .then(|| Encoder::new(&plan.encoding, VALIDATOR_BYTES).ok())
+                .flatten(),
+            has_closed_object: false,
             plan,
             shard,
             cut,
@@ -95,7 +112,15 @@ impl WindowEncoder {
                 let partition = partition.take();
                 self.encode(partition, &batch, chunks)
             }
-            Stage::Splitting(splitter) => splitter.push(batch).map_err(TaskError::transient),
+            Stage::Splitting(splitter) => {
+                if let Some(validator) = &mut self.validator
+                    && let Ok(decoded) = batch.decode_keys(&|key| validator.wants(key))
+                    && let Err(error) = validator.push(&decoded)
+                {
+                    return Err(self.error(&error));
+                }
+                splitter.push(batch).map_err(TaskError::transient)
+            }
             Stage::Split(_) | Stage::Finished => unreachable!("no batch follows the last"),
         }
     }
@@ -105,7 +130,7 @@ impl WindowEncoder {
         match std::mem::replace(&mut self.stage, Stage::Finished) {
             Stage::Splitting(splitter) => {
                 let split = splitter.finish().map_err(TaskError::transient)?;
-                self.warning = split.warning();
+                (self.warning, self.validator) = (split.warning(), None);
                 self.stage = Stage::Split(split.into());
             }
             Stage::Split(mut split) => {
@@ -144,35 +169,46 @@ impl WindowEncoder {
     ) -> Result<(), TaskError> {
         if let Some(Partition { text, period }) = opens {
             let encoder = Encoder::new(&self.plan.encoding, self.encoder_bytes);
-            self.object = Some(encoder.map_err(TaskError::permanent)?);
+            self.object = Some(encoder.map_err(|error| self.error(&error))?);
             chunks.push(ObjectChunk::Open {
-                key: self.plan.key(self.shard, &self.cut, &text),
+                key: self.plan.key(WindowId::of(self.shard, &self.cut), &text),
                 period,
             });
         }
         let encoder = self.object.as_mut().expect("a partition's first batch opens its object");
-        let cursors = || format!("cursors {} to {}", self.cut.begin.cursor, self.cut.end.cursor);
-        let failed =
-            |error: &dyn std::fmt::Display| TaskError::permanent(format!("{}: {error}", cursors()));
         let keys = RefCell::new(Vec::new());
         let is_wanted = |key: &str| {
             keys.borrow_mut().push(key.to_owned());
             encoder.wants(key)
         };
-        let batch = batch.decode_keys(&is_wanted).map_err(|error| failed(&error))?;
+        let batch = batch
+            .decode_keys(&is_wanted)
+            .map_err(|error| TaskError::permanent(in_range(&self.cut, error)))?;
         if self.warning.is_none() {
             self.warning = self.plan.case_mismatches.warning(&keys.borrow());
         }
-        let bytes = encoder.push(&batch).map_err(|error| failed(&error))?;
+        let bytes = encoder.push(&batch).map_err(|error| self.error(&error))?;
         chunks.extend((!bytes.is_empty()).then_some(ObjectChunk::Bytes(bytes)));
         Ok(())
+    }
+
+    fn error(&self, error: &EncodeError) -> TaskError {
+        let recurs = matches!(error, EncodeError::Mismatch { .. } | EncodeError::Setting(_));
+        let is_proof = recurs && !self.has_closed_object;
+        let kind = if is_proof { ErrorKind::Unencodable } else { ErrorKind::Permanent };
+        TaskError::new(kind, in_range(&self.cut, error))
     }
 
     fn close(&mut self, chunks: &mut Vec<ObjectChunk>) -> Result<(), TaskError> {
         if let Some(encoder) = self.object.take() {
             let (bytes, encoded) = encoder.finish().map_err(TaskError::permanent)?;
             chunks.extend([ObjectChunk::Bytes(bytes), ObjectChunk::Close(encoded)]);
+            self.has_closed_object = true;
         }
         Ok(())
     }
+}
+
+fn in_range(cut: &Cut, error: impl std::fmt::Display) -> String {
+    format!("cursors {} to {}: {error}", cut.begin.cursor, cut.end.cursor)
 }

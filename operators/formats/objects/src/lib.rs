@@ -9,10 +9,14 @@
 mod case_mismatch;
 mod compressor;
 mod encoder;
+mod key_check;
 mod plan;
 mod table;
+mod window_id;
 
 pub use compressor::WindowCompressor;
 pub use encoder::{ObjectChunk, WindowEncoder};
+pub use key_check::{KeyCheck, Neighbours, ShipPlanner};
 pub use plan::ShipPlan;
 pub use table::{Published, Table, Watermark};
+pub use window_id::WindowId;

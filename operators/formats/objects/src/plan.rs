@@ -1,13 +1,12 @@
 //! One version of a shipping job, compiled for use. Making a plan contacts nothing.
 
-use logferry_bucket::Bucket;
-use logferry_encode::Encoding;
+use logferry_bucket::{Bucket, BucketError, Spool, Stored};
+use logferry_encode::{Encoding, digest_of_file};
 use logferry_home::Id;
-use logferry_home::journal::Cut;
 use logferry_partition::Layout;
-use logferry_record::ShardId;
 
 use crate::case_mismatch::CaseMismatches;
+use crate::window_id::WindowId;
 
 /// The settings that turn a window into objects.
 pub struct ShipPlan {
@@ -31,11 +30,40 @@ impl ShipPlan {
         Self { job, encoding, layout, bucket, prefix: prefix.to_owned(), case_mismatches }
     }
 
-    /// The key of one partition of a window. The job's id and the shard have fixed widths, so no
-    /// two windows share their digits.
-    pub fn key(&self, shard: ShardId, cut: &Cut, partition: &str) -> String {
-        let digits = format!("{}{:05}{}", self.job, shard.0, cut.begin.cursor);
-        self.layout.key(partition, cut.first_time, &digits)
+    /// The key of one partition of a window.
+    pub fn key(&self, window: WindowId, partition: &str) -> String {
+        self.layout.key(partition, window.first_time, &window.digits(self.job))
+    }
+
+    /// What the keys in `partition` start with, for all windows of that shard and first time.
+    pub(crate) fn key_prefix(&self, window: WindowId, partition: &str) -> String {
+        let key = self.layout.key(partition, window.first_time, &window.shard_digits(self.job));
+        key[..key.len() - self.layout.suffix().len()].to_owned()
+    }
+
+    /// The window that `key` names, if it is one of this job's.
+    pub fn window_of(&self, key: &str) -> Option<WindowId> {
+        WindowId::parse(self.job, key, self.layout.suffix())
+    }
+
+    /// Uploads an object whose rows have `digest`, and says what the bucket then holds. A
+    /// write-once bucket refuses a key that an earlier attempt wrote, and that object does if it
+    /// has these rows.
+    pub async fn publish(
+        &self,
+        key: &str,
+        spool: Spool,
+        digest: u64,
+    ) -> Result<Stored, BucketError> {
+        let refusal = match self.bucket.publish(key, self.encoding.content_type(), spool).await {
+            Err(error) if error.is_denied() => error,
+            other => return other,
+        };
+        let Ok(Some((stored, file))) = self.bucket.download(key).await else { return Err(refusal) };
+        let encoding = self.encoding.clone();
+        let read = move || digest_of_file(&encoding, file);
+        let found = self.bucket.run_blocking(read).await?;
+        if found == Ok(digest) { Ok(stored) } else { Err(refusal) }
     }
 
     /// Where `key` is, spelt the same however the path is divided between `bucket` and `prefix`.

@@ -5,8 +5,8 @@
 
 use std::ops::Range;
 
-use chrono::format::{Fixed, Item, Numeric, Pad, StrftimeItems};
-use chrono::{DateTime, MappedLocalTime};
+use chrono::format::{Fixed, Item, Numeric, Pad, Parsed, StrftimeItems};
+use chrono::{DateTime, MappedLocalTime, NaiveDate};
 use logferry_record::{Timestamp, Zone};
 
 /// More intervals than a year has days. Only a century or a zone's name lasts longer.
@@ -125,6 +125,31 @@ impl Calendar {
             Zone::Fixed(zone) => time.with_timezone(&zone).format_with_items(items).to_string(),
             Zone::Named(zone) => time.with_timezone(&zone).format_with_items(items).to_string(),
         }
+    }
+
+    /// A time that has this text, if the format [never repeats](Self::never_repeats).
+    pub fn time_of(&self, text: &str) -> Option<Timestamp> {
+        // Parsing only suggests candidates, since the format may name a week or a month.
+        let mut parsed = Parsed::new();
+        chrono::format::parse(&mut parsed, text, self.items.iter()).ok();
+        let has_text = |time: &Timestamp| self.text(*time) == text;
+        if let Some(second) = parsed.timestamp() {
+            return Some(at(second)).filter(has_text);
+        }
+        let year_before = parsed.year().or(parsed.isoyear())? - 1;
+        let all_days =
+            NaiveDate::from_ymd_opt(year_before, 12, 24)?.iter_days().take(INTERVALS_MAX);
+        let hour = parsed.hour_div_12().unwrap_or(0) * 12 + parsed.hour_mod_12().unwrap_or(0);
+        let (minute, second) = (parsed.minute().unwrap_or(0), parsed.second().unwrap_or(0));
+        // A change of offset can skip the start of a day or an hour.
+        let times = [(hour, minute), (hour, 59), (hour + 2, minute)];
+        let days = parsed.to_naive_date().into_iter().chain(all_days);
+        days.flat_map(|day| times.map(|(hour, minute)| day.and_hms_opt(hour, minute, second)))
+            .flatten()
+            .map(|local| self.zone.instants(local))
+            .flat_map(|instants| [instants.earliest(), instants.latest()])
+            .filter_map(|time| Timestamp::from_datetime(time?))
+            .find(has_text)
     }
 
     /// The most bytes that the text can have.

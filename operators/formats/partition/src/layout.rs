@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::calendar::Calendar;
 use crate::escape::DEFAULT_PARTITION;
-use crate::pattern::{Pattern, check_path};
+use crate::pattern::{PLACEHOLDER, Pattern, check_path};
 
 /// The most digits that [`Layout::key`] has room for.
 pub const DIGITS_MAX: usize = 80;
@@ -211,6 +211,32 @@ impl Layout {
     pub fn key(&self, partition: &str, first_time: Timestamp, digits: &str) -> String {
         let Checked { prefix, suffix, .. } = &*self.0;
         format!("{prefix}{partition}_{}_{digits}{suffix}", first_time.nanos())
+    }
+
+    /// What every key ends with.
+    pub fn suffix(&self) -> &str {
+        &self.0.suffix
+    }
+
+    /// Whether `key` has this layout's prefix, suffix and levels, judged by their constant starts.
+    pub fn matches(&self, key: &str) -> bool {
+        let Checked { prefix, pattern, suffix, .. } = &*self.0;
+        let Some(path) = key.strip_prefix(prefix).filter(|_| key.ends_with(suffix)) else {
+            return false;
+        };
+        let starts_alike = |(found, level): (&str, &str)| {
+            found.starts_with(level.split(['%', PLACEHOLDER]).next().unwrap_or_default())
+        };
+        path.matches('/').count() == pattern.format.matches('/').count()
+            && path.split('/').zip(pattern.format.split('/')).all(starts_alike)
+    }
+
+    /// The period whose directory holds `key`.
+    pub fn period_of_key(&self, key: &str) -> Option<Period> {
+        let (calendar, path) = (self.0.periods.as_ref().ok()?, key.strip_prefix(&self.0.prefix)?);
+        let depth = calendar.text(Timestamp::default()).matches('/').count();
+        let (end, _) = path.match_indices('/').nth(depth)?;
+        self.period(calendar.time_of(&path[..end])?, None)
     }
 
     /// The partition of a whole window, or `None` if its records must be split by partition.

@@ -17,4 +17,5 @@ mod sorter;
 mod split;
 
 pub use layout::{DIGITS_MAX, DirectoryKey, Layout, LayoutSpec, Partition, PartitionTime, Period};
+pub use partitioner::partitions_of;
 pub use split::{Split, SplitError, Splitter};

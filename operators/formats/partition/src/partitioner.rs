@@ -3,12 +3,12 @@
 //! A time is formatted once for each calendar interval, not for each record, and a record like the
 //! one before it costs only a comparison.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::HashSet;
-use logferry_record::{Record, Timestamp};
+use logferry_record::{Batch, BatchError, Record, StoredBatch, Timestamp};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::escape::escape;
@@ -31,6 +31,22 @@ struct FieldValues {
     last: Vec<u8>,
     /// Stops growing just past [`VALUES_MAX`].
     hashes: HashSet<u64>,
+}
+
+/// The partitions of the records in `batch`, in a window that was first received at `first_time`.
+pub fn partitions_of(
+    layout: &Layout,
+    first_time: Timestamp,
+    batch: &StoredBatch,
+) -> Result<BTreeSet<String>, BatchError> {
+    let (mut partitioner, mut texts) =
+        (Partitioner::new(layout.clone(), first_time), BTreeSet::new());
+    partitioner.decode_keys(batch)?.for_each_record(|record| {
+        if partitioner.advance(&record) {
+            texts.insert(partitioner.text().to_owned());
+        }
+    });
+    Ok(texts)
 }
 
 pub(crate) struct Partitioner {
@@ -56,6 +72,12 @@ impl Partitioner {
             time: first_time,
             layout,
         }
+    }
+
+    /// Decodes only what decides the partitions of `batch`.
+    pub fn decode_keys(&self, batch: &StoredBatch) -> Result<Batch, BatchError> {
+        let fields = &self.layout.pattern().fields;
+        batch.decode_keys(&|key| fields.iter().any(|(field, _)| field.reads(key)))
     }
 
     /// The partition of the last record.

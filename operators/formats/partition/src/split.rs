@@ -73,8 +73,7 @@ impl Splitter {
 
     /// Adds the window's next batch.
     pub fn push(&mut self, batch: StoredBatch) -> Result<(), SplitError> {
-        let fields = &self.layout.pattern().fields;
-        let keys = batch.decode_keys(&|key| fields.iter().any(|(field, _)| field.reads(key)))?;
+        let keys = self.partitioner.decode_keys(&batch)?;
         let result = match self.find_partitions(keys) {
             Some(BatchPartitions { partitions, .. }) if partitions.len() == 1 => {
                 let (text, time) = &partitions[0];

@@ -5,13 +5,9 @@
 
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use super::upload::PART_BYTES;
+use crate::memory::{PART_BYTES, REQUEST_POOL, UNIT_BYTES};
 
-/// What even the smallest request counts as, which also bounds the connections.
-const UNIT_BYTES: u64 = 512 << 10;
 const RESERVE_UNITS: u64 = PART_BYTES / UNIT_BYTES;
-
-static POOL: Semaphore = Semaphore::const_new(3 * RESERVE_UNITS as usize);
 
 pub(super) struct RequestPermits {
     reserve: Semaphore,
@@ -28,7 +24,7 @@ impl RequestPermits {
         tokio::select! {
             biased;
             permit = self.reserve.acquire_many(units) => permit,
-            permit = POOL.acquire_many(units) => permit,
+            permit = REQUEST_POOL.acquire_many(units) => permit,
         }
         .expect("the semaphores are never closed")
     }

@@ -15,8 +15,8 @@ use object_store::{Attribute, Attributes, GetOptions, ObjectStore};
 use super::S3;
 use crate::content::Content;
 use crate::error::Cause;
+use crate::memory::PART_BYTES;
 
-pub(super) const PART_BYTES: u64 = 8 << 20;
 const PARTS_MAX: u64 = 10_000;
 const PARTS_AT_ONCE: usize = 4;
 /// How long the cleanup after a failure may delay the error.

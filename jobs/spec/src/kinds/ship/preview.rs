@@ -37,8 +37,8 @@ pub(super) fn preview(
     }
     let layout = spec.compile_layout().map_err(|error| error.to_string())?;
     let partitions = partitions(&layout, first, now, notes).map_err(|error| error.to_string())?;
-    // The first window of shard 0.
-    let digits = format!("{job}000000");
+    // The first window of shard 0, if it held one batch.
+    let digits = format!("{job}0000001{:020}", now.nanos());
     Ok(ShipPreview {
         keys: partitions.iter().map(|partition| layout.key(partition, now, &digits)).collect(),
         columns: encoding.file_columns(),

@@ -218,7 +218,11 @@ fn a_period_ends_after_its_last_instant() {
         ("Pacific/Apia", "%F/p", "2011-12-29T12:00", "2011-12-29", "2011-12-30T10:00"),
     ] {
         let [at, end] = [at, end].map(|text| time(&format!("{text}:00Z")));
-        let period = received(partition, zone).partition_of_window(at).unwrap().period;
+        let layout = received(partition, zone);
+        let Partition { text, period } = layout.partition_of_window(at).unwrap();
+        let key = layout.key(&text, at, "1");
+        assert!(layout.matches(&key) && !layout.matches(&key.replace("logs/", "logs/more/")));
+        assert_eq!(layout.period_of_key(&key), period, "{key}");
         assert_eq!(period, Some(Period { end, directory: format!("logs/{directory}") }), "{at}");
     }
 }

@@ -1,0 +1,173 @@
+//! Which records of a shard a window that was found in the bucket holds.
+//!
+//! After a restore the shard has only the start of such a window, or none of it, and new records
+//! reuse the cursors that follow. A key gives the window's cursors and receive times, and a record
+//! is in the window only if it lies within both. A key of release 0.1.0 gives only the start, so
+//! there the shard's records are compared with the objects' rows.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::time::Duration;
+
+use logferry_encode::row_hashes;
+use logferry_home::journal::{Cut, KeyFormat};
+use logferry_home::{BatchHeader, Bookmark, Shard, SpecVersion, TaskError};
+use logferry_objects::{ObjectChunk, ShipPlan, WindowId};
+use logferry_record::StoredBatch;
+use logferry_runtime::runtime;
+
+use super::encoding::{Window, read_range};
+use crate::error::TableError;
+use crate::ship_job::ShipJob;
+
+/// The objects of one window that no finished task wrote.
+pub(super) struct FoundWindow {
+    pub id: WindowId,
+    pub version: SpecVersion,
+    /// The rows of its objects, by key.
+    pub objects: BTreeMap<String, u64>,
+    /// Whether it is an unfinished task's own, which the job could finish by itself.
+    pub is_in_flight: bool,
+}
+
+impl FoundWindow {
+    pub fn rows(&self) -> u64 {
+        self.objects.values().sum()
+    }
+
+    /// A cut that has this window's keys.
+    pub fn cut(&self) -> Cut {
+        let WindowId { first_time, begin, end, .. } = self.id;
+        let at = |cursor| Bookmark { cursor, ..Bookmark::default() };
+        let key_format = if end.is_some() { KeyFormat::Range } else { KeyFormat::Begin };
+        let (end, last_time) = end.unwrap_or((begin, first_time));
+        let version = self.version;
+        Cut {
+            task: 0,
+            begin: at(begin),
+            end: at(end),
+            first_time,
+            last_time,
+            version,
+            key_format,
+            endpoint: None,
+        }
+    }
+
+    /// Where its records begin in `shard`, if it holds any from `from` on.
+    pub fn begin(&self, shard: &Shard, from: Bookmark) -> Result<Option<Bookmark>, TableError> {
+        let WindowId { first_time, begin, end, .. } = self.id;
+        if begin < from.cursor && end.is_none_or(|(end, _)| end <= from.cursor) {
+            return Ok(None);
+        }
+        let first = shard.next_header(shard.seek_cursor(from, begin)?)?;
+        let is_inside = |first: &BatchHeader| match end {
+            Some((_, last_time)) if begin < from.cursor => {
+                (first_time..=last_time).contains(&first.time)
+            }
+            _ => (first.begin.cursor, first.time) == (begin, first_time),
+        };
+        Ok(first.filter(is_inside).map(|first| first.begin))
+    }
+
+    /// Where they end, given where they `begin` and where the `next` found window's do.
+    pub fn end(
+        &self,
+        ship_job: &ShipJob,
+        shard: &Shard,
+        begin: Bookmark,
+        next: Option<Bookmark>,
+    ) -> Result<Bookmark, TableError> {
+        match (self.id.end, next) {
+            (Some((end, last_time)), _) => {
+                let by_time = shard.seek_time(begin, last_time + Duration::from_nanos(1))?;
+                Ok(by_time.min(shard.seek_cursor(begin, end)?))
+            }
+            (None, Some(next)) if next.records - begin.records == self.rows() => Ok(next),
+            (None, next) => self.end_by_content(ship_job, begin, next.unwrap_or(shard.tail()?.end)),
+        }
+    }
+
+    /// The end of the last batch whose rows come next in the window's objects.
+    fn end_by_content(
+        &self,
+        ship_job: &ShipJob,
+        begin: Bookmark,
+        limit: Bookmark,
+    ) -> Result<Bookmark, TableError> {
+        let plan = ship_job.plan(self.version)?;
+        let mut remaining = BTreeMap::new();
+        for key in self.objects.keys() {
+            let found = runtime().block_on(plan.bucket.download(key))?;
+            remaining.extend(found.map(|(_, file)| (key, hashes(&plan, file))));
+        }
+        let mut interval = Duration::ZERO;
+        for version in ship_job.versions() {
+            interval = interval.max(ship_job.spec(version)?.interval);
+        }
+        let window = Window { ship_job, plan: plan.clone(), shard: self.id.shard, cut: self.cut() };
+        let mut end = None;
+        for read in read_range(ship_job, self.id.shard, begin, limit.cursor)? {
+            let (header, batch) = read?;
+            // The key itself shows that the first batch is in the window.
+            let end = end.get_or_insert(header.end);
+            if header.time >= self.id.first_time + interval
+                || remaining.values().all(VecDeque::is_empty)
+            {
+                break;
+            }
+            // A partition without an object may be one whose upload was interrupted.
+            let mut matches = Vec::new();
+            for (key, rows) in rows_by_key(&window, batch)? {
+                matches.extend(
+                    remaining
+                        .get_mut(&key)
+                        .map(|left| left.drain(..rows.len().min(left.len())).eq(rows)),
+                );
+            }
+            if matches.contains(&false) {
+                break;
+            } else if !matches.is_empty() {
+                *end = header.end;
+            }
+        }
+        Ok(end.unwrap_or(begin))
+    }
+}
+
+/// A file that cannot be read matches nothing.
+fn hashes(plan: &ShipPlan, file: File) -> VecDeque<u64> {
+    let mut hashes = VecDeque::new();
+    row_hashes(&plan.encoding, file, |hash| hashes.push_back(hash)).ok();
+    hashes
+}
+
+/// The hashes of the rows that `batch` gives each object of `window`.
+fn rows_by_key(
+    window: &Window,
+    batch: StoredBatch,
+) -> Result<Vec<(String, VecDeque<u64>)>, TableError> {
+    let (mut rows, mut key, mut content) = (Vec::new(), String::new(), Vec::new());
+    let failed =
+        |error: io::Error| TaskError::transient(format!("cannot use a temporary file: {error}"));
+    let encoded = window.chunks([Ok(batch)].into_iter(), |chunk| {
+        match chunk {
+            ObjectChunk::Open { key: next, .. } => (key, content) = (next, Vec::new()),
+            ObjectChunk::Bytes(bytes) => content.extend(bytes),
+            ObjectChunk::Patch(bytes) => content[..bytes.len()].copy_from_slice(&bytes),
+            ObjectChunk::Close(_) => {
+                let file = tempfile::tempfile().map_err(failed)?;
+                file.write_all_at(&content, 0).map_err(failed)?;
+                rows.push((key.clone(), hashes(&window.plan, file)));
+            }
+        }
+        Ok(())
+    });
+    match encoded {
+        // What this version cannot encode is in none of its objects.
+        Err(error) if error.kind.is_permanent() => Ok(Vec::new()),
+        encoded => Ok(encoded.map(|()| rows)?),
+    }
+}

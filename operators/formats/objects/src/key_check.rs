@@ -1,0 +1,147 @@
+//! Looks beside a window's keys for objects of the same job that the home knows nothing of.
+//!
+//! A home that was restored from a backup cuts again where the backup ended, and the bucket may
+//! hold a window that starts there and ends elsewhere. Both have the same first batch, so listing
+//! one key prefix in that batch's partitions finds it, however large the bucket is.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use logferry_home::journal::{OpenTask, Progress};
+use logferry_home::{ErrorKind, Home, HomeError, Job, Logstore, Name, SpecVersion, TaskError};
+use logferry_partition::partitions_of;
+use logferry_record::{ShardId, StoredBatch};
+
+use crate::plan::ShipPlan;
+use crate::window_id::WindowId;
+
+/// One partition would do, unless the other window's upload was interrupted.
+const PARTITIONS_MAX: usize = 8;
+/// The other window may have been cut under any version since the last finished task's.
+const VERSIONS_MAX: u32 = 8;
+
+/// Compiles a version of a shipping job.
+pub type ShipPlanner = fn(&Home, &Job, SpecVersion) -> Result<ShipPlan, TaskError>;
+
+/// The listings to make for one open task.
+pub struct KeyCheck {
+    window: WindowId,
+    /// The task may itself have left objects under an earlier version.
+    is_replanned: bool,
+    listings: Vec<Listing>,
+}
+
+struct Listing {
+    plan: Arc<ShipPlan>,
+    prefix: String,
+    /// The key that the task writes there, if this is its own version.
+    own_key: Option<String>,
+}
+
+/// What lies beside a window's keys.
+#[derive(Default)]
+pub struct Neighbours {
+    /// Whether an object of this very window is there already.
+    pub has_own: bool,
+    /// The URLs of objects that hold some of the same records under other keys.
+    pub conflicts: Vec<String>,
+}
+
+impl KeyCheck {
+    /// Works out where to look for one of the open tasks in `progress`. This may read the home.
+    pub fn prepare(
+        home: &Home,
+        job: &Job,
+        shard: ShardId,
+        (progress, task): (&Progress, &OpenTask),
+        planner: ShipPlanner,
+    ) -> Result<Self, TaskError> {
+        let (cut, latest) = (&task.cut, job.version().0);
+        let window = WindowId::of(shard, cut);
+        let oldest = progress.done_version.0.max(latest.saturating_sub(VERSIONS_MAX));
+        let others = (oldest..=latest).map(SpecVersion).filter(|&it| it != cut.version);
+        let mut plans = vec![Arc::new(planner(home, job, cut.version)?)];
+        plans.extend(others.filter_map(|version| planner(home, job, version).ok().map(Arc::new)));
+
+        let whole = |plan: &ShipPlan| plan.layout.partition_of_window(cut.first_time);
+        let mut batch = None;
+        if plans.iter().any(|plan| whole(plan).is_none()) {
+            let source = job.source.expect("a shipping job has a source");
+            batch = first_batch(home, job, home.catalog().logstore_by_id(source)?, shard, task)?;
+        }
+        let (mut listings, mut seen) = (Vec::new(), BTreeSet::new());
+        for (index, plan) in plans.into_iter().enumerate() {
+            let partitions = match (whole(&plan), &batch) {
+                (Some(partition), _) => [partition.text].into(),
+                (None, Some(batch)) => {
+                    partitions_of(&plan.layout, cut.first_time, batch).unwrap_or_default()
+                }
+                (None, None) => BTreeSet::new(),
+            };
+            for partition in partitions.iter().take(PARTITIONS_MAX) {
+                let prefix = plan.key_prefix(window, partition);
+                let own_key = (index == 0).then(|| plan.key(window, partition));
+                if seen.insert(plan.url_of(&prefix)) {
+                    listings.push(Listing { plan: plan.clone(), prefix, own_key });
+                }
+            }
+        }
+        Ok(Self { window, is_replanned: task.is_replanned, listings })
+    }
+
+    /// Makes the listings. A job that may not list finds nothing.
+    pub async fn run(&self) -> Result<Neighbours, TaskError> {
+        let mut found = Neighbours::default();
+        for Listing { plan, prefix, own_key } in &self.listings {
+            let keys = match plan.bucket.list(prefix).await {
+                Ok(keys) => keys,
+                // Another version's bucket may be gone, and must not stop this one.
+                Err(error)
+                    if own_key.is_none() || error.is_denied() || error.is_missing_bucket() =>
+                {
+                    continue;
+                }
+                Err(error) => return Err(error.into()),
+            };
+            for key in keys {
+                let window = plan.window_of(&key);
+                if own_key.as_ref() == Some(&key)
+                    || self.is_replanned && window == Some(self.window)
+                {
+                    found.has_own = true;
+                } else if window.is_some_and(|it| it.start() == self.window.start()) {
+                    found.conflicts.push(plan.url_of(&key));
+                }
+            }
+        }
+        Ok(found)
+    }
+}
+
+impl Neighbours {
+    /// The error that holds `job`, if there is a conflict.
+    pub fn error(&self, job: &Name) -> Option<TaskError> {
+        let message = format!(
+            "{} already holds records that this home has yet to ship, as when a home is restored \
+             from a backup; nothing was written. Run `logferry verify {job} --adopt` to take in \
+             what the bucket has",
+            self.conflicts.first()?
+        );
+        Some(TaskError::new(ErrorKind::Conflict, message))
+    }
+}
+
+fn first_batch(
+    home: &Home,
+    job: &Job,
+    source: &Logstore,
+    shard: ShardId,
+    OpenTask { cut, .. }: &OpenTask,
+) -> Result<Option<StoredBatch>, HomeError> {
+    let batches = home.shard(source, shard)?.batches(cut.begin, cut.end.cursor);
+    match batches.skipping(&job.gaps_in(source, shard)).next().transpose() {
+        // The attempt will fail on the same batch before it writes anything, and name the fix.
+        Err(HomeError::Damaged(_) | HomeError::Expired(_)) => Ok(None),
+        read => Ok(read?.map(|(_, batch)| batch)),
+    }
+}

@@ -184,7 +184,10 @@ impl WatchedFile {
     pub fn unread_bytes(&self, registry: &Registry) -> u64 {
         let Stat { file_id, size, .. } = self.listed.stat;
         match registry.last_in(file_id).map(|(_, known)| known) {
-            Some(known) if known.is_archive => size.saturating_sub(self.bytes_stored),
+            // The decompressor reads ahead, and can reach the end before the last lines are stored.
+            Some(known) if known.is_archive => {
+                size.saturating_sub(self.bytes_stored).max(u64::from(!known.is_complete))
+            }
             // A read goes past the listed size if the file grows meanwhile.
             Some(known) if known.place.offset <= size || self.bytes_stored > 0 => {
                 size.saturating_sub(known.place.offset)

@@ -20,6 +20,7 @@ use std::process::ExitCode;
 use clap::Parser;
 
 fn main() -> ExitCode {
+    logferry_invoke::init_sandbox();
     let cli = cli::Cli::parse();
     logging::start(cli.global.log_format);
     match cli.command.run(&cli.global) {

@@ -1,3 +1,4 @@
 //! Running with nobody watching: health, limits on tenants, and reloads.
 
+mod function_limits;
 mod server;

@@ -18,11 +18,11 @@ VARIABLES = {"LOGFERRY_ACCESS_KEY_ID": KEY["key_id"], "LOGFERRY_ACCESS_KEY_SECRE
 COPIES = 20
 
 
-def serve(home: Home) -> tuple[Process, int]:
+def serve(home: Home, *flags: str) -> tuple[Process, int]:
     """Starts a server on a free port, which it may not be listening on yet."""
     with socket.create_server(("127.0.0.1", 0)) as placeholder:
         port = placeholder.getsockname()[1]
-    return home.start("serve", *WORKERS, "--listen", f"127.0.0.1:{port}"), port
+    return home.start("serve", *WORKERS, *flags, "--listen", f"127.0.0.1:{port}"), port
 
 
 def is_listening(port: int) -> bool:

@@ -9,7 +9,9 @@ use std::sync::Arc;
 use logferry_home::{Catalog, Change, HomeError, Job, Name};
 use logferry_record::SettingError;
 use logferry_spec::Spec;
-use logferry_spec::{Applied, ApplyError, Definition, Definitions, from_api, to_table, to_toml};
+use logferry_spec::{
+    Applied, ApplyError, Definition, Definitions, from_api, from_api_uncompiled, to_table, to_toml,
+};
 use serde_json::Value;
 
 use crate::access::Principal;
@@ -109,8 +111,8 @@ impl JobService<'_> {
         if self.principal.is_root() {
             return table;
         }
-        let shows_function =
-            self.principal.may_manage_job(spec) && from_api(spec.kind(), &table, named).is_ok();
+        let shows_function = self.principal.may_manage_job(spec)
+            && from_api_uncompiled(spec.kind(), &table, named).is_ok();
         let is_shown = |key: &String, value: &mut Value| match (key.as_str(), value.as_str()) {
             ("bucket", name) => name.is_some_and(|name| named.buckets.contains_key(name)),
             ("function", Some(_name)) => true,
@@ -132,11 +134,12 @@ impl JobService<'_> {
     /// Reads a `"ship"` or `"etl"` table, if the caller may have such a job. The result is safe to
     /// preview.
     pub fn read(&self, kind: &str, table: &Value) -> Result<Definitions, JobError> {
-        let definitions = from_api(kind, table, &self.api.named())?;
-        for Definition { name, spec, .. } in &definitions.jobs {
+        let named = &self.api.named();
+        // Compiling uses the source logstore's share of the sandbox, so the rights come first.
+        for Definition { name, spec, .. } in &from_api_uncompiled(kind, table, named)?.jobs {
             self.require_manager(name, spec)?;
         }
-        Ok(definitions)
+        Ok(from_api(kind, table, named)?)
     }
 
     /// Makes the checks of [`Self::save`], and stores nothing.

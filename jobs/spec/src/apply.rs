@@ -177,6 +177,7 @@ impl<'a> Plan<'a> {
             let logstore = self.logstore(name)?;
             self.home.add_output(&mut job, &logstore)?;
         }
+        job.edited_through_api = job.file.is_some() && definition.file().is_none();
         job.file = definition.file().or(job.file);
         self.home.set_end_time(&self.after, &mut job, spec.time_range().1)?;
         job.specs.push(Arc::new(spec.stored()?));

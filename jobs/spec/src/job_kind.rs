@@ -6,7 +6,7 @@ use std::any::Any;
 use std::time::Duration;
 
 use logferry_bucket::BucketSpec;
-use logferry_home::{Id, Name, StartAt};
+use logferry_home::{Job, Name, StartAt};
 use logferry_record::Timestamp;
 
 use crate::detail::Detail;
@@ -113,7 +113,7 @@ pub trait JobKind: Any {
     /// Shows what it would do with `samples`, and adds its own output to them.
     fn preview(
         &self,
-        job: Id,
+        job: &Job,
         samples: &mut Samples<'_>,
         notes: &mut Vec<String>,
     ) -> Result<Detail, String>;

@@ -54,7 +54,7 @@ pub use init::{InitError, Proposal, propose};
 pub use job_kind::{JobKind, WindowTiming};
 pub use kinds::etl::{EtlSpec, OnFailure};
 pub use kinds::ship::{Inferred, ShipSpec};
-pub use load::{from_api, load, logstore_from_api};
+pub use load::{from_api, from_api_uncompiled, load, logstore_from_api};
 pub use location::FileError;
 pub use logstore::LogstoreDefinition;
 pub use named::{Named, NamedFunction};

@@ -106,13 +106,30 @@ fn read_job(mut spec: Spec, item: &Item<'_>, context: &Context<'_>) -> Read<Defi
 /// Reads a job's table that came through the API. It can use the buckets and functions of `named`,
 /// and can name no other file, variable, program or address.
 pub fn from_api(kind: &str, table: &Value, named: &Named) -> Result<Definitions, SettingError> {
+    read_api_job(kind, table, Context::new(None, named))
+}
+
+/// [`from_api`] without compiling functions, for deciding what a caller may do before any work is
+/// done for it. The result must not be stored.
+pub fn from_api_uncompiled(
+    kind: &str,
+    table: &Value,
+    named: &Named,
+) -> Result<Definitions, SettingError> {
+    read_api_job(kind, table, Context { compiles: false, ..Context::new(None, named) })
+}
+
+fn read_api_job(
+    kind: &str,
+    table: &Value,
+    context: Context<'_>,
+) -> Result<Definitions, SettingError> {
     let allowed = || Spec::blanks().into_iter().rev().filter(|blank| !blank.is_file_only());
     let blank = allowed().find(|blank| blank.kind() == kind).ok_or_else(|| {
         let kinds = Vec::from_iter(allowed().map(|blank| format!("{:?}", blank.kind())));
         SettingError::new("kind", format!("give {}", hints::either(&kinds)))
     })?;
     let plain = |error: SettingError| SettingError::new(plain_key(&error.key), error.message);
-    let context = Context::new(None, named);
     let job = read_job(blank, &Item::root(table, unknown_key), &context).map_err(plain)?;
     let warnings = context.warnings.take().into_iter().map(|it| plain(it).to_string()).collect();
     Ok(Definitions { jobs: vec![job], warnings, ..Definitions::default() })

@@ -45,7 +45,7 @@ pub fn preview(home: &Home, jobs: &[Arc<Job>], offline: bool) -> Vec<Preview> {
         let next = waiting.iter().position(|(_, _, spec)| !has_upstream(spec));
         let (index, job, spec) = waiting.remove(next.unwrap_or_default());
         let mut notes = Vec::new();
-        let detail = spec.preview(job.id, &mut samples, &mut notes);
+        let detail = spec.preview(job, &mut samples, &mut notes);
         let (name, kind, problem) = (job.name.clone(), spec.kind(), detail.as_ref().err().cloned());
         previews.push((index, Preview { name, kind, problem, notes, detail: detail.ok() }));
     }

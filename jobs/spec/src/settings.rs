@@ -25,12 +25,14 @@ pub struct Context<'a> {
     /// The job file's directory. An API caller has none, and may name no file or program.
     pub directory: Option<&'a Path>,
     pub named: &'a Named,
+    /// Whether the functions of a table from the API are compiled, which takes a child process.
+    pub compiles: bool,
     pub warnings: RefCell<Vec<SettingError>>,
 }
 
 impl<'a> Context<'a> {
     pub fn new(directory: Option<&'a Path>, named: &'a Named) -> Self {
-        Self { directory, named, warnings: RefCell::default() }
+        Self { directory, named, compiles: true, warnings: RefCell::default() }
     }
 
     pub fn warn(&self, key: impl Into<String>, message: impl Into<String>) {

@@ -1,7 +1,8 @@
 //! The invoke operator. It puts an attempt's range through the job's function and stages what comes
 //! out. Nothing reaches a logstore from here: `cut_windows` delivers the attempt that wins.
 //!
-//! VRL and templates run on the worker, in time slices. A command or URL gets a thread of its own.
+//! VRL and templates from a job file run on the worker, in time slices. A command, a URL or a
+//! sandboxed function gets a thread of its own, once it is admitted.
 //!
 //! ```ignore
 //! windows.attempts.invoke(env, etl_plan).connect_loop(results_handle);
@@ -12,9 +13,10 @@ mod staging;
 use std::collections::HashMap;
 use std::ops::ControlFlow;
 use std::task::Poll;
+use std::time::{Duration, Instant};
 
 use logferry_home::{TaskError, task_id};
-use logferry_invoke::{Call, InProcessCall};
+use logferry_invoke::{Call, Canceller, InProcessCall};
 use logferry_record::Timestamp;
 use logferry_runtime::MemoryPermit;
 use timely::dataflow::operators::Operator;
@@ -30,6 +32,8 @@ use crate::time::{Capability, JobStream, VecBuilder};
 
 /// The most attempts of one job that are under way on a worker and its threads.
 const RUNNING_MAX: usize = 16;
+/// How long the attempts of a stopped or deleted job get to finish before they are cancelled.
+const CANCEL_DELAY: Duration = Duration::from_secs(1);
 
 /// Gets each attempt's result, with its key in [`Invoker::running`].
 type Results = Mailbox<(u64, Result<AttemptOutput, TaskError>)>;
@@ -55,6 +59,9 @@ impl<'scope> Invoke<'scope> for JobStream<'scope, Attempt> {
                     begun: 0,
                     memory: None,
                     on_worker: None,
+                    uses_threads: false,
+                    canceller: Canceller::default(),
+                    stopped_since: None,
                 };
                 move |input, output| {
                     input.for_each(|time, attempts| {
@@ -70,6 +77,7 @@ impl<'scope> Invoke<'scope> for JobStream<'scope, Attempt> {
                         });
                     }
                     mailbox.run_time_slice(|| invoker.step(&mailbox));
+                    invoker.cancel_if_stopped(&mailbox);
                 }
             },
         )
@@ -85,6 +93,10 @@ struct Invoker {
     memory: Option<MemoryPermit>,
     /// The attempt that began last, while it runs on the worker itself.
     on_worker: Option<(Prefetch, InProcessCall, Destination)>,
+    /// Whether any attempt has run off the worker. Only those can be cancelled.
+    uses_threads: bool,
+    canceller: Canceller,
+    stopped_since: Option<Instant>,
 }
 
 impl Invoker {
@@ -104,6 +116,22 @@ impl Invoker {
         self.memory = None;
         mailbox.spawn_blocking(move || (key, read.and_then(|()| destination.stage(run.finish()))));
         Some(())
+    }
+
+    /// Watches the catalog while attempts are running, and ends their sandbox children with the job.
+    fn cancel_if_stopped(&mut self, mailbox: &Results) {
+        if self.running.is_empty() || !self.uses_threads {
+            self.stopped_since = None;
+            return;
+        }
+        mailbox.wake_within(CANCEL_DELAY);
+        let (catalog, clock) = (self.env.home().catalog(), self.env.home().clock());
+        if self.env.job(&catalog).is_some_and(|job| !job.stopped) {
+            self.stopped_since = None;
+        } else if clock.elapsed(*self.stopped_since.get_or_insert(clock.instant())) >= CANCEL_DELAY
+        {
+            self.canceller.cancel();
+        }
     }
 
     fn begin(&mut self, mailbox: &Results) -> Option<()> {
@@ -165,11 +193,17 @@ impl Invoker {
             let input = Prefetch::start(&range, env.process.executor.clone(), mailbox.waker());
             self.on_worker = Some((input, plan.function.begin(call), destination));
         } else {
-            let key = self.begun;
-            mailbox.spawn_long(move || {
-                let input = || Box::new(range.read().map(|read| read.map_err(|e| e.message))) as _;
-                (key, destination.stage(plan.function.call(call, &input)))
-            });
+            self.uses_threads = true;
+            let (key, results, cancel) = (self.begun, mailbox.sender(), self.canceller.token());
+            let executor = env.process.executor.clone();
+            env.process.executor.spawn(Box::pin(async move {
+                let admission = plan.function.admit(cancel).await;
+                executor.spawn_long(Box::new(move || {
+                    let input = || Box::new(range.read().map(|it| it.map_err(|e| e.message))) as _;
+                    let result = plan.function.call(call, admission, &input);
+                    results.send((key, destination.stage(result)));
+                }));
+            }));
         }
         Ok(())
     }

@@ -87,12 +87,6 @@ impl<Message: Send + 'static> Mailbox<Message> {
         self.executor.spawn_blocking(Box::new(move || sender.send(work())));
     }
 
-    /// Runs a call that may block for long.
-    pub fn spawn_long(&self, work: impl FnOnce() -> Message + Send + 'static) {
-        let sender = self.sender();
-        self.executor.spawn_long(Box::new(move || sender.send(work())));
-    }
-
     pub fn spawn(&self, work: impl Future<Output = Message> + Send + 'static) {
         let sender = self.sender();
         self.executor.spawn(Box::pin(async move { sender.send(work.await) }));

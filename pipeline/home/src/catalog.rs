@@ -101,6 +101,9 @@ pub struct Job {
     pub edited: Timestamp,
     /// The job file that it came from.
     pub file: Option<String>,
+    /// Whether its latest definition came through the API, though an earlier one came from `file`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub edited_through_api: bool,
     /// The logstore that it reads, and holds back from expiry.
     pub source: Option<Id>,
     /// The logstores that it writes, or has written.
@@ -141,6 +144,7 @@ impl Job {
             created: now,
             edited: now,
             file: None,
+            edited_through_api: false,
             source: None,
             outputs: Vec::new(),
             start: BTreeMap::new(),

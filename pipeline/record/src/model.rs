@@ -76,7 +76,8 @@ impl Origin {
         self.tags.iter().rfind(|(key, _)| key == name).map(|(_, value)| value.as_str())
     }
 
-    pub(crate) fn raw_bytes(&self) -> usize {
+    /// The bytes of its topic, source and tags.
+    pub fn raw_bytes(&self) -> usize {
         let tags: usize = self.tags.iter().map(|(key, value)| key.len() + value.len()).sum();
         self.topic.len() + self.source.len() + tags
     }

@@ -77,7 +77,8 @@ impl JobKind for EtlKind {
 fn etl_plan(_: &Home, job: &Job, version: SpecVersion) -> Result<EtlPlan, TaskError> {
     let spec = EtlSpec::at(job, version)?;
     Ok(EtlPlan {
-        function: Function::new(&spec.function).map_err(TaskError::permanent)?,
+        function: Function::new(&spec.function, spec.tenant(job, version).as_ref())
+            .map_err(TaskError::permanent)?,
         timeout: spec.timeout,
         target: spec.target,
         key_field: spec.key_field,

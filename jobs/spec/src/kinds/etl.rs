@@ -6,7 +6,7 @@ mod parameters;
 mod preview;
 mod settings;
 
-use logferry_home::{Id, Name, StartAt};
+use logferry_home::{Job, Name, StartAt};
 use logferry_record::Timestamp;
 
 pub use self::definition::{EtlSpec, OnFailure};
@@ -70,11 +70,16 @@ impl JobKind for EtlSpec {
 
     fn preview(
         &self,
-        _: Id,
+        job: &Job,
         samples: &mut Samples<'_>,
         notes: &mut Vec<String>,
     ) -> Result<Detail, String> {
-        let (shown, output) = preview::preview(self, &samples.of(&self.logstore, notes)?, notes)?;
+        let (shown, output) = preview::preview(
+            self,
+            self.tenant(job, job.version()),
+            &samples.of(&self.logstore, notes)?,
+            notes,
+        )?;
         if let Some(target) = &self.target {
             samples.add(target, output)?;
         }

@@ -1,6 +1,6 @@
 //! `[[ingest]]`: files into a logstore.
 
-use logferry_home::{Id, Name};
+use logferry_home::{Job, Name};
 use logferry_sources::IngestSpec;
 
 use crate::detail::{Detail, IngestPreview};
@@ -69,7 +69,7 @@ impl JobKind for IngestSpec {
 
     fn preview(
         &self,
-        _: Id,
+        _: &Job,
         samples: &mut Samples<'_>,
         notes: &mut Vec<String>,
     ) -> Result<Detail, String> {

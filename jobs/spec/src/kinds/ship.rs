@@ -8,7 +8,7 @@ mod preview;
 mod settings;
 
 use logferry_bucket::BucketSpec;
-use logferry_home::{Id, Name, StartAt};
+use logferry_home::{Job, Name, StartAt};
 use logferry_record::{SettingError, Timestamp};
 
 pub use self::definition::{Inferred, ShipSpec};
@@ -89,12 +89,12 @@ impl JobKind for ShipSpec {
 
     fn preview(
         &self,
-        job: Id,
+        job: &Job,
         samples: &mut Samples<'_>,
         notes: &mut Vec<String>,
     ) -> Result<Detail, String> {
         let sample = samples.of(&self.logstore, notes)?;
-        preview::preview(job, self, &sample, samples.home.now(), notes).map(Detail::Ship)
+        preview::preview(job.id, self, &sample, samples.home.now(), notes).map(Detail::Ship)
     }
 }
 

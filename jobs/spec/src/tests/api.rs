@@ -77,3 +77,22 @@ fn a_refused_edit_gives_its_key() {
     assert_eq!(store(json!({})).unwrap().jobs[0].file, None);
     assert_eq!(store(json!({ "format": "csv" })).unwrap_err().setting().unwrap().key, "format");
 }
+
+#[test]
+fn only_a_definition_that_is_known_to_be_the_operators_runs_without_limits() {
+    let folder = Folder::new();
+    let has_limits = |applied: Result<Applied, ApplyError>| {
+        let job = applied.unwrap().jobs.remove(0);
+        let versions = (0..=job.version().0).map(logferry_home::SpecVersion);
+        Vec::from_iter(versions.map(|it| EtlSpec::at(&job, it).unwrap().tenant(&job, it).is_some()))
+    };
+    let save = |vrl: &str| {
+        let table =
+            serde_json::json!({ "name": "a", "logstore": "raw", "function": { "vrl": vrl } });
+        crate::apply(&folder.home(), &crate::from_api("etl", &table, &Default::default()).unwrap())
+    };
+    let file = "[[etl]]\nname = 'a'\nlogstore = 'raw'\nfunction = { vrl = '.a = 2' }";
+    assert_eq!(has_limits(save(".a = 1")), [true]);
+    assert_eq!(has_limits(folder.apply(file)), [true, false]);
+    assert_eq!(has_limits(save(".a = 3")), [true, true, true]);
+}

@@ -17,6 +17,10 @@ pub(crate) const KEPT_RAW: &str = "; kept as __raw_log__";
 /// Stands before the name of a metadata field whose value cannot be metadata.
 const INVALID_PREFIX: &[u8] = b"__invalid_";
 
+/// A batch stores its topic and tags once, but JSON repeats them on every line. A batch is cut
+/// before they add more than this.
+const REPEATED_ORIGIN_BYTES_MAX: usize = 16 << 20;
+
 pub(crate) struct Collector<'a> {
     pub settings: &'a Settings,
     pub counts: Counts,
@@ -28,6 +32,7 @@ pub(crate) struct Collector<'a> {
     base: Origin,
     /// The origin of the last record that brought some. It is reused to save allocations.
     own: Origin,
+    batch_records_max: usize,
     routing: Option<Routing>,
     builders: Vec<BatchBuilder>,
 }
@@ -44,6 +49,7 @@ impl<'a> Collector<'a> {
             notices: Vec::new(),
             batches: Vec::new(),
             limiter: NoticeLimiter::default(),
+            batch_records_max: REPEATED_ORIGIN_BYTES_MAX / base.raw_bytes().max(1),
             base,
             own: Origin::default(),
             routing,
@@ -54,6 +60,9 @@ impl<'a> Collector<'a> {
     /// Adds the record that starts on `line`.
     #[inline]
     pub fn record(&mut self, line: u64, fields: &mut Fields<'_>) {
+        if self.settings.exceeded_limit().is_some() {
+            return;
+        }
         let mut time = self.settings.time_field.as_ref().and_then(|name| {
             let time = fields.get(name).map(|value| (value, self.settings.time_of(value)));
             self.check_time_field(line, name, time)
@@ -105,13 +114,23 @@ impl<'a> Collector<'a> {
 
     /// Finishes every batch that holds a record.
     pub fn flush(&mut self) {
-        for (index, builder) in self.builders.iter_mut().enumerate() {
-            let range = self.routing.is_some().then_some(index);
-            self.batches.extend(builder.finish().map(|batch| (range, batch)));
+        for index in 0..self.builders.len() {
+            self.finish_batch(self.routing.is_some().then_some(index));
         }
     }
 
+    fn finish_batch(&mut self, range: Option<usize>) {
+        let Some(batch) = self.builders[range.unwrap_or(0)].finish() else { return };
+        if let Some(budget) = &self.settings.budget {
+            budget.charge(&batch);
+        }
+        self.batches.push((range, batch));
+    }
+
     fn keep_raw(&mut self, text: &[u8]) {
+        if self.settings.exceeded_limit().is_some() {
+            return;
+        }
         let range = self.routing.as_ref().map(|routing| routing.range_of(None, &self.base));
         let field = (reserved::RAW_LOG, Value { kind: Kind::Text, bytes: text });
         self.builders[range.unwrap_or(0)].push(None, &self.base, [field]);
@@ -123,9 +142,9 @@ impl<'a> Collector<'a> {
     fn count_record(&mut self, range: Option<usize>) {
         self.counts.lines += 1;
         self.counts.records += 1;
-        let builder = &mut self.builders[range.unwrap_or(0)];
-        if builder.is_overfull() {
-            self.batches.extend(builder.finish().map(|batch| (range, batch)));
+        let builder = &self.builders[range.unwrap_or(0)];
+        if builder.is_overfull() || builder.record_count() >= self.batch_records_max {
+            self.finish_batch(range);
         }
     }
 

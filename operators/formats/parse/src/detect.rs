@@ -112,10 +112,10 @@ impl Sample<'_> {
 
     /// Parses until one record succeeds. False if it is too early to say that none will.
     fn trial_parse(&self, syntax: &Syntax) -> Result<bool, String> {
-        if let (Syntax::Text, Some(first_line)) = (syntax, &self.settings.multiline) {
+        if let (Syntax::Text, Some(_)) = (syntax, &self.settings.multiline) {
             let mut count = 0;
             let mut lines = lines::Lines::new(self.whole_lines()).inspect(|_| count += 1);
-            if !lines.any(|line| first_line.is_match(line)) {
+            if !lines.any(|line| self.settings.matches_multiline(line)) {
                 let advice = "no line matches --multiline, which describes a record's first line";
                 return if self.is_conclusive(count) {
                     Err(advice.into())

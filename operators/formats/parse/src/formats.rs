@@ -120,9 +120,7 @@ impl Syntax {
             }
             (_, _, Continuation::Complete) => text.len(),
             (Self::Csv(table), ..) => table.whole_rows(text),
-            (Self::Text, Some(first_line), Continuation::Open) => {
-                text::whole_records(text, first_line)
-            }
+            (Self::Text, Some(_), Continuation::Open) => text::whole_records(text, settings),
             _ => lines::whole_lines(text),
         })
     }

@@ -12,6 +12,7 @@
 //! This crate is a part of the `logferry` binary and offers no interface of its own.
 #![doc(hidden)]
 
+mod budget;
 mod buffer;
 mod clock;
 mod codec;
@@ -24,6 +25,7 @@ mod framer;
 mod json_lines;
 mod limits;
 mod options;
+mod pattern;
 mod position;
 mod reader;
 mod report;

@@ -5,11 +5,17 @@ use std::str::FromStr;
 
 use encoding_rs::Encoding;
 use logferry_record::{SettingError, Timestamp, Zone, parse_time_in};
+use regex::Regex;
 use regex::bytes::Regex as BytesRegex;
-use regex::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 
+use crate::budget::Budget;
 use crate::clock::WallClock;
+use crate::limits::{
+    MATCH_STATE_BYTES_MAX, REQUEST_MATCH_STATE_BYTES_MAX, REQUEST_PATTERN_BYTES_MAX,
+    REQUEST_SETTING_BYTES_MAX,
+};
+use crate::pattern::{self, Pattern};
 use crate::time_format::TimeFormat;
 
 /// How a file's text divides into records and fields.
@@ -120,7 +126,7 @@ pub struct ReadOptions {
 impl ReadOptions {
     /// Checks that a [`Reader`](crate::Reader) can be made of them.
     pub fn validate(&self) -> Result<(), SettingError> {
-        Settings::new(self, WallClock::default()).map(drop)
+        Settings::new(self, WallClock::default(), None).map(drop)
     }
 }
 
@@ -133,17 +139,23 @@ pub(crate) struct Settings {
     pub time_format: Option<TimeFormat>,
     pub time_zone: Option<Zone>,
     pub key_field: Option<String>,
-    pub pattern: Option<Regex>,
-    pub multiline: Option<BytesRegex>,
+    pub pattern: Option<Pattern<Regex>>,
+    pub multiline: Option<Pattern<BytesRegex>>,
     pub delimiter: Option<u8>,
     pub encoding: Option<&'static Encoding>,
     pub topic: String,
     pub clock: WallClock,
+    /// Set for a request.
+    pub budget: Option<Budget>,
     pub tags: Vec<(String, String)>,
 }
 
 impl Settings {
-    pub fn new(options: &ReadOptions, clock: WallClock) -> Result<Self, SettingError> {
+    pub fn new(
+        options: &ReadOptions,
+        clock: WallClock,
+        budget: Option<Budget>,
+    ) -> Result<Self, SettingError> {
         if options.time_format.is_some() && options.time_field.is_none() {
             let message = "it describes the field that time_field names; set that too";
             return Err(SettingError::new("time_format", message));
@@ -151,22 +163,49 @@ impl Settings {
         if options.tags.iter().any(|(name, _)| name.is_empty()) {
             return Err(SettingError::new("tags", "a tag needs a name"));
         }
-        let first_line =
-            |text| BytesRegex::new(text).map_err(|error| bad_regex("multiline", &error));
+        let mut state_max = MATCH_STATE_BYTES_MAX;
+        if budget.is_some() {
+            check_request(options)?;
+            state_max = REQUEST_MATCH_STATE_BYTES_MAX;
+        }
+        let fields = |text| pattern::fields(text, state_max);
+        let first_line = |text| pattern::first_line(text, state_max);
         Ok(Self {
             format: implied_format(options)?,
             time_field: options.time_field.clone(),
             time_format: options.time_format.as_deref().map(str::parse).transpose()?,
             time_zone: options.time_zone.as_deref().map(str::parse).transpose()?,
             key_field: options.key_field.clone(),
-            pattern: options.pattern.as_deref().map(pattern).transpose()?,
+            pattern: options.pattern.as_deref().map(fields).transpose()?,
             multiline: options.multiline.as_deref().map(first_line).transpose()?,
             delimiter: options.delimiter.as_deref().map(delimiter).transpose()?,
             encoding: options.encoding.as_deref().map(encoding).transpose()?,
             topic: options.topic.clone().unwrap_or_default(),
             tags: options.tags.clone(),
             clock,
+            budget,
         })
+    }
+
+    /// The limit that a request has passed, if it has.
+    #[inline]
+    pub fn exceeded_limit(&self) -> Option<&String> {
+        self.budget.as_ref()?.exceeded()
+    }
+
+    /// Whether `pattern` may be matched against `text`. If not, the read will fail.
+    #[inline]
+    pub fn allows_match<Compiled>(&self, pattern: &Pattern<Compiled>, text: &[u8]) -> bool {
+        let allows = |it: &Budget| it.allows_match(text.len(), pattern.steps_per_byte, &self.clock);
+        self.budget.as_ref().is_none_or(allows)
+    }
+
+    /// Whether `line` matches `multiline`.
+    #[inline]
+    pub fn matches_multiline(&self, line: &[u8]) -> bool {
+        self.multiline
+            .as_ref()
+            .is_some_and(|it| self.allows_match(it, line) && it.regex.is_match(line))
     }
 
     /// Reads a value of `time_field`.
@@ -177,6 +216,23 @@ impl Settings {
             None => parse_time_in(value, self.time_zone),
         }
     }
+}
+
+fn check_request(options: &ReadOptions) -> Result<(), SettingError> {
+    for (key, value, limit) in [
+        ("pattern", &options.pattern, REQUEST_PATTERN_BYTES_MAX),
+        ("multiline", &options.multiline, REQUEST_PATTERN_BYTES_MAX),
+        ("time_field", &options.time_field, REQUEST_SETTING_BYTES_MAX),
+        ("time_format", &options.time_format, REQUEST_SETTING_BYTES_MAX),
+        ("key_field", &options.key_field, REQUEST_SETTING_BYTES_MAX),
+    ] {
+        if value.as_ref().is_some_and(|value| value.len() > limit) {
+            let message = format!("it is longer than the limit of {limit} bytes in a request");
+            return Err(SettingError::new(key, message));
+        }
+    }
+    pattern::check_compile_time("pattern", options.pattern.as_deref().unwrap_or_default())?;
+    pattern::check_compile_time("multiline", options.multiline.as_deref().unwrap_or_default())
 }
 
 fn implied_format(options: &ReadOptions) -> Result<Option<Format>, SettingError> {
@@ -192,21 +248,6 @@ fn implied_format(options: &ReadOptions) -> Result<Option<Format>, SettingError>
         }
     }
     Ok(format)
-}
-
-fn bad_regex(key: &str, error: &regex::Error) -> SettingError {
-    SettingError::new(key, format!("not a regular expression: {error}"))
-}
-
-fn pattern(text: &str) -> Result<Regex, SettingError> {
-    // So that a closing `(?<message>.*)` takes a stack trace whole.
-    let regex = RegexBuilder::new(text).dot_matches_new_line(true).build();
-    let regex = regex.map_err(|error| bad_regex("pattern", &error))?;
-    if regex.capture_names().flatten().next().is_none() {
-        let message = r"it names no field; name each group, as in (?<level>\w+) (?<message>.*)";
-        return Err(SettingError::new("pattern", message));
-    }
-    Ok(regex)
 }
 
 fn delimiter(text: &str) -> Result<u8, SettingError> {

@@ -12,6 +12,7 @@ use std::thread;
 
 use logferry_record::{HashRange, Origin, SettingError, StoredBatch, Timestamp};
 
+use crate::budget::Budget;
 use crate::buffer::InputBuffer;
 use crate::clock::WallClock;
 use crate::collector::Collector;
@@ -83,7 +84,16 @@ impl Reader {
         options: &ReadOptions,
         now: impl Fn() -> Timestamp + Send + Sync + 'static,
     ) -> Result<Self, SettingError> {
-        Ok(Self { settings: Arc::new(Settings::new(options, WallClock(Arc::new(now)))?) })
+        Ok(Self { settings: Arc::new(Settings::new(options, WallClock(Arc::new(now)), None)?) })
+    }
+
+    /// A reader for the body of one request, with limits on its settings, its time and its output.
+    pub fn for_request(
+        options: &ReadOptions,
+        now: impl Fn() -> Timestamp + Send + Sync + 'static,
+    ) -> Result<Self, SettingError> {
+        let (clock, budget) = (WallClock(Arc::new(now)), Some(Budget::default()));
+        Ok(Self { settings: Arc::new(Settings::new(options, clock, budget)?) })
     }
 
     /// Reads `input` on up to `threads` threads. `sink` gets the chunks in input order, on the
@@ -115,6 +125,13 @@ impl Reader {
         let (mut total, mut line) = (Counts::default(), resume.line);
         let started = InputBuffer::open(content, &resume, finished, settings.clock.clone())
             .and_then(|input| Framer::start(settings, &name, input, &resume, plan.block_bytes));
+        let check_limits = || match settings.exceeded_limit() {
+            Some(advice) => {
+                Err(ReadError::NothingParses { name: name.clone(), advice: advice.clone() })
+            }
+            None => Ok(()),
+        };
+        check_limits()?;
         let mut framer = match started {
             Ok(Some(framer)) => framer,
             Ok(None) => return Ok(total),
@@ -125,6 +142,7 @@ impl Reader {
         let new_collector = || Collector::new(settings, origin.clone(), ranges.clone());
         let mut limiter = NoticeLimiter::default();
         let mut deliver = |mut chunk: Chunk| {
+            check_limits()?;
             chunk.notices.retain(|notice| limiter.admits(notice.kind));
             chunk.notices.iter_mut().for_each(|notice| notice.name.clone_from(&name));
             total += chunk.counts;

@@ -142,7 +142,8 @@ pub enum ReadError<E> {
         /// The decompressor's error.
         source: io::Error,
     },
-    /// The start of the input does not fit the settings. No chunk was emitted.
+    /// The start of the input does not fit the settings, and no chunk was emitted; or a request has
+    /// passed a limit, and its chunks must be dropped.
     #[error("{name}: {advice}")]
     NothingParses {
         /// The input's name.

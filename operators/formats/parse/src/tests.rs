@@ -8,6 +8,7 @@ mod invariance;
 mod limits;
 mod metadata;
 mod reading;
+mod requests;
 
 use std::convert::Infallible;
 use std::io::{Cursor, Seek, Write};

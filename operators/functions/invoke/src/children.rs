@@ -3,6 +3,8 @@
 //! A process that is killed cannot clean up. So a watchdog shell is sent the groups through a
 //! pipe, and kills them when the pipe closes. Without `/bin/sh` there is no watchdog.
 
+use std::env;
+use std::ffi::OsStr;
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{self, Stdio};
@@ -12,13 +14,15 @@ use logferry_runtime::runtime;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use tokio::process::{Child, Command};
-use tokio::sync::{Semaphore, SemaphorePermit, watch};
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use crate::cancel::{CancelToken, Canceller};
 
 pub(crate) const CHILDREN_MAX: usize = 32;
 const WATCHDOG: &str = "while read -r line; do groups=$line; done; kill -9 $groups";
 
 static CHILD_SLOTS: Semaphore = Semaphore::const_new(CHILDREN_MAX);
-static STOPS: LazyLock<watch::Sender<()>> = LazyLock::new(|| watch::Sender::new(()));
+static SHUTDOWN: LazyLock<Canceller> = LazyLock::new(Canceller::default);
 static GROUPS: Mutex<Groups> = Mutex::new(Groups { leaders: Vec::new(), watchdog: None });
 
 struct Groups {
@@ -53,28 +57,15 @@ impl Groups {
 /// Kills every running function's process group, and fails the calls that are under way.
 pub fn stop_children() {
     let groups = Groups::lock();
-    STOPS.send_replace(());
+    SHUTDOWN.cancel();
     for &leader in &groups.leaders {
         killpg(leader, Signal::SIGKILL).ok();
     }
 }
 
-/// Tells an attempt whether [`stop_children`] has been called since it began.
-#[derive(Clone)]
-pub(crate) struct Shutdown(watch::Receiver<()>);
-
-impl Shutdown {
-    pub fn watch() -> Self {
-        Self(STOPS.subscribe())
-    }
-
-    pub fn has_begun(&self) -> bool {
-        self.0.has_changed().unwrap_or(true)
-    }
-
-    pub async fn begins(mut self) {
-        self.0.changed().await.ok();
-    }
+/// A token that the next [`stop_children`] cancels.
+pub(crate) fn shutdown_token() -> CancelToken {
+    SHUTDOWN.token()
 }
 
 /// Blocks until fewer than [`CHILDREN_MAX`] commands are running.
@@ -82,14 +73,26 @@ pub(crate) fn acquire_child_slot() -> SemaphorePermit<'static> {
     runtime().block_on(CHILD_SLOTS.acquire()).expect("the semaphore is never closed")
 }
 
+fn is_secret(variable: &OsStr) -> bool {
+    let name = variable.to_string_lossy();
+    let is_cloud = name.starts_with("AWS_") || name.starts_with("OSS_");
+    (is_cloud && ["KEY", "SECRET", "TOKEN"].iter().any(|word| name.contains(word)))
+        || name.starts_with("LOGFERRY_ACCESS_KEY_")
+        || matches!(&*name, "LOGFERRY_CLUSTER_SECRET" | "LOGFERRY_SUPERVISOR")
+}
+
 /// A child and all that it has started. Dropping it kills them.
 pub(crate) struct ProcessGroup(Pid);
 
 impl ProcessGroup {
-    pub fn spawn(command: &mut Command, shutdown: &Shutdown) -> io::Result<(Self, Child)> {
+    /// Starts `command` without the secrets in this process's environment.
+    pub fn spawn(command: &mut Command, shutdown: &CancelToken) -> io::Result<(Self, Child)> {
+        for (name, _) in env::vars_os().filter(|(name, _)| is_secret(name)) {
+            command.env_remove(name);
+        }
         // Held throughout, so that a child cannot start unseen by `stop_children`.
         let mut groups = Groups::lock();
-        if shutdown.has_begun() {
+        if shutdown.is_cancelled() {
             return Err(io::ErrorKind::Interrupted.into());
         }
         groups.keep_watchdog_running();

@@ -1,11 +1,10 @@
 //! A `command` function: one child process for each call.
 
-use std::ffi::OsStr;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
-use std::{env, future, io};
+use std::{future, io};
 
 use logferry_record::SettingError;
 use nix::sys::signal::Signal;
@@ -14,7 +13,8 @@ use tokio::process::{self, Child, ChildStderr, ChildStdin, ChildStdout};
 use tokio::time::timeout;
 
 use crate::attempt::Attempt;
-use crate::children::{ProcessGroup, Shutdown, acquire_child_slot};
+use crate::cancel::CancelToken;
+use crate::children::{ProcessGroup, acquire_child_slot};
 use crate::error::CallError;
 use crate::log::Log;
 use crate::streaming::{Batches, Lines, OutputParser, exchange};
@@ -25,14 +25,6 @@ const PIPE_BYTES: usize = 64 << 10;
 const OUTPUT_IDLE_TIMEOUT: Duration = Duration::from_secs(1);
 /// For the rest of the log, in case a process that left the group holds the pipe.
 const LOG_DRAIN_TIMEOUT: Duration = Duration::from_millis(250);
-
-fn is_secret(variable: &OsStr) -> bool {
-    let name = variable.to_string_lossy();
-    let is_cloud = name.starts_with("AWS_") || name.starts_with("OSS_");
-    (is_cloud && ["KEY", "SECRET", "TOKEN"].iter().any(|word| name.contains(word)))
-        || name.starts_with("LOGFERRY_ACCESS_KEY_")
-        || matches!(&*name, "LOGFERRY_CLUSTER_SECRET" | "LOGFERRY_SUPERVISOR")
-}
 
 pub(crate) struct Command {
     /// Names it in messages, without the arguments, which may hold a secret.
@@ -88,7 +80,7 @@ impl Command {
         })
     }
 
-    fn start(&self, variables: &[(&str, &str)], shutdown: &Shutdown) -> io::Result<Running> {
+    fn start(&self, variables: &[(&str, &str)], shutdown: &CancelToken) -> io::Result<Running> {
         let mut command = if self.program.contains('/') {
             process::Command::new(std::path::absolute(self.directory.join(&self.program))?)
         } else {
@@ -96,9 +88,6 @@ impl Command {
         };
         command.args(&self.arguments).current_dir(&self.directory).envs(variables.iter().copied());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        for (name, _) in env::vars_os().filter(|(name, _)| is_secret(name)) {
-            command.env_remove(name);
-        }
         let (group, mut child) = ProcessGroup::spawn(&mut command, shutdown)?;
         let (stdout, stderr) =
             child.stdout.take().zip(child.stderr.take()).expect("both are piped");

@@ -11,6 +11,11 @@ pub(crate) enum CallError {
 }
 
 impl CallError {
+    pub fn into_message(self) -> String {
+        let (Self::Function(message) | Self::External(message)) = self;
+        message
+    }
+
     pub fn unreadable(cause: impl std::fmt::Display) -> Self {
         Self::External(format!("cannot read the function's input: {cause}"))
     }

@@ -9,19 +9,24 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use logferry_record::{Cursor, SettingError, StoredBatch};
-use logferry_transform::{Parameter, Program, Step, expand_variables};
+use logferry_transform::{Parameter, Step, expand_variables};
 use serde::{Deserialize, Serialize};
 
-use crate::attempt::Attempt;
+use crate::attempt::{Admission, Attempt};
 use crate::call::{Call, CallResult};
+use crate::cancel::CancelToken;
 use crate::command::Command;
+use crate::dry_run::{DryRun, DryRunError};
 use crate::error::CallError;
 use crate::event::{escape_to_ascii, event};
 use crate::in_process::{InProcessCall, PassOutput, transform};
 use crate::isolate::{Pass, isolate};
 use crate::log::Secrets;
 use crate::python::Handler;
+use crate::sandbox::Lease;
+use crate::sandbox::slots::{JOBS, Tenant};
 use crate::spill::SpillBuffer;
+use crate::steps::Steps;
 use crate::streaming::{Batches, CursorBatches, OutputParser};
 use crate::url::Url;
 
@@ -79,31 +84,36 @@ impl Stage {
 
 /// A range's batches from its start, each with the cursor of its first group.
 pub type Input = Box<dyn Iterator<Item = Result<(Cursor, StoredBatch), String>> + Send>;
+
 enum Callee {
     Command(Command),
     Url(Url),
     Python(Handler),
 }
 
-/// A stage outside the process, and the in-process stages that follow it.
+/// A command, URL or handler, and the VRL and templates that follow it.
 struct ExternalStage {
     callee: Callee,
     /// With its variables expanded.
     parameter: Parameter,
-    then: Program,
+    then: Steps,
 }
 
 /// Checked and compiled stages. A clone shares them.
 #[derive(Clone)]
 pub struct Function {
-    /// The in-process stages at the start, which may be none.
-    first: Program,
+    /// The VRL and templates at the start, which may be none.
+    first: Steps,
     rest: Arc<[ExternalStage]>,
     secrets: Secrets,
 }
 
-/// Compiles the in-process stages that begin at `start`.
-fn program_at(spec: &FunctionSpec, start: usize) -> Result<Program, SettingError> {
+/// The VRL and template stages that begin at `start`.
+fn steps_at(
+    spec: &FunctionSpec,
+    start: usize,
+    tenant: Option<&Tenant>,
+) -> Result<Steps, SettingError> {
     // Steps that do nothing stand for the earlier stages, so that messages count as the user does.
     let nothing = Step::Template { name: "replicate".into(), parameter: Parameter::new() };
     let mut steps = vec![nothing; start];
@@ -111,7 +121,7 @@ fn program_at(spec: &FunctionSpec, start: usize) -> Result<Program, SettingError
         Stage::InProcess(step) => Some(step.clone()),
         _ => None,
     }));
-    Program::compile(&steps, &spec.directory)
+    Steps::new(&steps, &spec.directory, tenant)
 }
 
 fn event_parameter(stage: &Stage) -> Result<Parameter, SettingError> {
@@ -126,11 +136,13 @@ fn event_parameter(stage: &Stage) -> Result<Parameter, SettingError> {
 
 impl Function {
     /// Checks `spec` and reads its variables from the environment. It starts and contacts nothing.
-    pub fn new(spec: &FunctionSpec) -> Result<Self, SettingError> {
+    ///
+    /// With a `tenant`, its VRL and templates are compiled and run only in the sandbox.
+    pub fn new(spec: &FunctionSpec, tenant: Option<&Tenant>) -> Result<Self, SettingError> {
         if spec.stages.is_empty() {
             return Err(SettingError::new("function", "the list is empty; give at least one"));
         }
-        let first = program_at(spec, 0)?;
+        let first = steps_at(spec, 0, tenant)?;
         let mut rest = Vec::new();
         for (step, stage) in (1..).zip(&spec.stages) {
             let callee = match stage {
@@ -143,16 +155,37 @@ impl Function {
                     Callee::Python(Handler::new(step, handler, &spec.directory)?)
                 }
             };
-            let (parameter, then) = (event_parameter(stage)?, program_at(spec, step)?);
+            let (parameter, then) = (event_parameter(stage)?, steps_at(spec, step, tenant)?);
             rest.push(ExternalStage { callee, parameter, then });
         }
         let secrets = Secrets::of(spec.stages.iter().map(Stage::parameter));
         Ok(Self { first, rest: rest.into(), secrets })
     }
 
-    /// Whether every stage is VRL or a template.
+    /// Whether every stage runs in this process.
     pub fn is_in_process(&self) -> bool {
-        self.rest.is_empty()
+        self.rest.is_empty() && matches!(self.first, Steps::Local(_))
+    }
+
+    /// Compiles the stages that [`Self::new`] left to the sandbox, and readies the leading VRL and
+    /// templates for a preview. It blocks.
+    pub fn dry_run(&self) -> Result<DryRun, DryRunError> {
+        for stage in self.rest.iter() {
+            DryRun::new(stage.then.clone())?;
+        }
+        DryRun::new(self.first.clone())
+    }
+
+    /// Waits until the sandbox has room for an attempt that starts there, or until `cancel`.
+    pub async fn admit(&self, cancel: CancelToken) -> Admission {
+        let lease = match &self.first {
+            Steps::Local(_) => None,
+            Steps::Sandboxed(program) => tokio::select! {
+                slot = JOBS.acquire(&program.tenant) => Some(Lease::new(slot)),
+                () = cancel.clone().cancelled() => None,
+            },
+        };
+        Admission { lease, cancel: Some(cancel) }
     }
 
     /// Starts an attempt that is given a batch at a time and waits only for local files.
@@ -160,17 +193,25 @@ impl Function {
     /// # Panics
     /// Unless [`Self::is_in_process`].
     pub fn begin(&self, call: Call) -> InProcessCall {
-        assert!(self.is_in_process(), "a command or a URL needs `Function::call`");
-        InProcessCall::new(Attempt::new(call, self.secrets.clone()), self.first.clone())
+        assert!(self.is_in_process(), "a child process or a URL needs `Function::call`");
+        InProcessCall::new(
+            Attempt::new(call, self.secrets.clone(), Admission::default()),
+            self.first.clone(),
+        )
     }
 
     /// Makes an attempt. It blocks, so it needs a thread of its own, outside Tokio.
-    pub fn call(&self, call: Call, input: &(dyn Fn() -> Input + Sync)) -> CallResult {
+    pub fn call(
+        &self,
+        call: Call,
+        admission: Admission,
+        input: &(dyn Fn() -> Input + Sync),
+    ) -> CallResult {
         let input = || -> CursorBatches<'_> {
             Box::new(input().map(|it| it.map_err(CallError::unreadable)))
         };
-        let mut attempt = Attempt::new(call.clone(), self.secrets.clone());
-        let isolates = call.dead_letters_max.is_some() && !self.is_in_process();
+        let mut attempt = Attempt::new(call.clone(), self.secrets.clone(), admission);
+        let isolates = call.dead_letters_max.is_some() && !self.rest.is_empty();
         let pass = match self.pass(&mut attempt, &call, &input, 0) {
             Err(CallError::Function(cause)) if isolates => {
                 let pass: Pass<'_> =
@@ -191,8 +232,8 @@ impl Function {
         earlier_dead_letters: usize,
     ) -> Result<PassOutput, CallError> {
         attempt.spent = Duration::ZERO;
-        let mut pass = PassOutput::new(attempt, self.is_in_process(), earlier_dead_letters);
-        let mut is_untouched = self.first.is_identity() && !self.is_in_process();
+        let mut pass = PassOutput::new(attempt, self.rest.is_empty(), earlier_dead_letters);
+        let mut is_untouched = self.first.is_identity() && !self.rest.is_empty();
         if !is_untouched {
             input().try_for_each(|placed| pass.push(attempt, &self.first, placed?))?;
         }
@@ -226,6 +267,8 @@ impl ExternalStage {
         batches: &dyn Fn() -> Batches<'a>,
         is_last: bool,
     ) -> Result<SpillBuffer, CallError> {
+        // A command may take long, and needs no sandbox slot.
+        attempt.admission.lease = None;
         let event = || event(event_call, &self.parameter, "");
         let mut returned = attempt.output(is_last && self.then.is_identity());
         let (Callee::Command(Command { label, .. })

@@ -3,39 +3,38 @@
 use std::ops::ControlFlow;
 
 use logferry_record::{Batch, Cursor, StoredBatch};
-use logferry_runtime::{Clock, SystemClock};
-use logferry_transform::{Program, RecordFailure};
+use logferry_transform::RecordFailure;
 
 use crate::attempt::Attempt;
 use crate::call::{CallOutput, CallResult};
 use crate::dead_letters::DeadLetters;
 use crate::error::CallError;
 use crate::spill::SpillBuffer;
+use crate::steps::Steps;
 
-/// Puts `batch` through `program` into `output`. `on_failures` decides whether the run goes on.
+/// Puts `batch` through `steps` into `output`. `on_failures` decides whether the run goes on.
 pub(crate) fn transform(
     attempt: &mut Attempt,
-    program: &Program,
+    steps: &Steps,
     batch: StoredBatch,
     output: &mut SpillBuffer,
     on_failures: impl FnOnce(&Attempt, &Batch, &[RecordFailure]) -> Result<(), CallError>,
 ) -> Result<(), CallError> {
-    if program.is_identity() {
+    if steps.is_identity() {
         batch.verify()?;
         return output.push(batch);
     }
-    let started = SystemClock.instant();
-    let batch = batch.decode()?;
-    let pass = program.run(&batch);
-    attempt.spent += SystemClock.elapsed(started);
-    for line in &pass.log {
+    let result = steps.run(attempt, &batch, output)?;
+    for line in &result.log {
         attempt.log.write_line(line);
     }
-    on_failures(attempt, &batch, &pass.failures)?;
-    if attempt.spent > attempt.call.timeout {
+    if !result.failures.is_empty() {
+        on_failures(attempt, &batch.decode()?, &result.failures)?;
+    }
+    if result.timed_out || attempt.time_left().is_zero() {
         return Err(attempt.timed_out("the function"));
     }
-    output.extend(pass.batches)
+    Ok(())
 }
 
 /// The output of a function's first program, whose failures are known to be input records.
@@ -53,10 +52,10 @@ impl PassOutput {
     pub fn push(
         &mut self,
         attempt: &mut Attempt,
-        program: &Program,
+        steps: &Steps,
         (cursor, batch): (Cursor, StoredBatch),
     ) -> Result<(), CallError> {
-        transform(attempt, program, batch, &mut self.output, |attempt, batch, failures| {
+        transform(attempt, steps, batch, &mut self.output, |attempt, batch, failures| {
             self.dead_letters.add(&attempt.call, cursor, batch, failures)
         })
     }
@@ -69,19 +68,19 @@ impl PassOutput {
 /// An attempt of an in-process function. Only the time inside [`Self::push`] counts for its timeout.
 pub struct InProcessCall {
     attempt: Attempt,
-    program: Program,
+    steps: Steps,
     pass: Result<PassOutput, CallError>,
 }
 
 impl InProcessCall {
-    pub(crate) fn new(attempt: Attempt, program: Program) -> Self {
-        Self { pass: Ok(PassOutput::new(&attempt, true, 0)), attempt, program }
+    pub(crate) fn new(attempt: Attempt, steps: Steps) -> Self {
+        Self { pass: Ok(PassOutput::new(&attempt, true, 0)), attempt, steps }
     }
 
     /// Takes the range's next batch, whose first group is at `cursor`. A break means it has failed.
     pub fn push(&mut self, cursor: Cursor, batch: StoredBatch) -> ControlFlow<()> {
         if let Ok(pass) = &mut self.pass
-            && let Err(error) = pass.push(&mut self.attempt, &self.program, (cursor, batch))
+            && let Err(error) = pass.push(&mut self.attempt, &self.steps, (cursor, batch))
         {
             self.pass = Err(error);
         }

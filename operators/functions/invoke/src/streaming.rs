@@ -105,8 +105,7 @@ pub(crate) fn exchange(
 ) -> Result<(), CallError> {
     let (sender, lines) = mpsc::channel(1);
     let (running, done) = oneshot::channel();
-    let (started, time_left) =
-        (SystemClock.instant(), attempt.call.timeout.saturating_sub(attempt.spent));
+    let (started, time_left) = (SystemClock.instant(), attempt.time_left());
     let result = thread::scope(|scope| {
         let feeder = thread::Builder::new().name("logferry-feed".into());
         let feeder = feeder
@@ -115,7 +114,7 @@ pub(crate) fn exchange(
         let result = runtime().block_on(async {
             tokio::select! {
                 biased;
-                () = attempt.shutdown.clone().begins() => None,
+                () = attempt.shutdown.clone().cancelled() => None,
                 result = tokio::time::timeout(time_left, communicate(lines, &mut attempt.log)) => result.ok(),
             }
         });
@@ -123,7 +122,7 @@ pub(crate) fn exchange(
         feeder.join().unwrap_or_else(|panic| panic::resume_unwind(panic)).map(|()| result)
     })?;
     attempt.spent += SystemClock.elapsed(started);
-    if attempt.shutdown.has_begun() {
+    if attempt.shutdown.is_cancelled() {
         return Err(CallError::External(format!(
             "{label} was stopped by a shutdown; it will run again"
         )));

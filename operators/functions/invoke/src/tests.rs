@@ -170,7 +170,7 @@ impl Fixture {
 
     fn function(&self) -> Function {
         let directory = self.directory.path().to_owned();
-        Function::new(&FunctionSpec { stages: self.stages.clone(), directory }).unwrap()
+        Function::new(&FunctionSpec { stages: self.stages.clone(), directory }, None).unwrap()
     }
 
     fn file(&self, name: &str) -> std::path::PathBuf {
@@ -183,7 +183,7 @@ impl Fixture {
 
     /// Calls with `batches`, and then the read error if there is one.
     fn call_with(&self, batches: &[StoredBatch], error: Option<&'static str>) -> CallResult {
-        self.function().call(self.call.clone(), &|| -> Input {
+        self.function().call(self.call.clone(), Default::default(), &|| -> Input {
             Box::new(placed(batches).into_iter().map(Ok).chain(error.map(|it| Err(it.into()))))
         })
     }
@@ -224,7 +224,8 @@ fn wrong_settings_are_refused_by_name() {
         (vec![cat(json!({"key": "${LOGFERRY_NEVER_SET}"}))], "parameter.key"),
         (vec![cat(json!({"key": "x".repeat(70_000)}))], "parameter"),
     ] {
-        let error = Function::new(&FunctionSpec { stages, directory: "".into() }).unwrap_err();
+        let error =
+            Function::new(&FunctionSpec { stages, directory: "".into() }, None).unwrap_err();
         assert_eq!(error.key, key);
     }
 }

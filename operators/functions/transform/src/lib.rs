@@ -6,6 +6,7 @@
 //! This crate is a part of the `logferry` binary and offers no interface of its own.
 #![doc(hidden)]
 
+mod deadline;
 mod guard;
 mod json;
 mod program;
@@ -20,6 +21,7 @@ mod variables;
 
 pub use guard::is_catching_panics;
 pub use program::{Output, Program, RecordFailure};
+pub use script::COMPILER_STACK_BYTES;
 pub use step::Step;
 pub use templates::parameter_names;
 pub use variables::{Parameter, expand_variables};

@@ -5,8 +5,11 @@
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use logferry_record::{Batch, BatchBuilder, SettingError, StoredBatch};
+use logferry_runtime::{Clock, SystemClock};
+use serde::{Deserialize, Serialize};
 use tracing::Dispatch;
 
 use crate::guard::catch_panic;
@@ -14,11 +17,14 @@ use crate::reason::Reason;
 use crate::row::{Row, Stage};
 use crate::script::{self, Script};
 use crate::step::Step;
-use crate::templates;
 use crate::variables::{Environment, expand_from};
+use crate::{deadline, templates};
 
 /// The most that one record may become.
 const RECORD_OUTPUT_BYTES_MAX: usize = 256 << 20;
+/// A batch stores its topic and tags once, but JSON repeats them on every line. A batch is cut
+/// before they add more than this.
+const REPEATED_ORIGIN_BYTES_MAX: usize = 16 << 20;
 
 /// Compiled steps. A clone shares them.
 #[derive(Clone)]
@@ -28,18 +34,21 @@ pub struct Program {
 }
 
 /// A program's output for one batch.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Output {
-    /// The records that came through, in order.
+    /// The records that came through, in order. They are not serialised.
+    #[serde(skip)]
     pub batches: Vec<StoredBatch>,
     /// The records that did not, in order.
     pub failures: Vec<RecordFailure>,
     /// Lines from VRL's `log`: the first hundred, then a count of the rest.
     pub log: Vec<String>,
+    /// Whether it stopped before the last record, so that the output is incomplete.
+    pub timed_out: bool,
 }
 
 /// A record that gave no output because a step failed on it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RecordFailure {
     /// Its index in the batch.
     pub row: usize,
@@ -78,24 +87,42 @@ impl Program {
         self.stages.is_empty()
     }
 
-    /// Puts each record through the steps.
+    /// Puts each record through the steps, with no limit on time.
     pub fn run(&self, batch: &Batch) -> Output {
+        self.run_within(batch, Duration::MAX)
+    }
+
+    /// Puts each record through the steps. It stops at `timeout`, between records or within a VRL
+    /// loop, but cannot interrupt one call of a VRL function or one match of a pattern.
+    pub fn run_within(&self, batch: &Batch, timeout: Duration) -> Output {
         let mut output = Output::default();
-        let mut builder = BatchBuilder::default();
+        let (mut builder, mut origin_bytes) = (BatchBuilder::default(), 0);
         // Some of the vrl crate's own warnings quote the record.
         let _muted = tracing::dispatcher::set_default(&Dispatch::none());
-        batch.for_each_record(|record| match self.transform(Row::new(record)) {
-            Ok(rows) => {
-                for row in &rows {
-                    let fields = row.fields.iter().map(|it| (it.key.as_bytes(), it.value()));
-                    builder.push(Some(row.time), &row.origin, fields);
-                    if builder.is_full() {
-                        output.batches.extend(builder.finish());
+        deadline::set(SystemClock.instant().checked_add(timeout));
+        batch.for_each_record(|record| {
+            if output.timed_out {
+                return;
+            }
+            let result = self.transform(Row::new(record));
+            output.timed_out = deadline::has_passed();
+            match result {
+                _ if output.timed_out => {}
+                Ok(rows) => {
+                    for row in &rows {
+                        let fields = row.fields.iter().map(|it| (it.key.as_bytes(), it.value()));
+                        builder.push(Some(row.time), &row.origin, fields);
+                        origin_bytes += row.origin.raw_bytes();
+                        if builder.is_full() || origin_bytes > REPEATED_ORIGIN_BYTES_MAX {
+                            output.batches.extend(builder.finish());
+                            origin_bytes = 0;
+                        }
                     }
                 }
+                Err(reason) => output.failures.push(RecordFailure { row: record.row, reason }),
             }
-            Err(reason) => output.failures.push(RecordFailure { row: record.row, reason }),
         });
+        deadline::set(None);
         output.batches.extend(builder.finish());
         output.log = script::take_log();
         output

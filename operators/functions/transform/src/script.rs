@@ -20,6 +20,7 @@ use vrl::value::{ObjectMap, Value};
 pub(crate) use self::compiled::Snippet;
 use self::compiled::{Compiled, Completion};
 pub(crate) use self::log::take_log;
+pub use self::nesting::COMPILER_STACK_BYTES;
 use self::target::RecordTarget;
 use self::values::ExposedField;
 pub(crate) use self::values::to_field;

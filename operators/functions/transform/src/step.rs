@@ -26,6 +26,11 @@ pub enum Step {
 }
 
 impl Step {
+    /// Whether it is `replicate`, which runs nothing.
+    pub fn is_identity(&self) -> bool {
+        matches!(self, Self::Template { name, .. } if name == "replicate")
+    }
+
     /// Whether it names a file or a variable of the host, which a caller of the API may not do.
     pub fn uses_host(&self) -> bool {
         let (Self::Vrl { parameter, .. } | Self::Template { parameter, .. }) = self;

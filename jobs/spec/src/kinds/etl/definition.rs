@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use logferry_home::{Name, StartAt};
-use logferry_invoke::FunctionSpec;
+use logferry_home::{Job, Name, SpecVersion, StartAt};
+use logferry_invoke::{FunctionSpec, Stage, Tenant};
 use serde::{Deserialize, Serialize};
 
 /// What happens to a window after its last retry.
@@ -52,6 +52,16 @@ pub struct EtlSpec {
 }
 
 impl EtlSpec {
+    /// Whose limits this `version` of `job` runs under, unless it is known to be the operator's.
+    pub fn tenant(&self, job: &Job, version: SpecVersion) -> Option<Tenant> {
+        // Only the latest version's origin is stored, but the API cannot name files or variables.
+        let uses_host = |it: &Stage| matches!(it, Stage::InProcess(step) if step.uses_host());
+        let is_from_file =
+            job.file.is_some() && !job.edited_through_api && version == job.version();
+        let is_trusted = is_from_file || self.function.stages.iter().any(uses_host);
+        (!is_trusted).then(|| tenant_of(&self.logstore))
+    }
+
     /// The dead-letter logstore, if it has one.
     pub fn dead_letter(&self) -> Option<&Name> {
         match &self.on_failure {
@@ -59,4 +69,9 @@ impl EtlSpec {
             OnFailure::DeadLetter { logstore, .. } => Some(logstore),
         }
     }
+}
+
+/// The tenant of a job from the API that reads `logstore`.
+pub(super) fn tenant_of(logstore: &Name) -> Tenant {
+    Tenant { project: logstore.project().to_owned(), logstore: logstore.name().to_owned() }
 }

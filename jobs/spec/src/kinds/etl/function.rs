@@ -2,15 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
-use logferry_invoke::{Function, FunctionSpec, Stage};
+use logferry_invoke::{DryRunError, Function, FunctionSpec, Stage, Tenant};
 use logferry_transform::{Parameter, Step, parameter_names};
 use serde_json::{Value, json};
 
+use super::definition::tenant_of;
 use super::parameters::{self, parameter_of};
 use crate::named::{Named, NamedFunction, read_name, suggest_names};
 use crate::reader::{Item, Read, Table};
 use crate::settings::Context;
-use crate::{hints, paths};
+use crate::{hints, paths, values};
 
 /// The keys of `[[function]]`.
 pub(crate) const NAMED_KEYS: &[&str] = &["name", "command", "url", "python"];
@@ -20,6 +21,9 @@ const TYPE_KEYS: &[&str] = &["template", "vrl", "vrl_file", "command", "url", "p
 const API_TYPE_KEYS: &[&str] = &["template", "vrl", "name"];
 /// Stored for functions that use no directory, so that moving their job file is not an edit.
 const NO_DIRECTORY: &str = "/";
+/// Limits on a list from the API. Each function gets a copy of the shared `parameter` table.
+const API_FUNCTIONS_MAX: usize = 100;
+const API_PARAMETER_BYTES_MAX: usize = 1 << 20;
 
 /// One function of a job's list, and where it is written.
 struct ListedFunction<'a> {
@@ -46,7 +50,7 @@ pub(crate) fn read_named(item: &Item<'_>, directory: &Path) -> Read<(String, Nam
         function_type(&table, &NAMED_KEYS[1..]).map_err(|message| table.error("", message))?;
     let stage = stage(type_key, &item, directory)?;
     let listed = ListedFunction { stage, item, own: None, directory: None };
-    listed.compile(directory)?;
+    listed.compile(directory, None)?;
     Ok((name, NamedFunction { stage: listed.stage, directory: directory.to_owned() }))
 }
 
@@ -56,6 +60,10 @@ pub(super) fn read(table: &Table<'_>, context: &Context<'_>) -> Read<FunctionSpe
     let mut list = list.collect::<Read<Vec<_>>>()?;
     if list.is_empty() {
         return Err(item.error("the list is empty; give at least one function"));
+    }
+    let is_from_api = context.directory.is_none();
+    if is_from_api {
+        check_size(&item, list.len(), table.item("parameter"))?;
     }
     let handler = list.iter().find(|listed| matches!(listed.stage, Stage::Python { .. }));
     if let Some(handler) = handler.filter(|_| list.len() > 1) {
@@ -77,8 +85,43 @@ pub(super) fn read(table: &Table<'_>, context: &Context<'_>) -> Read<FunctionSpe
         }
     }
     let directory = directory.unwrap_or(Path::new(NO_DIRECTORY)).to_owned();
-    list.iter().try_for_each(|listed| listed.compile(&directory))?;
-    Ok(FunctionSpec { stages: list.into_iter().map(|listed| listed.stage).collect(), directory })
+    let spec = FunctionSpec { stages: list.iter().map(|it| it.stage.clone()).collect(), directory };
+    if !is_from_api {
+        list.iter().try_for_each(|listed| listed.compile(&spec.directory, None))?;
+    } else if context.compiles {
+        let logstore = (values::name().read)(&table.required("logstore", "\"access\"")?)?;
+        let tenant = tenant_of(&logstore);
+        // The whole list is held to the limits, as it will be when it runs.
+        match compile(&spec, Some(&tenant)) {
+            Ok(()) => {}
+            Err(DryRunError::Limit(message)) => return Err(item.error(message)),
+            Err(DryRunError::Invalid(error)) => {
+                list.iter()
+                    .try_for_each(|listed| listed.compile(&spec.directory, Some(&tenant)))?;
+                return Err(error);
+            }
+        }
+    }
+    Ok(spec)
+}
+
+fn check_size(list: &Item<'_>, length: usize, parameter: Option<Item<'_>>) -> Read<()> {
+    if length > API_FUNCTIONS_MAX {
+        return Err(
+            list.error(format!("it has more than the limit of {API_FUNCTIONS_MAX} functions"))
+        );
+    }
+    let limit = API_PARAMETER_BYTES_MAX / length;
+    match parameter.filter(|it| it.value.to_string().len() > limit) {
+        Some(it) => {
+            Err(it.error(format!("it passes the limit of {limit} bytes for a list this long")))
+        }
+        None => Ok(()),
+    }
+}
+
+fn compile(spec: &FunctionSpec, tenant: Option<&Tenant>) -> Result<(), DryRunError> {
+    Function::new(spec, tenant).map_err(DryRunError::Invalid)?.dry_run().map(drop)
 }
 
 /// The one of `type_keys` that `table` has.
@@ -160,9 +203,13 @@ impl<'a> ListedFunction<'a> {
     }
 
     /// Compiles it alone, so that an error can point at its own line.
-    fn compile(&self, directory: &Path) -> Read<()> {
+    fn compile(&self, directory: &Path, tenant: Option<&Tenant>) -> Read<()> {
         let spec = FunctionSpec { stages: vec![self.stage.clone()], directory: directory.into() };
-        Function::new(&spec).map(drop).map_err(|mut error| {
+        compile(&spec, tenant).map_err(|error| {
+            let mut error = match error {
+                DryRunError::Invalid(error) => error,
+                DryRunError::Limit(message) => return self.item.error(message),
+            };
             let Some(within) = error.key.strip_prefix("parameter") else {
                 return self.item.error(error.message);
             };

@@ -4,9 +4,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::rc::Rc;
 
-use logferry_invoke::Stage;
+use logferry_invoke::{DryRun, DryRunError, Function, Stage, Tenant};
 use logferry_record::{Batch, StoredBatch};
-use logferry_transform::Program;
 
 use super::definition::EtlSpec;
 use crate::detail::{EtlPreview, Example};
@@ -17,47 +16,52 @@ const LOG_LINES_SHOWN: usize = 5;
 /// Also returns the batches that would reach the target.
 pub(super) fn preview(
     spec: &EtlSpec,
+    tenant: Option<Tenant>,
     sample: &[Rc<Batch>],
     notes: &mut Vec<String>,
 ) -> Result<(EtlPreview, Vec<StoredBatch>), String> {
     let (stages, directory) = (&spec.function.stages, &spec.function.directory);
-    let mut steps = Vec::new();
     for stage in stages {
         match stage {
-            Stage::InProcess(step) => steps.push(step.clone()),
             Stage::Command { command, .. } => find_program(&command[0], directory)?,
             Stage::Python { .. } => find_program("python3", directory)?,
             _ => {}
         }
     }
-    if steps.len() < stages.len() {
+    let is_pure = stages.iter().all(|stage| matches!(stage, Stage::InProcess(_)));
+    if !is_pure {
         notes.push("a function that runs outside logferry is not called for a preview".to_owned());
     }
-    let Some(batch) = sample.first().filter(|_| steps.len() == stages.len()) else {
+    let Some(batch) = sample.first().filter(|_| is_pure) else {
         return Ok(Default::default());
     };
-    let program = Program::compile(&steps, directory).map_err(|error| error.to_string())?;
-    let mut output = program.run(batch);
+    let function = Function::new(&spec.function, tenant.as_ref()).map_err(|it| it.to_string())?;
+    let mut dry_run = function.dry_run().map_err(|error| match error {
+        DryRunError::Invalid(error) => error.to_string(),
+        DryRunError::Limit(message) => message,
+    })?;
+    let Some(input) = select(batch, |_| true) else { return Ok(Default::default()) };
+    let (mut output, returned) = dry_run.run(&input)?;
     let later_failure =
         output.failures.first().map(|it| it.row).filter(|&row| row >= RECORDS_SHOWN);
     let rows = (0..RECORDS_SHOWN).chain(later_failure);
     output.log.truncate(LOG_LINES_SHOWN);
     let shown = EtlPreview {
         sampled: batch.record_count() as u64,
-        returned: output.batches.iter().map(|batch| u64::from(batch.size.records)).sum(),
+        returned,
         failed: output.failures.len() as u64,
-        examples: rows.filter_map(|row| example(&program, batch, row)).collect(),
+        examples: rows.filter_map(|row| example(&mut dry_run, batch, row)).collect(),
         log: output.log,
     };
     Ok((shown, output.batches))
 }
 
-fn example(program: &Program, batch: &Batch, row: usize) -> Option<Example> {
-    let alone = select(batch, |other| other == row)?.decode().ok()?;
-    let mut output = program.run(&alone);
+fn example(dry_run: &mut DryRun, batch: &Batch, row: usize) -> Option<Example> {
+    let alone = select(batch, |other| other == row)?;
+    let (mut output, _) = dry_run.run(&alone).ok()?;
     let after = output.batches.iter().filter_map(|batch| batch.decode().ok());
     Some(Example {
-        before: lines(&alone).concat(),
+        before: lines(&alone.decode().ok()?).concat(),
         after: after.flat_map(|batch| lines(&batch)).take(RECORDS_SHOWN).collect(),
         failure: output.failures.pop().map(|failure| failure.reason),
     })

@@ -39,6 +39,9 @@ pub(super) fn settings(spec: &mut ShipSpec, visitor: &mut Visitor<'_>) -> Read<(
 
 pub(super) fn validate(spec: &ShipSpec, table: &Table<'_>, context: &Context<'_>) -> Read<()> {
     spec.bucket.validate()?;
+    if context.directory.is_none() {
+        spec.encoding.check_api_limits()?;
+    }
     encoding::validate(&spec.encoding, context)?;
     let layout = spec.compile_layout()?;
     if spec.markers {

@@ -6,6 +6,11 @@ use logferry_record::{SettingError, reserved};
 use super::{ColumnType, Compression, CsvOptions, Encoding, Format};
 use crate::metadata::Metadata;
 
+/// Limits on a job from the API. An inferred schema is within them.
+const API_COLUMNS_MAX: usize = 2000;
+const API_NAME_BYTES_MAX: usize = 255;
+const API_NULL_ROW_BYTES_MAX: usize = 4096;
+
 fn refuse(key: &str, message: impl Into<String>) -> Result<(), SettingError> {
     Err(SettingError::new(key, message))
 }
@@ -26,6 +31,31 @@ impl Encoding {
             }
             _ => Ok(()),
         }
+    }
+
+    /// Refuses settings with which a caller of the API could make a few records take gigabytes.
+    pub fn check_api_limits(&self) -> Result<(), SettingError> {
+        let advice = "for a job made through the API or the console";
+        if self.columns.len() > API_COLUMNS_MAX {
+            return refuse("columns", format!("the limit is {API_COLUMNS_MAX} columns {advice}"));
+        }
+        if self.file_columns().iter().any(|column| column.name.len() > API_NAME_BYTES_MAX) {
+            return refuse(
+                "columns",
+                format!("the limit is {API_NAME_BYTES_MAX} bytes a name {advice}"),
+            );
+        }
+        // Columns that are still to be inferred may be many.
+        let columns =
+            if self.columns.is_empty() { API_COLUMNS_MAX / 2 } else { self.columns.len() };
+        if self.format == Format::Csv && columns * self.csv.null.len() > API_NULL_ROW_BYTES_MAX {
+            let limit = API_NULL_ROW_BYTES_MAX / columns;
+            return refuse(
+                "csv.null",
+                format!("with these columns the limit is {limit} bytes {advice}"),
+            );
+        }
+        Ok(())
     }
 
     pub(crate) fn validate_codec(&self) -> Result<(), SettingError> {

@@ -2,24 +2,25 @@
 //! into `content`, or a `pattern` divides it.
 
 use logferry_record::Kind;
-use regex::bytes::Regex as BytesRegex;
 use regex::{CaptureLocations, Regex};
 
 use super::lines::{self, Lines, is_blank, strip_line_end, whole_lines};
 use crate::collector::Collector;
 use crate::fields::{Fields, Span};
+use crate::options::Settings;
+use crate::pattern::Pattern;
 
 const CONTENT: &str = "content";
 
 /// The length of the records before the last one, which may have more lines to come.
-pub(super) fn whole_records(text: &[u8], first_line: &BytesRegex) -> usize {
+pub(super) fn whole_records(text: &[u8], settings: &Settings) -> usize {
     let mut end = whole_lines(text);
     while end > 0 {
         let start = whole_lines(&text[..end - 1]);
         // The parser sees the line with its invalid bytes replaced, and the two must agree.
         if starts_record(
             String::from_utf8_lossy(strip_line_end(&text[start..end])).as_bytes(),
-            first_line,
+            settings,
         ) {
             return start;
         }
@@ -28,20 +29,20 @@ pub(super) fn whole_records(text: &[u8], first_line: &BytesRegex) -> usize {
     0
 }
 
-fn starts_record(line: &[u8], first_line: &BytesRegex) -> bool {
-    !is_blank(line) && first_line.is_match(line)
+fn starts_record(line: &[u8], settings: &Settings) -> bool {
+    !is_blank(line) && settings.matches_multiline(line)
 }
 
 pub(super) fn parse(text: &[u8], first_line: u64, out: &mut Collector<'_>) {
     let settings = out.settings;
-    let pattern = settings.pattern.as_ref().map(|regex| (regex, regex.capture_locations()));
+    let pattern = settings.pattern.as_ref().map(|it| (it, it.regex.capture_locations()));
     let mut extractor = FieldExtractor { pattern, fields: Fields::default() };
-    let Some(start) = &settings.multiline else {
+    if settings.multiline.is_none() {
         return lines::parse_each(text, first_line, out, |number, line, _, out| {
             extractor.fields.clear();
             extractor.record(number, Span::Borrowed(line), out);
         });
-    };
+    }
     let mut lines = (first_line..).zip(Lines::new(text));
     let mut next = lines.next();
     while let Some((number, first)) = next {
@@ -56,7 +57,7 @@ pub(super) fn parse(text: &[u8], first_line: u64, out: &mut Collector<'_>) {
         // Blank lines belong to the record only if more of it follows them.
         let (mut length, mut last, mut seen) = (first.len(), number, number);
         next = lines.find(|&(number, line)| {
-            if starts_record(line, start) {
+            if starts_record(line, settings) {
                 return true;
             }
             joined.push(b'\n');
@@ -75,7 +76,7 @@ pub(super) fn parse(text: &[u8], first_line: u64, out: &mut Collector<'_>) {
 
 /// Turns a record's text into fields.
 struct FieldExtractor<'a> {
-    pattern: Option<(&'a Regex, CaptureLocations)>,
+    pattern: Option<(&'a Pattern<Regex>, CaptureLocations)>,
     fields: Fields<'a>,
 }
 
@@ -87,10 +88,11 @@ impl<'a> FieldExtractor<'a> {
         };
         let bytes = record.bytes(&self.fields.scratch);
         let text = simdutf8::basic::from_utf8(bytes).ok();
-        if text.and_then(|text| pattern.captures_read(groups, text)).is_none() {
+        let text = text.filter(|_| out.settings.allows_match(pattern, bytes));
+        if text.and_then(|text| pattern.regex.captures_read(groups, text)).is_none() {
             return out.unparsed(line, bytes, "does not match --pattern");
         }
-        for (index, name) in pattern.capture_names().enumerate() {
+        for (index, name) in pattern.regex.capture_names().enumerate() {
             if let (Some(name), Some((start, end))) = (name, groups.get(index)) {
                 self.fields.push(name, record.part(start, end), Kind::Text);
             }

@@ -17,10 +17,12 @@ use vrl::value::{Kind, ObjectMap, Value};
 
 use super::log::Log;
 use super::target::RecordTarget;
+use crate::deadline;
 use crate::reason::Reason;
 
 /// Expressions evaluated for one record. A count, unlike a clock, fails the same records each time.
 const OPERATIONS_MAX: u32 = 10_000_000;
+const OPERATIONS_BETWEEN_CLOCK_READS: u32 = 64;
 
 pub(super) static FUNCTIONS: LazyLock<Vec<Box<dyn Function>>> = LazyLock::new(|| {
     let mut functions = vrl::stdlib::all();
@@ -72,7 +74,8 @@ impl Compiled {
         let mut operations = 0;
         let mut control = || {
             operations += 1;
-            if operations > OPERATIONS_MAX {
+            let checks_clock = operations % OPERATIONS_BETWEEN_CLOCK_READS == 0;
+            if operations > OPERATIONS_MAX || (checks_clock && deadline::has_passed()) {
                 ControlFlow::Break(())
             } else {
                 ControlFlow::Continue(())
@@ -82,6 +85,7 @@ impl Compiled {
         match Runtime::default().resolve_with_control(target, &self.program, &zone, &mut control) {
             Ok(value) => Ok(Completion::Finished(value)),
             Err(Terminate::Abort(ExpressionError::Abort { .. })) => Ok(Completion::Aborted),
+            // After the deadline, the caller reports a timeout and drops this reason.
             Err(Terminate::Interrupted) => {
                 Err("one record took more than 10,000,000 operations".into())
             }

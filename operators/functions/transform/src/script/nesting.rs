@@ -16,7 +16,7 @@ const LEVELS_MAX: usize = 256;
 /// The time to compile doubles with each.
 const CALLS_MAX: usize = 16;
 /// Enough to drop a tree with a level for each byte of source. Only what is used takes memory.
-const STACK_BYTES: usize = 256 << 20;
+pub const COMPILER_STACK_BYTES: usize = 256 << 20;
 
 /// Runs `compile` on a stack that has room for it, if `source` is within the limits.
 pub(super) fn compile_within_limits<T: Send>(
@@ -37,7 +37,7 @@ pub(super) fn compile_within_limits<T: Send>(
         )),
     };
     thread::scope(|scope| {
-        let big_stack = thread::Builder::new().stack_size(STACK_BYTES);
+        let big_stack = thread::Builder::new().stack_size(COMPILER_STACK_BYTES);
         let compiling = big_stack.spawn_scoped(scope, || catch_panic(checked));
         let compiling = compiling.map_err(|error| format!("cannot start the compiler: {error}"))?;
         compiling.join().ok().flatten().unwrap_or_else(|| Err("it cannot be compiled".into()))

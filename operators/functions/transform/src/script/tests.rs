@@ -192,6 +192,17 @@ fn runaway_programs_and_values_fail_their_record() {
 }
 
 #[test]
+fn a_timeout_stops_a_loop_and_fails_no_record() {
+    let source = r#"text = string!(.text); list = array!(.list); log("started")
+        for_each(list) -> |_i, _v| { for_each(list) -> |_j, _w| { text = replace(text, "a", "a") } }"#;
+    let line = json!({ "text": "a".repeat(10_000), "list": vec![0; 1000] }).to_string();
+    let program = compile(&[vrl(source)]).unwrap();
+    let output = program.run_within(&batch(&[&line, &line]), std::time::Duration::from_millis(50));
+    assert!(output.timed_out && output.failures.is_empty() && output.batches.is_empty());
+    assert_eq!(output.log, ["info: started"]);
+}
+
+#[test]
 fn exposing_only_the_named_fields_changes_no_result() {
     let statements = [
         ".a = .b",

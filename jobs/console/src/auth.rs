@@ -119,9 +119,9 @@ async fn run_call(
         StatusCode::PAYLOAD_TOO_LARGE => ConsoleError::bad("the request is larger than 256 KiB"),
         _ => error.into(),
     })?;
-    let permits = console.permits.acquire(principal.key_id()).await;
+    let permit = console.permits.acquire(principal.key_id()).await;
     let task = tokio::task::spawn_blocking(move || {
-        let _permits = permits;
+        let _permit = permit;
         dispatch(&name, &Call { console, principal, body }).map(|it| Json(it).into_response())
     });
     let failed = |error| ConsoleError::new(StatusCode::INTERNAL_SERVER_ERROR, error);

@@ -4,12 +4,11 @@ use std::sync::Arc;
 
 use axum::body::Bytes;
 use logferry_home::{Home, Name};
-use logferry_server::{Api, JobService, Principal, Right};
+use logferry_server::{Api, JobService, KeyedSemaphore, Principal, Right};
 use serde::de::DeserializeOwned;
 
 use crate::backend::Backend;
 use crate::error::{ConsoleError, ConsoleResult};
-use crate::permits::CallPermits;
 use crate::replays::Replays;
 use crate::sessions::Sessions;
 use crate::sign_in_limit::SignInLimit;
@@ -19,7 +18,7 @@ pub(crate) struct Console {
     pub backend: Box<dyn Backend>,
     pub sessions: Sessions,
     pub replays: Replays,
-    pub permits: CallPermits,
+    pub permits: KeyedSemaphore,
     pub sign_in_limit: SignInLimit,
 }
 

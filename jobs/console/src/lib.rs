@@ -17,7 +17,6 @@ mod files;
 mod forms;
 mod jobs;
 mod logstores;
-mod permits;
 mod records;
 mod redact;
 mod replays;
@@ -29,14 +28,16 @@ use std::sync::Arc;
 use axum::Router;
 use axum::middleware::map_response;
 use axum::routing::{get, post};
-use logferry_server::Api;
+use logferry_server::{Api, KeyedSemaphore};
 
 pub use crate::backend::{Backend, Replay, ReplayResult};
 use crate::call::Console;
-use crate::permits::CallPermits;
 use crate::replays::Replays;
 use crate::sessions::Sessions;
 use crate::sign_in_limit::SignInLimit;
+
+/// Open pages must not take the threads that writers and jobs need.
+const CALLS_AT_ONCE: usize = 8;
 
 /// The routes under `/console`, to be mounted beside those of `api`.
 pub fn router(api: &Api, backend: impl Backend + 'static) -> Router {
@@ -45,7 +46,7 @@ pub fn router(api: &Api, backend: impl Backend + 'static) -> Router {
         sessions: Sessions::default(),
         backend: Box::new(backend),
         replays: Replays::default(),
-        permits: CallPermits::default(),
+        permits: KeyedSemaphore::new(CALLS_AT_ONCE, CALLS_AT_ONCE / 2),
         sign_in_limit: SignInLimit::default(),
     };
     Router::new()

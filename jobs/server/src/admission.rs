@@ -5,7 +5,6 @@ use std::sync::Arc;
 use axum::body::Body;
 use axum::http::Extensions;
 use bytes::Bytes;
-use tokio::sync::Semaphore;
 
 use crate::access::{Access, Principal};
 use crate::api::Api;
@@ -20,8 +19,8 @@ impl Api {
         &self,
         look_up: impl FnOnce(&Access) -> T + Send + 'static,
     ) -> Result<T, ApiError> {
-        let api = self.clone();
-        run_blocking(self.key_lookups.clone(), move || Ok(look_up(api.access()))).await
+        let (api, permit) = (self.clone(), self.key_lookups.clone().acquire_owned().await);
+        run_blocking(permit, move || Ok(look_up(api.access()))).await
     }
 
     /// Receives the body of an authenticated request, of up to `bytes_max`. The request counts
@@ -41,12 +40,11 @@ impl Api {
     }
 }
 
-/// Runs `work` to its end, even if the client hangs up.
+/// Runs `work` to its end while holding `permit`, even if the client hangs up.
 pub(crate) async fn run_blocking<T: Send + 'static>(
-    threads: Arc<Semaphore>,
+    permit: impl Send + 'static,
     work: impl FnOnce() -> Result<T, ApiError> + Send + 'static,
 ) -> Result<T, ApiError> {
-    let permit = threads.acquire_owned().await;
     let task = tokio::task::spawn_blocking(move || (work(), permit).0);
     task.await.unwrap_or_else(|error| Err(ApiError::internal(error.to_string())))
 }

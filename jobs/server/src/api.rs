@@ -15,11 +15,13 @@ use tokio::sync::Semaphore;
 use crate::access::{Access, Principal};
 use crate::budget::MemoryBudget;
 use crate::fresh::{FreshView, lock};
+use crate::permits::KeyedSemaphore;
 use crate::quotas::{QuotaError, Quotas};
 
 /// Handlers mostly wait for an fsync, which they share. The runtime's other threads stay free for
 /// jobs.
-const HANDLERS_AT_ONCE: usize = 256;
+const HANDLERS_AT_ONCE: usize = 320;
+const HANDLERS_AT_ONCE_PER_KEY: usize = 256;
 /// A request for several shards appends to them side by side, each on a thread.
 const APPEND_THREADS_MAX: usize = 256;
 const KEY_LOOKUPS_AT_ONCE: usize = 32;
@@ -62,9 +64,12 @@ pub struct Shared {
     named: Mutex<Arc<Named>>,
     append_threads: Semaphore,
     catalog: FreshView<()>,
-    decode_permits: Semaphore,
+    /// Held while a request changes the catalog. So concurrent requests cannot pass a quota together,
+    /// and writes, which refresh the catalog, never wait behind more than one change.
+    pub(crate) catalog_changes: Mutex<()>,
+    pub(crate) decode_permits: KeyedSemaphore,
     pub(crate) budget: Arc<MemoryBudget>,
-    pub(crate) handlers: Arc<Semaphore>,
+    pub(crate) handlers: KeyedSemaphore,
     pub(crate) key_lookups: Arc<Semaphore>,
     pub(crate) started: Timestamp,
     states: Mutex<HashMap<TypeId, Arc<dyn Any + Send + Sync>>>,
@@ -86,11 +91,12 @@ impl Api {
             home: home.clone(),
             access,
             named: Mutex::default(),
+            catalog_changes: Mutex::default(),
             append_threads: Semaphore::new(APPEND_THREADS_MAX),
             catalog: FreshView::new(()),
-            decode_permits: Semaphore::new(cores + 1),
+            decode_permits: KeyedSemaphore::new(cores + 2, cores + 1),
             budget: MemoryBudget::new(settings.in_flight_bytes),
-            handlers: Semaphore::new(HANDLERS_AT_ONCE).into(),
+            handlers: KeyedSemaphore::new(HANDLERS_AT_ONCE, HANDLERS_AT_ONCE_PER_KEY),
             key_lookups: Semaphore::new(KEY_LOOKUPS_AT_ONCE).into(),
             started: home.now(),
             states: Mutex::default(),
@@ -142,11 +148,5 @@ impl Api {
     /// made again would otherwise be acknowledged and lost.
     pub(crate) fn catalog(&self) -> Result<Arc<Catalog>, HomeError> {
         self.catalog.read(|()| self.home.refresh().map(drop), |()| self.home.catalog())
-    }
-
-    /// Runs `work` once a permit is free. There are few, since each may hold a decompressed body.
-    pub(crate) fn with_decode_permit<T>(&self, work: impl FnOnce() -> T) -> T {
-        let _permit = Handle::current().block_on(self.decode_permits.acquire());
-        work()
     }
 }

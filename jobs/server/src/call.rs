@@ -13,6 +13,7 @@ use bytes::Bytes;
 use futures::future::BoxFuture;
 use logferry_home::{Home, Name};
 use serde::de::DeserializeOwned;
+use tokio::runtime::Handle;
 
 use crate::access::signature::{Digest, Signed};
 use crate::access::{AccessError, Principal, Right, Scope};
@@ -68,6 +69,13 @@ impl Call {
         serde_json::from_slice(&self.body).map_err(|error| {
             ApiError::bad(code, format!("the body is not what this call takes: {error}"))
         })
+    }
+
+    /// Runs `work` once a permit is free. There are few, since each may hold a decompressed body.
+    pub fn with_decode_permit<T>(&self, work: impl FnOnce() -> T) -> T {
+        let permit = self.api.decode_permits.acquire(self.principal.key_id());
+        let _permit = Handle::current().block_on(permit);
+        work()
     }
 
     pub fn require_in(&self, right: Right, scope: &Scope) -> Result<(), ApiError> {
@@ -143,12 +151,13 @@ async fn handle(
     let segments = parts.extract().await.ok();
     let peer =
         parts.extensions.get().map(|ConnectInfo::<SocketAddr>(peer)| peer.ip().to_canonical());
-    let (Parts { method, uri, headers, .. }, threads) = (parts, api.handlers.clone());
+    let Parts { method, uri, headers, .. } = parts;
+    let permit = api.handlers.acquire(principal.key_id()).await;
     let path = uri.path().to_owned();
     let call =
         Call { api, principal, method, path, query, body, reservation, peer, headers, segments };
     let work = move || digest.check(&call.body).and_then(|()| handler(&call));
-    reply_reservation.attach_to(run_blocking(threads, work).await?).await
+    reply_reservation.attach_to(run_blocking(permit, work).await?).await
 }
 
 async fn authenticate_request(

@@ -17,6 +17,7 @@ use serde_json::Value;
 use crate::access::Principal;
 use crate::api::Api;
 use crate::error::ApiError;
+use crate::fresh::lock;
 use crate::quotas::{QuotaError, check_job_settings};
 
 /// The keys of a table that spell out a place on the operator's machine or network.
@@ -161,6 +162,7 @@ impl JobService<'_> {
         stopped: Option<bool>,
     ) -> Result<Applied, JobError> {
         let (definitions, mut applied) = (self.read(kind, table)?, Applied::default());
+        let _guard = lock(&self.api.catalog_changes);
         self.api.home.update(|catalog| {
             let mut changes;
             (changes, applied) = self.plan(catalog, &definitions, intent)?;
@@ -178,6 +180,7 @@ impl JobService<'_> {
 
     /// Stops a job, or starts it again.
     pub fn set_stopped(&self, name: &Name, stopped: bool) -> Result<(), JobError> {
+        let _guard = lock(&self.api.catalog_changes);
         self.api.home.update(|catalog| {
             let job = self.find_managed(catalog, name)?;
             let change = || Change::PutJob(Job { stopped, ..Job::clone(&job) }.into());
@@ -190,10 +193,12 @@ impl JobService<'_> {
     /// Removes a job with its progress and history.
     pub fn delete(&self, name: &Name) -> Result<(), JobError> {
         let mut folder = String::new();
+        let guard = lock(&self.api.catalog_changes);
         self.api.home.update(|catalog| {
             folder = self.find_managed(catalog, name)?.folder();
             Ok::<_, JobError>(vec![Change::RemoveJob(name.clone())])
         })?;
+        drop(guard);
         self.log_change(name, "deleted");
         Ok(self.api.home.store().remove_folder(&folder).map_err(HomeError::from)?)
     }

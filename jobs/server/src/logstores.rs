@@ -1,7 +1,9 @@
 //! Creating and resharding logstores within the quotas. The Log Service routes, the agents' routes
 //! and the console all use this. The caller has checked the key's rights.
+//!
+//! Servers that share a home can each pass a quota by one request.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use logferry_home::{Change, HomeError, Logstore, Name, ShardInfo};
 use logferry_record::{HashKey, ShardId};
@@ -12,11 +14,6 @@ use crate::fresh::lock;
 use crate::quotas::QuotaError;
 
 type Changed = Result<Arc<Logstore>, QuotaError>;
-
-/// Held from the check of the quotas until the change is stored, so that concurrent requests cannot
-/// pass a quota together. Servers that share a home can each pass it by one request.
-#[derive(Default)]
-struct QuotaLock(Mutex<()>);
 
 impl Api {
     /// Adds a logstore, unless its name is taken.
@@ -48,8 +45,7 @@ impl Api {
         new: Logstore,
         create: impl FnOnce(Logstore) -> Result<Arc<Logstore>, HomeError>,
     ) -> Changed {
-        let quota_lock = self.state::<QuotaLock>();
-        let _guard = lock(&quota_lock.0);
+        let _guard = lock(&self.catalog_changes);
         let catalog = self.catalog()?;
         if !catalog.logstores.contains_key(&new.name) {
             self.check_quotas(principal, &catalog, &[Change::PutLogstore(new.clone().into())])?;
@@ -65,8 +61,7 @@ impl Api {
         children: usize,
         reshard: impl FnOnce() -> Result<Arc<Logstore>, HomeError>,
     ) -> Changed {
-        let quota_lock = self.state::<QuotaLock>();
-        let _guard = lock(&quota_lock.0);
+        let _guard = lock(&self.catalog_changes);
         let catalog = self.catalog()?;
         // The quotas look only at how many shards there will be, and at their ancestors.
         let mut after = Logstore::clone(catalog.logstore(name)?);

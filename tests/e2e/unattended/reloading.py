@@ -94,15 +94,19 @@ def adds_edits_and_drops_jobs(process, count):
 
     assert "job delete a" in reload(process, ship("b"))
     wait_until(lambda: pids("a") == pids("tail") == set())
-    with open("app.jsonl", "a") as file:
-        file.write(lines([8]))
+    # The workers follow within a fraction of a window, and may still take the first of these.
     for number in [3, 4]:
         write(number)
         wait_for("b", range(number + 1))
-    assert (numbers(shipped("moved")), numbers(read("lines"))) == ([2], [7])
+    with open("app.jsonl", "a") as file:
+        file.write(lines([8]))
+    for number in [5, 6]:
+        write(number)
+        wait_for("b", range(number + 1))
+    assert (max(numbers(shipped("moved"))) < 5, numbers(read("lines"))) == (True, [7])
 
     reload(process, ship("a", "moved") + ship("b") + INGEST)
-    wait_for("moved", [2, 3, 4])
+    wait_for("moved", range(2, 7))
     wait_until(lambda: numbers(read("lines")) == [7, 8])
     wait_until(lambda: pids("a") == running)
     return running
@@ -163,9 +167,9 @@ def a_cluster_started_by_hand_follows_its_first_process():
     first, second = (start(*words, f"-p{index}") for index in [0, 1])
     adds_edits_and_drops_jobs(first, 2)
     assert "process 0" in reload(second, ship("b", "edited"))
-    write(5)
-    wait_for("moved", [2, 3, 4, 5])
-    wait_until(lambda: sorted(numbers(shipped("b") + shipped("edited"))) == list(range(6)))
+    write(7)
+    wait_for("moved", range(2, 8))
+    wait_until(lambda: sorted(numbers(shipped("b") + shipped("edited"))) == list(range(8)))
     assert second.poll() is None
     stop(first)
 
@@ -177,14 +181,14 @@ def a_supervised_cluster_reloads_and_restarts_despite_a_bad_file():
     for pid in running:
         os.kill(pid, signal.SIGHUP)
     reload(cluster, "[[ship\n", NOT_RELOADED)
-    write(5)
-    wait_for("b", range(6))
+    write(7)
+    wait_for("b", range(8))
     assert "restarting" not in Path("server.log").read_text()
 
     os.kill(min(running), signal.SIGKILL)
     wait_until(lambda: len(pids("b") - running) == 2)
-    write(6)
-    wait_for("b", range(7))
+    write(8)
+    wait_for("b", range(9))
     stop(cluster)
 
 

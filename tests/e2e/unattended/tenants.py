@@ -294,12 +294,12 @@ def a_jobs_settings_and_a_keys_consumers_are_limited():
         assert "wordy" not in cli("job", "list")
 
         groups = "/logstores/web/consumergroups"
-        for group in range(11):
+        for group in range(100):
             server.ok("POST", groups, json={"consumerGroup": f"g{group}", "timeout": 3600})
         with server.connect() as connection, connection.makefile("rb") as replies:
 
             def heartbeat(n, key=admin):
-                line = f"POST {groups}/g{n // 1000}?type=heartbeat&consumer=c{n} HTTP/1.1"
+                line = f"POST {groups}/g{n % 100}?type=heartbeat&consumer=c{n} HTTP/1.1"
                 head = f"Host: localhost\r\nAuthorization: Bearer {':'.join(key)}"
                 connection.sendall(f"{line}\r\n{head}\r\nContent-Length: 2\r\n\r\n[]".encode())
                 head = b"".join(iter(replies.readline, b"\r\n"))

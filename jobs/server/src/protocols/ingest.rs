@@ -40,7 +40,7 @@ fn ingest(call: &Call) -> ApiResult {
     let logstore = call.destination(call.segment("name"))?;
     let (options, codec) = (options(call)?, call.content_encoding()?);
     let (mut notices, mut held_bytes) = (Vec::new(), call.body.len());
-    let (parts, idempotency_key, counts) = call.api.with_decode_permit(|| {
+    let (parts, idempotency_key, counts) = call.with_decode_permit(|| {
         let reader = Reader::for_request(&options, || SystemClock.now())?;
         let text = codec.decompress(&call.body)?;
         refuse_compressed(&text)?;

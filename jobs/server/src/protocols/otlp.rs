@@ -44,7 +44,7 @@ fn export(call: &Call) -> ApiResult {
         }
     };
     let codec = call.content_encoding()?;
-    let (batches, idempotency_key) = call.api.with_decode_permit(|| {
+    let (batches, idempotency_key) = call.with_decode_permit(|| {
         let body = codec.decompress(&call.body)?;
         let batches =
             if is_protobuf { decode_otlp_protobuf(&body) } else { decode_otlp_json(&body) }?;

@@ -11,6 +11,7 @@ use super::responses::{done, not_supported, reply};
 use crate::access::Right;
 use crate::call::Call;
 use crate::error::{ApiError, ApiResult};
+use crate::fresh::lock;
 use crate::lenient::{number, or_default};
 
 const INVALID: &str = "LogStoreInfoInvalid";
@@ -79,6 +80,7 @@ pub(super) fn create(call: &Call) -> ApiResult {
 
 pub(super) fn update(call: &Call) -> ApiResult {
     let (logstore, edit) = (call.logstore(Right::Admin)?, edit(call, call.home().now())?);
+    let _guard = lock(&call.api.catalog_changes);
     call.home().edit_logstore(&logstore.name, |logstore| {
         edit(logstore);
         Ok(())

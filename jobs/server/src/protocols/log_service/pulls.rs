@@ -74,7 +74,7 @@ fn read(
     for read in shard.batches(shard.seek_cursor(info.floor, wanted.start)?, wanted.end) {
         let (header, batch) = read?;
         let mut cursor = header.begin.cursor;
-        call.api.with_decode_permit(|| {
+        call.with_decode_permit(|| {
             let batch = batch.decode().map_err(|error| ApiError::internal(error.to_string()))?;
             for_each_log_group(&batch, |group| {
                 if wanted.contains(&cursor) && pulled.bytes.len() < PULL_BYTES {

@@ -38,7 +38,7 @@ fn put(call: &Call, key: Option<&str>) -> ApiResult {
         ),
     };
     let (codec, raw_bytes) = compression(call)?;
-    let batches = call.api.with_decode_permit(|| {
+    let batches = call.with_decode_permit(|| {
         let body = codec.decompress(&call.body)?;
         if raw_bytes.is_some_and(|stated| stated != body.len()) {
             let message =

@@ -55,6 +55,10 @@ pub enum Command {
     Verify(verify::Arguments),
     /// Print a table definition for a shipping job's objects
     Ddl(ddl::Arguments),
+    /// Check everything in the home for damage, and repair it
+    Doctor(doctor::Arguments),
+    /// Copy the home, while it runs, to a directory or s3://BUCKET/PREFIX
+    Backup(backup::Arguments),
     /// Print a completion script for a shell
     Completions(completions::Arguments),
 }
@@ -79,6 +83,8 @@ impl Command {
             Self::Replay(arguments) => replay::run(global, arguments),
             Self::Verify(arguments) => verify::run(global, arguments),
             Self::Ddl(arguments) => ddl::run(global, arguments),
+            Self::Doctor(arguments) => doctor::run(global, arguments),
+            Self::Backup(arguments) => backup::run(global, arguments),
             Self::Completions(arguments) => completions::run(global, arguments, Cli::command()),
         }
     }

@@ -1,9 +1,11 @@
 //! One module for each command. Each reads its flags, calls the crates below it, and prints.
 
+pub mod backup;
 pub mod check;
 pub mod cluster;
 pub mod completions;
 pub mod ddl;
+pub mod doctor;
 pub mod history;
 pub mod init;
 pub mod job;

@@ -57,6 +57,7 @@ impl From<HomeError> for CommandError {
             HomeError::NotFound(_, Missing::Job) => {
                 "; `logferry job list` shows those in this home"
             }
+            HomeError::Damaged(_) => "; `logferry doctor` checks the home for damage",
             _ => "",
         };
         Self::running(format!("{error}{advice}"))

@@ -27,7 +27,7 @@ fn archived(sandbox: &Sandbox) -> Vec<Value> {
     objects.flat_map(|key| parse_lines(&sandbox.text(&format!("out/{key}")))).collect()
 }
 
-fn assert_every_record_once(sandbox: &Sandbox) {
+pub fn assert_every_record_once(sandbox: &Sandbox) {
     let (raw, clean, archived) = (sandbox.read("raw"), sandbox.read("clean"), archived(sandbox));
     assert!(clean.iter().chain(&archived).all(|record| record["marked"] == true));
     for records in [raw, clean, archived] {
@@ -124,6 +124,8 @@ fn a_home_of_a_later_version_is_refused_untouched() {
         "replay mark",
         "verify archive --repair",
         "key create --read raw",
+        "doctor --repair",
+        "backup copy",
     ] {
         let said = sandbox.exits(1, command);
         assert!(said.contains("format version 3") && said.contains("upgrade"), "{command}: {said}");
@@ -161,6 +163,8 @@ fn reading_does_not_migrate_and_any_write_does() {
         "ddl archive --for duckdb",
         "check ship.toml",
         "verify archive",
+        "doctor",
+        "backup copy",
     ] {
         sandbox.output(reader);
         assert_eq!(format_version(&sandbox), "1", "{reader}");

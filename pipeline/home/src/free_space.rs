@@ -112,11 +112,12 @@ impl Home {
         if space.free_bytes >= kept.saturating_add(needed) {
             return Ok(reservation);
         }
-        let [free, kept] =
-            [space.free_bytes, kept].map(|it| bytesize::ByteSize(it).display().iec());
+        let [free, kept, bytes] =
+            [space.free_bytes, kept, bytes].map(|it| bytesize::ByteSize(it).display().iec());
         Err(HomeError::Full(format!(
-            "the home's disk is too full for more records: {free} is free, and {kept} is kept so \
-             that jobs can go on; free some space, or let records ship and expire"
+            "the home's disk is too full for more records: {free} is free, {kept} is kept so that \
+             jobs can go on, and this write needs {bytes}; free some space, or let records ship \
+             and expire"
         )))
     }
 
@@ -147,3 +148,6 @@ impl Home {
         ETL_ROOM_FACTOR * backlog_max.min(measured.bytes + written_since + incoming)
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -6,6 +6,7 @@
 //! | `catalog` | logstores and jobs |
 //! | `logstores/ID/SHARD` | a shard |
 //! | `jobs/ID/…` | a job's journals and staged output |
+//! | `backup` | a backup's request that jobs pause |
 //! | `presence/ID` | a heartbeat from each running process |
 
 use std::collections::HashMap;
@@ -16,7 +17,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use logferry_bucket::{Bucket, BucketError, BucketSpec};
 use logferry_record::{ShardId, Timestamp};
 use logferry_runtime::{Clock, SystemClock};
-use logferry_sequence::Store;
+use logferry_sequence::{Maintenance, Store, StoreError};
 
 use crate::free_space::FreeSpaceState;
 use crate::migration;
@@ -51,9 +52,13 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 pub(crate) fn open_store(place: &str) -> Result<Arc<dyn Store>, HomeError> {
-    Ok(match place.contains("://") {
-        true => logferry_sequence::open_objects(place)?,
-        false => logferry_sequence::open_directory(Path::new(place))?,
+    let store = match place.contains("://") {
+        true => logferry_sequence::open_objects(place),
+        false => logferry_sequence::open_directory(Path::new(place)),
+    };
+    store.map_err(|error| match error {
+        StoreError::Unusable(reason) => HomeError::Refused(reason),
+        other => other.into(),
     })
 }
 
@@ -74,11 +79,20 @@ impl Home {
         clock: Arc<dyn Clock>,
         open_bucket: BucketOpener,
     ) -> Result<Self, HomeError> {
-        let unguarded = Self::new(HomeStore::new(store.clone(), None), clock.clone(), open_bucket);
-        let migration = Box::new(move || migration::migrate(&unguarded));
-        let home = Self::new(HomeStore::new(store, Some(migration)), clock, open_bucket);
+        let home = Self::unread(store, clock, open_bucket);
         home.refresh()?;
         Ok(home)
+    }
+
+    /// A home whose catalog has not been read yet.
+    pub(crate) fn unread(
+        store: Arc<dyn Store>,
+        clock: Arc<dyn Clock>,
+        open_bucket: BucketOpener,
+    ) -> Self {
+        let unguarded = Self::new(HomeStore::new(store.clone(), None), clock.clone(), open_bucket);
+        let migration = Box::new(move || migration::migrate(&unguarded));
+        Self::new(HomeStore::new(store, Some(migration)), clock, open_bucket)
     }
 
     fn new(home_store: HomeStore, clock: Arc<dyn Clock>, open_bucket: BucketOpener) -> Self {
@@ -133,6 +147,16 @@ impl Home {
 
     pub(crate) fn free_space(&self) -> &FreeSpaceState {
         &self.0.free_space
+    }
+
+    pub(crate) fn maintenance(&self) -> Result<&dyn Maintenance, HomeError> {
+        let refused = || HomeError::Refused(format!("{self} cannot be checked or copied"));
+        self.store().maintenance().ok_or_else(refused)
+    }
+
+    /// The store, for a write that means the same to every release.
+    pub(crate) fn unmigrated_store(&self) -> &dyn Store {
+        &*self.0.home_store.inner
     }
 
     /// The directory or object store that holds the home.

@@ -7,6 +7,8 @@
 //! is too large for the head, then sometimes a snapshot of the state
 //! as it was before the event.
 
+pub(crate) mod repair;
+
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -142,7 +144,11 @@ impl<S: State> Ledger<S> {
     /// Loads the newest snapshot, if it is ahead of the state. False if the sequence is empty.
     fn jump_to_snapshot(&mut self) -> Result<bool, HomeError> {
         let Some(last) = self.sequence.last()? else { return Ok(false) };
-        let position = parse::<Head>(&last.head, last.position)?.snapshot_at;
+        self.load_snapshot_of(&last).map(|()| true)
+    }
+
+    fn load_snapshot_of(&mut self, entry: &Entry) -> Result<(), HomeError> {
+        let position = parse::<Head>(&entry.head, entry.position)?.snapshot_at;
         if position > self.next {
             let entry = self.sequence.entries(position, 1)?.pop();
             let head = entry.as_ref().map(|entry| parse::<Head>(&entry.head, position));
@@ -152,7 +158,7 @@ impl<S: State> Ledger<S> {
             self.next = position;
             self.snapshot_bytes = extent.bytes;
         }
-        Ok(true)
+        Ok(())
     }
 
     fn apply(&mut self, logged: Logged<S::Event>) {

@@ -6,8 +6,10 @@
 //! This crate is a part of the `logferry` binary and offers no interface of its own.
 #![doc(hidden)]
 
+mod backup;
 mod catalog;
 mod delivery;
+mod doctor;
 mod epochs;
 mod error;
 mod fault;
@@ -28,8 +30,10 @@ mod staging;
 mod store;
 mod task;
 
+pub use backup::Backup;
 pub use catalog::{Catalog, Change, DeletedJob, Job, Logstore, ShardInfo, SpecVersion};
 pub use delivery::{Route, TargetShard};
+pub use doctor::{Damage, Diagnosis, LostRecords, Remedy, doctor};
 pub use epochs::ShardClock;
 pub use error::{HomeError, Missing};
 pub use fault::fault_point;

@@ -3,6 +3,7 @@
 //! Every entry says where the shard stood before it, so a reader can start at any entry, and can
 //! find a cursor or a time by bisection.
 
+mod maintenance;
 mod read;
 mod write;
 

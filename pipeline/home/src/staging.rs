@@ -5,6 +5,8 @@
 //! 3. The job journals that the task is done. [`Home::commit`] first delivers the winning batches,
 //!    with producer sequences that make a repeated delivery harmless, and then removes the blobs.
 
+pub(crate) mod set_aside;
+
 use bytes::Bytes;
 use logferry_record::StoredBatch;
 use logferry_sequence::{Body, StoreError};
@@ -72,6 +74,7 @@ impl Home {
             return Ok(Staged::default());
         }
         let blob = format!("{folder}/staged/{task}-{}", Id::random());
+        self.wait_for_backup();
         let contents = Contents { batches, read };
         let _reservation = self.reserve_to_stage(folder, contents.bytes())?;
         self.store().put_blob(&blob, &contents)?;
@@ -133,7 +136,12 @@ impl Home {
             Payload::in_blob(self.store().clone(), staged.blob.clone(), part.batches.clone())
         };
         let parts: Vec<_> = staged.parts.iter().map(|p| (p.target.clone(), payload(p))).collect();
-        self.append_all(&parts, Some(&sequence), None).into_iter().collect()
+        let result: Result<(), _> =
+            self.append_all(&parts, Some(&sequence), None).into_iter().collect();
+        result.or_else(|error| match self.without_lost(staged) {
+            Ok(Some(rest)) => self.deliver(folder, task, &rest),
+            _ => Err(error),
+        })
     }
 
     /// Removes what any attempt staged for the tasks before `first_unfinished`.

@@ -48,7 +48,7 @@ impl HomeStore {
 }
 
 /// The folder, below a sequence's name, of the blobs that replace its entries.
-pub(crate) const REPLACEMENTS: &str = "replaced";
+const REPLACEMENTS: &str = "replaced";
 
 /// Makes the unreadable entry at `position` of the sequence `name` read as `head` and `body`. The
 /// damaged bytes stay where they are.

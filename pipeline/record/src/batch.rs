@@ -7,7 +7,8 @@ use std::ops::Range;
 
 use bytes::Bytes;
 
-use crate::{Kind, Origin, Timestamp, Value};
+use crate::model::{Kind, Origin, Value};
+use crate::time::Timestamp;
 
 /// Decoded records.
 #[derive(Clone, Debug)]
@@ -21,12 +22,12 @@ pub struct Batch {
     pub(crate) columns: Vec<Column>,
 }
 
-/// Neighbouring records with one origin. It takes one cursor, and is one Log Service LogGroup.
+/// Consecutive records with one origin. It takes one cursor, and is one Log Service LogGroup.
 #[derive(Clone, Debug)]
 pub struct Group<'a> {
     /// What the records share.
     pub origin: &'a Origin,
-    /// Their places in the batch.
+    /// Their indexes in the batch.
     pub rows: Range<usize>,
 }
 
@@ -89,10 +90,10 @@ impl Column {
     }
 }
 
-/// One record, lent for the length of a visit.
+/// A borrowed view of one record.
 #[derive(Clone, Copy, Debug)]
 pub struct Record<'a> {
-    /// Its place in the batch.
+    /// Its index in the batch.
     pub row: usize,
     /// The event time.
     pub time: Timestamp,

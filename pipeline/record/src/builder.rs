@@ -1,11 +1,13 @@
 //! Turns records into a stored batch, in time linear in their fields.
 //!
-//! Logs mostly repeat the previous record's keys, so that guess is tried before any hashing.
+//! Logs mostly repeat the previous record's keys, so those are compared before any hashing.
 
 use foldhash::HashMap;
 
-use crate::codec::{self, BatchSize, NO_TIME, StoredBatch};
-use crate::{Kind, Origin, Record, Timestamp, Value, is_same};
+use crate::batch::Record;
+use crate::compare::is_same;
+use crate::model::{Kind, NO_TIME, Origin, Value};
+use crate::time::Timestamp;
 
 /// A batch is full at about this many bytes in memory.
 const TARGET_BYTES: usize = 1 << 20;
@@ -28,7 +30,7 @@ pub(crate) struct ColumnBuilder {
     pub data: Vec<u8>,
 }
 
-/// Collects records until [`BatchBuilder::finish`] stores them; then it starts again.
+/// Collects records until [`BatchBuilder::finish`] encodes them, and is then empty again.
 #[derive(Debug, Default)]
 pub struct BatchBuilder {
     pub(crate) times: Vec<i64>,
@@ -40,7 +42,7 @@ pub struct BatchBuilder {
     origin_ids: HashMap<Origin, u32>,
     column_ids: HashMap<Vec<u8>, u32>,
     shape_lookup: HashMap<Vec<u32>, u32>,
-    /// The last record's shape, which is overwritten where the next one departs from it.
+    /// The last record's shape, which is overwritten where the next one differs.
     shape: Vec<u32>,
     /// Emptied columns of the last batch, kept for their allocations.
     spare_columns: Vec<ColumnBuilder>,
@@ -66,7 +68,7 @@ impl BatchBuilder {
                 Some(&guess) if is_same(&self.columns[guess as usize].key, key) => guess,
                 _ => {
                     same_shape = false;
-                    self.depart_from_shape(count, key)
+                    self.change_shape_at(count, key)
                 }
             };
             let column = &mut self.columns[column as usize];
@@ -96,7 +98,7 @@ impl BatchBuilder {
         self.push(Some(record.time), record.origin, record.fields());
     }
 
-    fn depart_from_shape(&mut self, field: usize, key: &[u8]) -> u32 {
+    fn change_shape_at(&mut self, field: usize, key: &[u8]) -> u32 {
         let column = self.column_ids.get(key).copied().unwrap_or_else(|| self.add_column(key));
         match self.shape.get_mut(field) {
             Some(slot) => *slot = column,
@@ -162,23 +164,14 @@ impl BatchBuilder {
     }
 
     /// Whether the batch is twice full. A caller whose input comes in pieces of about a batch
-    /// asks this instead, so that a piece does not leave a sliver behind.
+    /// asks this instead, so that a piece does not leave a tiny batch behind.
     #[inline]
     pub fn is_overfull(&self) -> bool {
         self.raw_bytes + self.overhead_bytes >= 2 * TARGET_BYTES
     }
 
-    /// Compresses the records so far into a batch, if there are any.
-    pub fn finish(&mut self) -> Option<StoredBatch> {
-        if self.times.is_empty() {
-            return None;
-        }
-        let size = BatchSize {
-            groups: self.groups.len() as u32,
-            records: self.times.len() as u32,
-            raw_bytes: self.raw_bytes as u64,
-        };
-        let bytes = codec::encode(self);
+    /// Empties the builder, and keeps its columns' allocations for the next batch.
+    pub(crate) fn reset(&mut self) {
         let mut spare_columns = std::mem::take(&mut self.columns);
         // Keys come and go; without a cap every spare would grow to the size of the largest column.
         let held: usize = spare_columns.iter().map(|column| column.data.capacity()).sum();
@@ -192,6 +185,5 @@ impl BatchBuilder {
             column.data.clear();
         }
         *self = Self { spare_columns, ..Self::default() };
-        Some(StoredBatch { size, default_time: None, bytes })
     }
 }

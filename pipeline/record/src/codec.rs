@@ -20,8 +20,10 @@ use lz4::block::CompressionMode;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::batch::{Batch, Column};
 use crate::builder::BatchBuilder;
-use crate::{Batch, Column, Kind, Origin, Timestamp};
+use crate::model::{Kind, NO_TIME, Origin};
+use crate::time::Timestamp;
 
 const VERSION: u8 = 1;
 const CHECKED_FROM: usize = 9;
@@ -29,10 +31,8 @@ const CHECKED_FROM: usize = 9;
 const LZ4_RATIO_MAX: usize = 255;
 /// An eighth faster than the default, for blocks about a twentieth larger.
 const LZ4_MODE: CompressionMode = CompressionMode::FAST(4);
-/// Shorter blocks do not repay the compressor's set-up.
+/// Shorter blocks are not worth the compressor's set-up time.
 const COMPRESS_BYTES_MIN: usize = 96;
-/// Stands for a record that takes its batch's default time.
-pub(crate) const NO_TIME: i64 = i64::MIN;
 
 /// How much a batch holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -114,6 +114,7 @@ fn append_block(plain: &[u8], scratch: &mut Vec<u8>, out: &mut Vec<u8>) -> Block
     BlockSize { stored: stored.len() as u32, plain: plain.len() as u32 }
 }
 
+/// Writes `lengths` in as few bytes each as the largest needs, and returns that width.
 fn narrow_lengths(lengths: &[u32], out: &mut Vec<u8>) -> u8 {
     out.clear();
     match lengths.iter().fold(0, |bits, length| bits | length) {
@@ -124,7 +125,24 @@ fn narrow_lengths(lengths: &[u32], out: &mut Vec<u8>) -> u8 {
     (out.len() / lengths.len()) as u8
 }
 
-pub(crate) fn encode(batch: &BatchBuilder) -> Bytes {
+impl BatchBuilder {
+    /// Compresses the records so far into a batch, if there are any.
+    pub fn finish(&mut self) -> Option<StoredBatch> {
+        if self.times.is_empty() {
+            return None;
+        }
+        let size = BatchSize {
+            groups: self.groups.len() as u32,
+            records: self.times.len() as u32,
+            raw_bytes: self.raw_bytes() as u64,
+        };
+        let bytes = encode(self);
+        self.reset();
+        Some(StoredBatch { size, default_time: None, bytes })
+    }
+}
+
+fn encode(batch: &BatchBuilder) -> Bytes {
     let (mut scratch, mut lengths) = (Vec::new(), Vec::new());
     let mut blocks = Vec::with_capacity(batch.raw_bytes() / 2);
     let columns = batch.columns.iter().map(|column| {
@@ -172,7 +190,7 @@ impl StoredBatch {
         }
     }
 
-    /// The records, whole.
+    /// The records, with all their fields.
     pub fn decode(&self) -> Result<Batch, BatchError> {
         self.decode_keys(&|_| true)
     }
@@ -189,7 +207,7 @@ fn take(rest: &mut Bytes, count: u32) -> Option<Bytes> {
     (count as usize <= rest.len()).then(|| rest.split_to(count as usize))
 }
 
-fn expand(stored: Bytes, plain: u32) -> Option<Bytes> {
+fn decompress(stored: Bytes, plain: u32) -> Option<Bytes> {
     if stored.len() == plain as usize {
         return Some(stored);
     }
@@ -200,6 +218,7 @@ fn expand(stored: Bytes, plain: u32) -> Option<Bytes> {
     (bytes.len() == plain as usize).then(|| bytes.into())
 }
 
+/// The running sums of `lengths`, if they add up to `total`.
 fn offsets_of<const WIDTH: usize>(lengths: &[u8], total: usize) -> Option<Vec<u32>> {
     let (lengths, _) = lengths.as_chunks::<WIDTH>();
     let mut offsets = Vec::with_capacity(lengths.len() + 1);
@@ -215,8 +234,8 @@ fn offsets_of<const WIDTH: usize>(lengths: &[u8], total: usize) -> Option<Vec<u3
 }
 
 fn decode_column(entry: ColumnEntry<'_>, lengths: Bytes, values: Bytes) -> Option<Column> {
-    let lengths = expand(lengths, entry.lengths.plain)?;
-    let data = expand(values, entry.values.plain)?;
+    let lengths = decompress(lengths, entry.lengths.plain)?;
+    let data = decompress(values, entry.values.plain)?;
     let offsets = match entry.length_width {
         1 => offsets_of::<1>(&lengths, data.len()),
         2 => offsets_of::<2>(&lengths, data.len()),
@@ -240,7 +259,7 @@ fn decode(
 ) -> Option<Batch> {
     let mut word = || Some(u32::from_le_bytes(*take(&mut rest, 4)?.first_chunk()?));
     let (stored, plain) = (word()?, word()?);
-    let directory = expand(take(&mut rest, stored)?, plain)?;
+    let directory = decompress(take(&mut rest, stored)?, plain)?;
     let directory: Directory = bincode::options().deserialize(&directory).ok()?;
 
     let mut columns = Vec::new();
@@ -254,6 +273,7 @@ fn decode(
             columns.push(decode_column(entry, lengths, values)?);
         }
     }
+    // Renumber the shapes' columns, leaving out those that are not wanted.
     let mut shapes = directory.shapes.into_owned();
     for shape in &mut shapes {
         let kept = shape.iter().map(|&column| kept_as.get(column as usize).copied());
@@ -285,7 +305,7 @@ fn decode(
 
 /// Finds the record of each value in sparse columns. False if shapes and columns disagree.
 fn assign_rows(batch: &mut Batch) -> bool {
-    // A column is dense if each shape names it once: the count then keeps pace with the shapes.
+    // A column is dense if each shape names it once: the count then equals the shape's index.
     let mut shapes_naming = vec![0; batch.columns.len()];
     for (index, shape) in batch.shapes.iter().enumerate() {
         for &column in shape {

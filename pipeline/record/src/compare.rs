@@ -1,4 +1,4 @@
-//! Comparing the short texts that logs are made of.
+//! A fast comparison of short byte strings, such as field names.
 
 /// `a == b`, with no call for short texts. For an empty `String` that call can take 100 ns, since
 /// glibc's AVX-512 `memcmp` makes a masked load at its dangling address.

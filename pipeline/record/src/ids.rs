@@ -1,4 +1,4 @@
-//! Positions and places in a logstore, each with its own type so that they cannot be mixed up.
+//! Shard ids, cursors and hash keys, each with its own type so that they cannot be mixed up.
 
 use std::fmt;
 

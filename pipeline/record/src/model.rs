@@ -12,11 +12,14 @@ pub mod reserved {
     pub const TOPIC: &str = "__topic__";
     /// The source.
     pub const SOURCE: &str = "__source__";
-    /// What stands before a tag's name.
+    /// The prefix of a tag's name.
     pub const TAG_PREFIX: &str = "__tag__:";
     /// The only field of a line that did not parse.
     pub const RAW_LOG: &str = "__raw_log__";
 }
+
+/// The stored time of a record that takes its batch's default time.
+pub(crate) const NO_TIME: i64 = i64::MIN;
 
 /// How a value's bytes are to be understood.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

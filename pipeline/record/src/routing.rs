@@ -1,10 +1,11 @@
 //! Sends records to shards by the hash of a field, so that one key stays in one shard, in order.
 
-use crate::codec::NO_TIME;
-use crate::{
-    BatchBuilder, BatchError, HashKey, HashRange, Origin, StoredBatch, Timestamp, find_named,
-    reserved,
-};
+use crate::builder::BatchBuilder;
+use crate::codec::{BatchError, StoredBatch};
+use crate::ids::{HashKey, HashRange};
+use crate::lookup::find_named;
+use crate::model::{NO_TIME, Origin, reserved};
+use crate::time::Timestamp;
 
 /// A record goes to the range that holds the hash of its key. A missing key hashes as empty.
 #[derive(Clone, Debug)]

@@ -1,4 +1,4 @@
-//! A refused setting. It carries the setting's name, so that a job file can point at the line
+//! An invalid setting. It carries the setting's name, so that a job file can point at the line
 //! and a form at the field.
 
 /// Why a setting cannot be used.
@@ -12,7 +12,7 @@ pub struct SettingError {
 }
 
 impl SettingError {
-    /// A refusal of `key`.
+    /// An error in `key`.
     pub fn new(key: impl Into<String>, message: impl Into<String>) -> Self {
         Self { key: key.into(), message: message.into() }
     }

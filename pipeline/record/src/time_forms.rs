@@ -1,11 +1,12 @@
-//! The spellings of a time that logs use. Input and `timestamp` columns read the same ones.
+//! The time formats that logs use. Input and `timestamp` columns read the same ones.
 //!
 //! Nothing is guessed: a date such as `01/02/2026`, a missing year and a zone abbreviation such
 //! as `CST` are not times.
 
 use chrono::{DateTime, NaiveDate};
 
-use crate::{Timestamp, Zone};
+use crate::time::Timestamp;
+use crate::zone::Zone;
 
 const MONTHS: [&str; 12] = [
     "january",
@@ -31,13 +32,13 @@ pub fn parse_time(text: &[u8]) -> Option<Timestamp> {
     parse_time_in(text, None)
 }
 
-/// As [`parse_time`], with a time that names no zone read on the clocks of `zone`.
+/// As [`parse_time`], with a time that names no zone taken as local time in `zone`.
 pub fn parse_time_in(text: &[u8], zone: Option<Zone>) -> Option<Timestamp> {
     let text = match text.trim_ascii() {
         [b'[', inner @ .., b']'] => inner,
         text => text,
     };
-    let Some(Written { date, clock, offset }) = Scan(text).calendar_time() else {
+    let Some(ParsedTime { date, clock, offset }) = Scanner(text).calendar_time() else {
         return epoch(text);
     };
     let local = i64::from(date.to_epoch_days()) * 86_400 + i64::from(clock.seconds);
@@ -54,7 +55,7 @@ pub fn parse_time_in(text: &[u8], zone: Option<Zone>) -> Option<Timestamp> {
 
 /// A number since 1970. Its size gives its unit, which is unambiguous from 1973 on.
 fn epoch(text: &[u8]) -> Option<Timestamp> {
-    let mut scan = Scan(text);
+    let mut scan = Scanner(text);
     let negative = scan.eat(b'-');
     let whole = scan.digits();
     let fraction = if scan.eat(b'.') { scan.digits() } else { &[] };
@@ -86,17 +87,17 @@ fn might_be_a_date(text: &[u8]) -> bool {
     matches!(text.len(), 8 | 12)
         && text.starts_with(b"20")
         && text.iter().all(u8::is_ascii_digit)
-        && Scan(text).compact_date().is_some()
+        && Scanner(text).compact_date().is_some()
 }
 
 #[derive(Default)]
-struct Clock {
+struct TimeOfDay {
     /// Since midnight.
     seconds: u32,
     nanos: u32,
 }
 
-impl Clock {
+impl TimeOfDay {
     /// A leap second counts as the second after it, as in Unix time.
     fn new(hour: u32, minute: u32, second: u32, nanos: u32) -> Option<Self> {
         (hour < 24 && minute < 60 && second <= 60)
@@ -104,18 +105,18 @@ impl Clock {
     }
 }
 
-struct Written {
+struct ParsedTime {
     date: NaiveDate,
-    clock: Clock,
+    clock: TimeOfDay,
     /// Seconds east of UTC.
     offset: Option<i32>,
 }
 
 /// The text that is still to be read.
-struct Scan<'a>(&'a [u8]);
+struct Scanner<'a>(&'a [u8]);
 
-impl<'a> Scan<'a> {
-    fn calendar_time(mut self) -> Option<Written> {
+impl<'a> Scanner<'a> {
+    fn calendar_time(mut self) -> Option<ParsedTime> {
         let written = match self.0 {
             [b'0'..=b'9', b'0'..=b'9', b'0'..=b'9', _, b'-' | b'/' | b'.', ..] => self.year_first(),
             [b'0'..=b'9', b'0'..=b'9', b'0'..=b'9', ..] => self.compact(),
@@ -125,7 +126,7 @@ impl<'a> Scan<'a> {
     }
 
     /// `2026-03-01T10:00:00.123Z`, `2026/03/01 10:00:00`, `2026-03-01`.
-    fn year_first(&mut self) -> Option<Written> {
+    fn year_first(&mut self) -> Option<ParsedTime> {
         let year = self.number(4, 4)?;
         let separator = self.one_of(b"-/.")?;
         let month = self.number(1, 2)?;
@@ -135,13 +136,13 @@ impl<'a> Scan<'a> {
     }
 
     /// `20260301T100000Z`, `20260301100000`.
-    fn compact(&mut self) -> Option<Written> {
+    fn compact(&mut self) -> Option<ParsedTime> {
         let date = self.compact_date()?;
         // Fourteen digits are out of range as an epoch number, so the `T` may be left out.
         self.eat(b'T');
         let (hour, minute, second) = (self.number(2, 2)?, self.number(2, 2)?, self.number(2, 2)?);
-        let clock = Clock::new(hour, minute, second, self.fraction()?)?;
-        Some(Written { date, clock, offset: self.offset()? })
+        let clock = TimeOfDay::new(hour, minute, second, self.fraction()?)?;
+        Some(ParsedTime { date, clock, offset: self.offset()? })
     }
 
     fn compact_date(&mut self) -> Option<NaiveDate> {
@@ -150,7 +151,7 @@ impl<'a> Scan<'a> {
 
     /// `01/Mar/2026:10:00:00 +0000`, `Sun, 1 Mar 2026 10:00:00 GMT`, `Mar 1, 2026 10:00:00 AM`,
     /// `Sun Mar  1 10:00:00 2026`.
-    fn with_month_name(&mut self) -> Option<Written> {
+    fn with_month_name(&mut self) -> Option<ParsedTime> {
         if self.name_among(&WEEKDAYS).is_some() {
             self.eat(b',');
             self.spaces();
@@ -165,7 +166,7 @@ impl<'a> Scan<'a> {
                 let (clock, offset) = (self.clock()?, self.offset()?);
                 self.spaces();
                 let date = NaiveDate::from_ymd_opt(self.number(4, 4)? as i32, month, day)?;
-                return Some(Written { date, clock, offset: offset.or(self.offset()?) });
+                return Some(ParsedTime { date, clock, offset: offset.or(self.offset()?) });
             }
         } else {
             day = self.number(1, 2)?;
@@ -177,16 +178,16 @@ impl<'a> Scan<'a> {
         self.after_date(date)
     }
 
-    fn after_date(&mut self, date: NaiveDate) -> Option<Written> {
+    fn after_date(&mut self, date: NaiveDate) -> Option<ParsedTime> {
         if self.0.is_empty() {
-            return Some(Written { date, clock: Clock::default(), offset: None });
+            return Some(ParsedTime { date, clock: TimeOfDay::default(), offset: None });
         }
         self.one_of(b"T :t_,")?;
         self.spaces();
-        Some(Written { date, clock: self.clock()?, offset: self.offset()? })
+        Some(ParsedTime { date, clock: self.clock()?, offset: self.offset()? })
     }
 
-    fn clock(&mut self) -> Option<Clock> {
+    fn clock(&mut self) -> Option<TimeOfDay> {
         let mut hour = self.number(1, 2)?;
         self.eat(b':').then_some(())?;
         let minute = self.number(2, 2)?;
@@ -198,7 +199,7 @@ impl<'a> Scan<'a> {
             hour = hour % 12 + if matches!(half, b'P' | b'p') { 12 } else { 0 };
             self.0 = rest;
         }
-        Clock::new(hour, minute, second, nanos)
+        TimeOfDay::new(hour, minute, second, nanos)
     }
 
     /// Nanoseconds, or zero if no fraction follows.

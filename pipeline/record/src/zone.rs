@@ -1,10 +1,11 @@
-//! Time zones as settings spell them: `UTC`, `+0800`, `+08:00` or `Asia/Shanghai`.
+//! Time zones as they are written in settings: `UTC`, `+0800`, `+08:00` or `Asia/Shanghai`.
 
 use std::str::FromStr;
 
 use chrono::{DateTime, FixedOffset, MappedLocalTime, NaiveDateTime, TimeZone};
 
-use crate::{SettingError, Timestamp};
+use crate::setting::SettingError;
+use crate::time::Timestamp;
 
 /// A fixed offset, or a place with its daylight-saving rules.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

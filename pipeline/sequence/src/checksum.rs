@@ -46,7 +46,7 @@ pub fn correct(bytes: &mut [u8], checksum: u64, parity: Option<u64>) -> Option<u
         let place = surplus.checked_div(excess).filter(|_| surplus % excess == 0)?;
         let offset = usize::try_from(place).ok()?.checked_sub(1)?;
         let original = u8::try_from(i64::from(*bytes.get(offset)?) - excess).ok()?;
-        try_byte(bytes, offset, original, &is_intact)
+        try_byte(bytes, offset, original, is_intact)
     })
 }
 

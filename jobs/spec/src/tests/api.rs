@@ -96,3 +96,25 @@ fn only_a_definition_that_is_known_to_be_the_operators_runs_without_limits() {
     assert_eq!(has_limits(folder.apply(file)), [true, false]);
     assert_eq!(has_limits(save(".a = 3")), [true, true, true]);
 }
+
+#[test]
+fn what_a_form_shows_as_a_default_is_what_reading_fills_in() {
+    let (folder, all) = (Folder::new(), crate::form_settings());
+    let named = named(&folder);
+    for kind in ["ship", "etl"] {
+        let read =
+            |settings| from_api(kind, &table(kind, settings), &named).unwrap().jobs.remove(0);
+        let mut defaults = json!({});
+        for (key, about) in all[kind].as_object().unwrap() {
+            if !about["initial"].is_null() {
+                *key.split('.').fold(&mut defaults, |table, part| &mut table[part]) =
+                    about["initial"].clone();
+            }
+        }
+        assert_eq!(defaults["start_at"], "begin");
+        assert_eq!(read(defaults).spec, read(json!({})).spec);
+    }
+    assert_eq!(all["ship"]["csv.delimiter"]["initial"], ",");
+    assert_eq!(all["ship"]["format"]["options"], json!(["json", "csv", "parquet", "orc"]));
+    assert_eq!([&all["etl"]["target"]["isFixed"], &all["etl"]["size"]["isFixed"]], [true, false]);
+}

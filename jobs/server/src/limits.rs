@@ -1,4 +1,4 @@
-//! The fixed limits on requests, which `docs/server.md` lists.
+//! The fixed limits on requests, which `docs/reference/server.md` lists.
 
 /// A body of records, both as sent and once decompressed.
 pub(crate) const RECORDS_BYTES_MAX: usize = 32 << 20;

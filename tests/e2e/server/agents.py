@@ -53,7 +53,7 @@ def ingest_takes_each_form_and_codec():
     assert '"__time__":"1772323200","__topic__":"t"' in first and '"n":1.10' in first
     assert json.loads(second)["__raw_log__"] == "broken"
 
-    # As Fluent Bit and Vector are to send it, with the settings in docs/server.md.
+    # As Fluent Bit and Vector are to send it, with the settings in docs/reference/server.md.
     for path, codec, key in [("", "gzip", "__time__"), ("?time_field=at", "zstd", "at")]:
         headers = {"Content-Encoding": codec, "Content-Type": "application/x-ndjson"}
         body = codecs[codec](json.dumps({key: "2026-03-01T00:00:00.000681Z"}).encode())

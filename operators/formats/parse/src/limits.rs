@@ -1,4 +1,4 @@
-//! The stated limits on input. `docs/input.md` lists them.
+//! The stated limits on input. `docs/reference/input.md` lists them.
 
 /// The longest line, CSV row, JSON document or multiline record.
 pub(crate) const RECORD_BYTES_MAX: usize = 16 << 20;

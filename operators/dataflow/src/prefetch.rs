@@ -84,11 +84,13 @@ pub(crate) fn read_error(error: HomeError, job: &Name, is_replay: bool) -> TaskE
         HomeError::Damaged(message) if is_replay => TaskError::permanent(format!(
             "{message}; `logferry doctor --repair` sets the damage aside"
         )),
-        HomeError::Damaged(message) | HomeError::Expired(message) if !is_replay => {
-            TaskError::permanent(format!(
-                "{message}; to go on without those records, run `logferry job skip {job}`"
-            ))
-        }
+        HomeError::Damaged(message) => TaskError::permanent(format!(
+            "{message}; `logferry doctor --repair` restores what it can, and `logferry job skip {job}` \
+             goes on without those records"
+        )),
+        HomeError::Expired(message) if !is_replay => TaskError::permanent(format!(
+            "{message}; to go on without those records, run `logferry job skip {job}`"
+        )),
         other => other.into(),
     }
 }

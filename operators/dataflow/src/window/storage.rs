@@ -99,6 +99,11 @@ impl ShardStorage {
 
     fn open(&self, journal: &mut Journal) -> Result<Answer, HomeError> {
         journal.refresh().map_err(|error| error.at("its journal"))?;
+        let finished = journal.state().first_unfinished();
+        if finished > 0 && !self.config.job.outputs.is_empty() {
+            // A kill may have left the last task's output staged. The next delivery sweeps again.
+            self.home.sweep_staged(&self.folder, finished).ok();
+        }
         Ok(Answer::Opened(match &self.replay {
             // Dead letters that were never replayed may expire; a job's own records cannot.
             Some(range) => range.start.max(self.config.source.shard(self.shard)?.floor),

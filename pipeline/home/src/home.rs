@@ -34,8 +34,7 @@ pub struct Home(Arc<Shared>);
 
 struct Shared {
     store: Arc<dyn Store>,
-    /// The same store, by its own type.
-    home_store: HomeStore,
+    unmigrated_store: Arc<dyn Store>,
     clock: Arc<dyn Clock>,
     open_bucket: BucketOpener,
     retention: RetentionState,
@@ -99,7 +98,7 @@ impl Home {
         Self(Arc::new(Shared {
             store: Arc::new(home_store.clone()),
             ledger: Mutex::new(Ledger::new(home_store.sequence("catalog"))),
-            home_store,
+            unmigrated_store: home_store.inner,
             retention: RetentionState::new(&*clock),
             clock,
             open_bucket,
@@ -107,12 +106,6 @@ impl Home {
             catalog: Mutex::default(),
             shards: Mutex::default(),
         }))
-    }
-
-    /// Migrates a home of an earlier format version now. Otherwise its first write does.
-    pub fn migrate(&self) -> Result<(), HomeError> {
-        self.0.home_store.writable()?;
-        Ok(())
     }
 
     /// What to tell the user if deleting from this home does not remove the bytes.
@@ -156,7 +149,7 @@ impl Home {
 
     /// The store, for a write that means the same to every release.
     pub(crate) fn unmigrated_store(&self) -> &dyn Store {
-        &*self.0.home_store.inner
+        &*self.0.unmigrated_store
     }
 
     /// The directory or object store that holds the home.

@@ -31,7 +31,7 @@ impl HomeStore {
     }
 
     /// The store to write to, after the migration.
-    pub fn writable(&self) -> Result<&dyn Store, StoreError> {
+    fn writable(&self) -> Result<&dyn Store, StoreError> {
         let mut pending = lock(&self.migration);
         if let Some(migrate) = &*pending {
             migrate().map_err(|error| {

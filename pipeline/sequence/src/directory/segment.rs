@@ -213,7 +213,9 @@ impl Segment {
         ];
         let mut flaws = Vec::new();
         for (offset, expected, kind, problem) in parts {
-            if self.read(offset, expected.len())? != expected {
+            // A power cut may leave a blank mark at the end of a closed segment.
+            let found = self.read(offset, expected.len())?;
+            if found != expected && found != [0; MARK_BYTES] {
                 flaws.push(Flaw::in_entry(position, &self.path.display(), kind, problem));
                 if repair {
                     self.overwrite(offset, expected)?;

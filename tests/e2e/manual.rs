@@ -35,6 +35,8 @@ pages! {
     backfill: "docs/guides/backfill.md",
     log_service: "docs/guides/log-service.md",
     cluster: "docs/guides/cluster.md",
+    backup: "docs/guides/backup.md",
+    troubleshooting: "docs/guides/troubleshooting.md",
 }
 
 /// Kills what a page's script started in the background, if the script did not.

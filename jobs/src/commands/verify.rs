@@ -75,6 +75,7 @@ fn format_audit(audit: &Audit, mode: Mode) -> String {
     ];
     let remarks = remarks.into_iter().filter(|(times, ..)| *times > 0);
     lines.extend(remarks.map(|(times, noun, what)| format!("  {} {what}", counted(times, noun))));
+    lines.extend(audit.notes.iter().map(|note| format!("  {note}")));
     let has = |kind| left.iter().any(|fault| fault.kind == kind);
     let (job, has_objects) = (&audit.job, has(Kind::Missing) || has(Kind::Damaged));
     if mode != Mode::Repair && (has_objects || has(Kind::Marker)) {

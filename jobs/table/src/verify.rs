@@ -17,12 +17,14 @@ mod snapshot;
 mod strays;
 mod tasks;
 
+use std::path::Path;
+
 use logferry_home::{Home, Name};
 use logferry_spec::infer_columns;
 
 use crate::error::TableError;
 use crate::ship_job::ShipJob;
-use objects::{Inspection, Progress};
+use objects::{FaultyObject, Inspection, Problem, Progress};
 pub use report::{Audit, Change, ChangeKind, Finding, Kind};
 use snapshot::Snapshot;
 use strays::Strays;
@@ -95,6 +97,19 @@ pub fn verify(
         Mode::Adopt => adopt::markers(&ship_job, &mut markers, &inspection.faults, &mut changes)?,
     }
 
+    let mut notes = Vec::from_iter(adopt::upstream_note(&ship_job, &changes));
+    let bucket = ship_job.spec(ship_job.job().version())?.bucket.url.clone();
+    let is_missing = |fault: &FaultyObject| {
+        fault.problem == Problem::Missing && fault.live.url.starts_with(&bucket)
+    };
+    if inspection.faults.iter().any(is_missing)
+        && bucket.starts_with('/')
+        && !Path::new(&bucket).exists()
+    {
+        notes.push(format!(
+            "{bucket} does not exist; if it has moved, first run the job with its new path"
+        ));
+    }
     let live = snapshot.live.iter().map(|live| &live.object);
     let mut faults = strays::overlaps(&ship_job, &snapshot)?;
     faults.extend(strays.findings(job));
@@ -112,5 +127,6 @@ pub fn verify(
         markers: markers.found,
         faults: snapshot.tasks.faults.into_iter().chain(faults).collect(),
         changes,
+        notes,
     })
 }

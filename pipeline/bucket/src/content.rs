@@ -2,15 +2,16 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
-use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use object_store::PutPayload;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
 use crate::blocking::blocking;
 use crate::error::Cause;
+use crate::memory::{BLOCK_BYTES, Block};
 
 const READ_BUFFER_BYTES: usize = 256 << 10;
 
@@ -69,17 +70,19 @@ impl From<Bytes> for Content {
 
 impl Content {
     /// Up to `length` bytes from `offset`.
-    pub async fn read(&self, offset: u64, length: u64) -> Result<Bytes, Cause> {
-        let length = length.min(self.stored.bytes - offset) as usize;
+    pub async fn read(&self, offset: u64, length: u64) -> Result<PutPayload, Cause> {
+        let end = self.stored.bytes.min(offset + length);
         let file = match &self.body {
-            Body::Memory(bytes) => return Ok(bytes.slice(offset as usize..).slice(..length)),
+            Body::Memory(bytes) => return Ok(bytes.slice(offset as usize..end as usize).into()),
             Body::File(file) => file.clone(),
         };
-        // Allocated here: malloc would keep a freed part for each of the many blocking threads.
-        let mut buffer = vec![0; length];
-        blocking(move || match file.read_exact_at(&mut buffer, offset) {
-            Ok(()) => Ok(buffer.into()),
-            Err(error) => Err(Cause::new(format!("cannot read an object's spool file: {error}"))),
+        blocking(move || {
+            let starts = (offset..end).step_by(BLOCK_BYTES);
+            let blocks =
+                starts.map(|at| Block::read(&file, at, BLOCK_BYTES.min((end - at) as usize)));
+            let payload: io::Result<_> = blocks.collect();
+            payload
+                .map_err(|error| Cause::new(format!("cannot read an object's spool file: {error}")))
         })
         .await
     }

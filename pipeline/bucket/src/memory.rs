@@ -1,7 +1,12 @@
 //! The process-wide limits on memory for uploads: objects that wait in memory, and request bodies.
 
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use bytes::Bytes;
 use tokio::sync::Semaphore;
 
 /// The size of a multipart upload's parts, and so of the largest request body.
@@ -69,5 +74,43 @@ impl AsRef<[u8]> for SpoolBuffer {
 impl Drop for SpoolBuffer {
     fn drop(&mut self) {
         SPOOL_BYTES_FREE.fetch_add(self.reserved, Ordering::Relaxed);
+    }
+}
+
+/// A piece of a request body. Blocks are reused, because malloc would keep a freed part in the
+/// arena of each thread that has sent one.
+pub(crate) struct Block(Vec<u8>);
+
+/// The size of a [`Block`].
+pub(crate) const BLOCK_BYTES: usize = 256 << 10;
+const FREE_BLOCKS_MAX: usize = 4 * PART_BYTES as usize / BLOCK_BYTES;
+
+fn free_blocks() -> MutexGuard<'static, Vec<Vec<u8>>> {
+    static FREE: Mutex<Vec<Vec<u8>>> = Mutex::new(Vec::new());
+    FREE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Block {
+    /// Reads `length` bytes of `file`, at most [`BLOCK_BYTES`], from `offset`.
+    pub fn read(file: &File, offset: u64, length: usize) -> io::Result<Bytes> {
+        let reused = free_blocks().pop();
+        let mut block = Self(reused.unwrap_or_else(|| vec![0; BLOCK_BYTES]));
+        file.read_exact_at(&mut block.0[..length], offset)?;
+        Ok(Bytes::from_owner(block).slice(..length))
+    }
+}
+
+impl AsRef<[u8]> for Block {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        let mut free = free_blocks();
+        if free.len() < FREE_BLOCKS_MAX {
+            free.push(std::mem::take(&mut self.0));
+        }
     }
 }

@@ -89,6 +89,9 @@ fn a_folder_with_the_home_the_job_file_and_the_bucket_can_be_moved_or_copied() {
         assert!(sandbox.program(command[0]).args(&command[1..]).status().unwrap().success());
         let left_behind = sandbox.files("a");
 
+        let words =
+            String::from_utf8(sandbox.output("verify archive --home b/home").stdout).unwrap();
+        assert_eq!(words.contains("if it has moved"), left_behind.is_empty(), "{words}");
         sandbox.write("logs --home b/home", events(8, 1));
         assert!(sandbox.exits(0, &drain("b")).contains("its bucket has moved from"));
         assert_eq!(sandbox.files("a"), left_behind);
@@ -123,4 +126,17 @@ fn a_move_that_the_job_could_not_follow_is_one_message() {
     assert_eq!(marked_rows(&sandbox)["day=2026-03-01/hour=00"], 4);
     assert_eq!(sandbox.json("verify archive")["rows"], 8);
     assert!(!sandbox.path("old").exists());
+}
+
+#[test]
+fn the_rows_of_an_edited_csv_object_are_counted_across_quoted_line_breaks() {
+    let sandbox = Sandbox::new();
+    sandbox.write("logs", records(0..5));
+    define(&sandbox, "format = 'csv'\ncolumns = ['n', 'text']\ncsv = { header = true }");
+    sandbox.ok(DRAIN);
+    let path = format!("out/{}", objects(&sandbox)[0]);
+    sandbox.file(&path, "n,text\n0,\"a\n\"\"b\"\",\nc\"\n1,5\" nail\n2,\"open");
+    sandbox.exits(1, ADOPT);
+    sandbox.file(&path, sandbox.text(&path) + "\"");
+    assert_eq!(sandbox.json(ADOPT)["rows"], 3);
 }

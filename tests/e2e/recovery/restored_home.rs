@@ -199,6 +199,19 @@ fn a_marker_that_lists_objects_from_after_the_backup_is_not_overwritten() {
 }
 
 #[test]
+fn adoption_says_that_a_job_upstream_will_repeat_its_records() {
+    let sandbox = with_job("");
+    define(&sandbox, "[[ingest]]\nname = 'files'\nlogstore = 'logs'\npaths = ['in/*']");
+    sandbox.file("in/empty.jsonl", "");
+    sandbox.ok(DRAIN);
+    back_up(&sandbox);
+    sandbox.file("in/a.jsonl", records(0..1));
+    sandbox.ok(DRAIN);
+    restore(&sandbox);
+    assert!(sandbox.ok(ADOPT).contains("job files stores again"));
+}
+
+#[test]
 fn a_running_job_goes_on_once_another_process_has_adopted() {
     let sandbox = with_job("interval = '1h'");
     lose_two_records(&sandbox);

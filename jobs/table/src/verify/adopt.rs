@@ -250,3 +250,15 @@ pub(super) fn markers(
     }
     Ok(())
 }
+
+/// After a restore, the jobs that feed this one repeat their work too, which no key can show.
+pub(super) fn upstream_note(ship_job: &ShipJob, changes: &[Change]) -> Option<String> {
+    changes.iter().find(|change| change.kind == ChangeKind::Added)?;
+    let (catalog, source) = (ship_job.home.catalog(), ship_job.job().source?);
+    let upstream = catalog.jobs.values().find(|job| job.outputs.contains(&source))?;
+    Some(format!(
+        "if this home was restored, job {} stores again what it had stored since the backup, and \
+         those records are shipped a second time",
+        upstream.name
+    ))
+}

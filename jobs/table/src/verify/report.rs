@@ -27,6 +27,8 @@ pub struct Audit {
     pub faults: Vec<Finding>,
     /// What adoption changed.
     pub changes: Vec<Change>,
+    /// What the user should know besides.
+    pub notes: Vec<String>,
 }
 
 /// A kind of change.

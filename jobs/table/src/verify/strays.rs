@@ -47,9 +47,9 @@ impl Strays {
         let mut by_window = BTreeMap::<WindowId, Vec<&LiveObject>>::new();
         for live in &snapshot.live {
             let window = ship_job.plan(live.version)?.window_of(&live.object.key);
-            window
-                .filter(|it| wanted.contains(it))
-                .map(|it| by_window.entry(it).or_default().push(live));
+            if let Some(window) = window.filter(|it| wanted.contains(it)) {
+                by_window.entry(window).or_default().push(live);
+            }
         }
         let lost = inspection.faults.iter().filter(|fault| fault.problem == Problem::Missing);
         let mut missing = HashSet::from_iter(lost.map(|fault| &fault.live.url));

@@ -47,7 +47,7 @@ impl S3 {
         if content.stored.bytes <= PART_BYTES {
             let _permit = self.permits.take(content.stored.bytes).await;
             let body = content.read(0, PART_BYTES).await?;
-            self.client.put_opts(&path, body.into(), attributes.into()).await?;
+            self.client.put_opts(&path, body, attributes.into()).await?;
         } else {
             let mut upload = self.begin(key, attributes).await?;
             if let Err(cause) = upload.send(content).await {
@@ -154,7 +154,7 @@ impl Upload {
         part_bytes: u64,
     ) -> Result<(u64, PartId), Cause> {
         let _permit = self.s3.permits.take(part_bytes).await;
-        let body = content.read(index * part_bytes, part_bytes).await?.into();
+        let body = content.read(index * part_bytes, part_bytes).await?;
         Ok((index, self.s3.client.put_part(&self.path, &self.id, index as usize, body).await?))
     }
 

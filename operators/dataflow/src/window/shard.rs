@@ -115,9 +115,10 @@ impl ShardState {
         }
     }
 
-    /// Everything received before this is committed. It is unknown until the journal has been read.
+    /// Everything received before this is committed. It is unknown until the journal has been read,
+    /// and while that is stale, since the cutter may have skipped another process's open tasks.
     pub fn low_watermark(&self) -> Option<Timestamp> {
-        self.tasks.as_ref().map(Tasks::low_watermark)
+        self.tasks.as_ref().filter(|_| !self.is_stale).map(Tasks::low_watermark)
     }
 
     /// Ends the backoff of whatever fails, since an edit may have fixed the cause.
@@ -347,7 +348,7 @@ impl ShardState {
         let (is_sealed, is_exhausted) = (tasks.cutter.is_sealed(), tasks.cutter.is_exhausted());
         let is_past_end = self.expiry == Expiry::PastEnd && job.is_draining;
         let withheld = if is_past_end { Some(0) } else { tasks.cutter.withheld_at_end(limits) };
-        let withheld = withheld.filter(|_| tasks.schedule.is_empty());
+        let withheld = withheld.filter(|_| tasks.schedule.is_empty() && !self.is_stale);
         if tasks.cutter.time_ahead(limits).is_some() {
             // The error goes away by itself if the clock catches up.
             actions.wake_at = Some(actions.wake_at.unwrap_or(Timestamp::MAX));

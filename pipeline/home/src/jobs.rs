@@ -6,6 +6,7 @@ use std::sync::Arc;
 use logferry_record::{ShardId, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use crate::epochs::CLOCK_SKEW_MAX;
 use crate::journal::{Journal, Progress};
 use crate::{Bookmark, Change, Gap, GapCause, Home, HomeError, Id, Job, Logstore, Name, ShardTail};
 
@@ -115,9 +116,20 @@ impl Home {
         let (mut end, mut has_reached_end, mut is_all_past_end) = (tail.end, false, false);
         if let Some(end_time) = job.end_time.filter(|&end_time| end_time <= tail.time) {
             let place = shard.seek_time(from, end_time)?;
-            is_all_past_end = place.cursor == from.cursor;
+            // An end that lies well in the future was reached only by a clock that was wrong.
+            is_all_past_end = place.cursor == from.cursor && end_time <= now + CLOCK_SKEW_MAX;
             let time = shard.next_header(place)?.map_or(tail.time, |header| header.time);
-            if clock.has_reached(end_time, time, now) {
+            // Without a cut only this shows that the floor may have passed the end, so a clock that
+            // is a little behind the one that let records expire must agree with it.
+            let may_be_overtaken = is_all_past_end
+                && progress.cut_to.is_none()
+                && job.start_in(id).cursor < floor.cursor
+                && done_to.cursor == floor.cursor;
+            if clock.has_reached(
+                end_time,
+                time,
+                if may_be_overtaken { now.max(end_time) } else { now },
+            ) {
                 (end, has_reached_end) = (place, true);
             }
         }

@@ -1,30 +1,38 @@
-//! Buckets in memory. They refuse at times, lose replies, and notice at once when a record arrives
-//! in a second object or an object's rows change.
+//! Buckets in memory. They refuse at times, lose replies and take uploads late. They notice at once
+//! when a record arrives in a second object, an object changes or a marker comes too early.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use logferry_bucket::{Bucket, BucketError, BucketSpec, CustomError, CustomStore};
 
+use crate::oracle::markers;
 use crate::world::{World, world};
 
-/// The URL of a bucket that never exists.
+/// The URL of a bucket that does not exist at first.
 pub const MISSING: &str = "/missing";
 
-/// The numbers of each object's records, by URL and key. A key starts with its job's name.
-type Objects = BTreeMap<(String, String), Vec<u64>>;
+/// A bucket's URL, and a key in it. A key starts with its job's name.
+pub type Location = (String, String);
 
 #[derive(Default)]
 pub struct Buckets {
-    pub refuse: Cell<bool>,
-    objects: RefCell<Objects>,
-    /// The key that holds each job's copy of each record.
-    places: RefCell<BTreeMap<(String, u64), String>>,
-    /// The Unix second in which `raw` received each record.
-    pub received: RefCell<BTreeMap<u64, i64>>,
+    /// Whether they refuse writes.
+    pub refuses: Cell<bool>,
+    /// Whether the [`MISSING`] one has been created.
+    pub has_appeared: Cell<bool>,
+    /// The jobs for which someone has run `job replan` or `job skip`. What an earlier attempt at
+    /// such a window has uploaded may stay beside the journaled objects.
+    pub overridden: RefCell<BTreeSet<String>>,
+    late_uploads: RefCell<Vec<(Location, Bytes)>>,
+    contents: RefCell<BTreeMap<Location, Bytes>>,
+    /// The numbers of the records in each object that has any.
+    pub rows: RefCell<BTreeMap<Location, Vec<u64>>>,
+    /// The object that holds each job's copy of each record.
+    copies: RefCell<BTreeMap<(String, u64), Location>>,
 }
 
 /// The bucket at this URL.
@@ -34,71 +42,120 @@ pub fn open(spec: &BucketSpec, scratch: &Path) -> Result<Bucket, BucketError> {
     Ok(Bucket::custom(Arc::new(SimulatedBucket(spec.url.clone())), spec, scratch))
 }
 
-impl CustomStore for SimulatedBucket {
-    fn put(&self, key: &str, content: Bytes) -> Result<(), CustomError> {
+/// The job that a key belongs to.
+pub fn job_of(key: &str) -> &str {
+    key.split('/').next().unwrap()
+}
+
+const TIMEOUT: CustomError = CustomError { status: 504, code: "Timeout" };
+
+impl SimulatedBucket {
+    fn call<T>(
+        &self,
+        make: impl FnOnce(&World) -> Result<T, CustomError>,
+    ) -> Result<T, CustomError> {
         let world = world();
-        world.buckets.publish(&world, &self.0, key, &content)
-    }
-
-    fn get(&self, _: &str) -> Result<Option<Bytes>, CustomError> {
-        Err(CustomError { status: 403, code: "Forbidden" })
-    }
-
-    fn list(&self, _: &str) -> Result<Vec<String>, CustomError> {
-        Err(CustomError { status: 403, code: "Forbidden" })
+        if self.0 == MISSING && !world.buckets.has_appeared.get() {
+            return Err(CustomError { status: 404, code: "NoSuchBucket" });
+        }
+        let reply = make(&world)?;
+        if world.chance(20 * world.rates.get().lost_calls) { Err(TIMEOUT) } else { Ok(reply) }
     }
 }
 
+impl CustomStore for SimulatedBucket {
+    fn put(&self, key: &str, content: Bytes) -> Result<(), CustomError> {
+        self.call(|world| {
+            let (buckets, location) = (&world.buckets, (self.0.clone(), key.to_owned()));
+            if buckets.refuses.get() {
+                Err(CustomError { status: 403, code: "Forbidden" })
+            } else if is_data(key) && world.chance(world.rates.get().late_uploads) {
+                buckets.late_uploads.borrow_mut().push((location, content));
+                Err(TIMEOUT)
+            } else {
+                buckets.store(world, location, content);
+                Ok(())
+            }
+        })
+    }
+
+    fn get(&self, key: &str) -> Result<Option<Bytes>, CustomError> {
+        self.call(|world| Ok(world.buckets.content(&(self.0.clone(), key.into()))))
+    }
+
+    fn list(&self, prefix: &str) -> Result<Vec<String>, CustomError> {
+        self.call(|world| {
+            let contents = world.buckets.contents.borrow();
+            let found =
+                contents.keys().filter(|(url, key)| *url == self.0 && key.starts_with(prefix));
+            Ok(found.map(|(_, key)| key.clone()).collect())
+        })
+    }
+}
+
+fn is_data(key: &str) -> bool {
+    key.ends_with(".json")
+}
+
 impl Buckets {
-    pub fn publish(
-        &self,
-        world: &World,
-        url: &str,
-        key: &str,
-        content: &[u8],
-    ) -> Result<(), CustomError> {
-        if url == MISSING {
-            return Err(CustomError { status: 404, code: "NoSuchBucket" });
-        }
-        if self.refuse.get() {
-            return Err(CustomError { status: 403, code: "Forbidden" });
-        }
-        let mut rows = Vec::new();
-        for line in str::from_utf8(content).unwrap().lines() {
-            let record: serde_json::Value = serde_json::from_str(line).unwrap();
-            let (n, time) = (record["n"].as_u64().unwrap(), record["__time__"].as_str().unwrap());
-            let time = time.parse().unwrap();
-            let first_seen = *self.received.borrow_mut().entry(n).or_insert(time);
-            assert_eq!(time, first_seen, "record {n} has changed its time");
-            rows.push(n);
-        }
-        world.tell("upload", format_args!("of {rows:?} to {url}/{key}"));
-        self.put(world, url, key, rows);
-        match world.chance(20 * world.weather.get().lost_calls) {
-            true => Err(CustomError { status: 504, code: "ReplyLost" }),
-            false => Ok(()),
+    /// Lets each upload that has timed out arrive after all, `per_mille` times in a thousand.
+    pub fn land_late_uploads(&self, world: &World, per_mille: u64) {
+        let mut late = self.late_uploads.borrow_mut();
+        for (location, content) in late.extract_if(.., |_| world.chance(per_mille)) {
+            world.log("late upload", &location.1);
+            self.store(world, location, content);
         }
     }
 
-    fn put(&self, world: &World, url: &str, key: &str, rows: Vec<u64>) {
-        let place = format!("{url}/{key}");
-        let old = self.objects.borrow_mut().insert((url.into(), key.into()), rows.clone());
-        if let Some(old) = old {
-            assert_eq!(old, rows, "{place} was written again with other rows");
-            return world.count("object written again", 1);
+    fn store(&self, world: &World, location: Location, content: Bytes) {
+        let (url, key) = &location;
+        let old = self.contents.borrow_mut().insert(location.clone(), content.clone());
+        if !is_data(key) {
+            world.log("marker", format_args!("at {url}/{key}"));
+            return markers::check_written(world, &location, &content);
         }
-        let job = key.split('/').next().unwrap();
+        let rows = Vec::from_iter(str::from_utf8(&content).unwrap().lines().map(number_in));
+        world.log("upload", format_args!("of {rows:?} to {url}/{key}"));
+        let old_rows = self.rows.borrow_mut().insert(location.clone(), rows.clone());
+        let is_strict = !self.is_overridden(job_of(key));
+        if let Some(old) = old {
+            // A restored home has forgotten the edits of columns that came after its copy.
+            let is_same =
+                old == content || world.times("restore") > 0 && old_rows.as_ref() == Some(&rows);
+            assert!(is_same || !is_strict, "{url}/{key} was written again with other content");
+            world.count("object written again", 1);
+        }
         for n in rows {
-            if let Some(first) = self.places.borrow_mut().insert((job.into(), n), place.clone()) {
-                panic!("record {n} is shipped twice: in {first} and in {place}");
+            let first = self.copies.borrow_mut().insert((job_of(key).into(), n), location.clone());
+            if let Some(first) = first.filter(|first| is_strict && *first != location) {
+                panic!("record {n} is shipped twice: in {first:?} and in {location:?}");
             }
         }
     }
 
-    /// The objects of `job` in all buckets, by key.
+    pub fn is_overridden(&self, job: &str) -> bool {
+        self.overridden.borrow().contains(job)
+    }
+
+    pub fn content(&self, location: &Location) -> Option<Bytes> {
+        self.contents.borrow().get(location).cloned()
+    }
+
+    /// Whether `job` has shipped the record with this number.
+    pub fn has_copy(&self, job: &str, number: u64) -> bool {
+        self.copies.borrow().contains_key(&(job.to_owned(), number))
+    }
+
+    /// The records in the objects of `job` in all buckets, by key.
     pub fn objects_of(&self, job: &str) -> BTreeMap<String, Vec<u64>> {
-        let objects = self.objects.borrow();
-        let own = objects.iter().filter(|((_, key), _)| key.split('/').next() == Some(job));
+        let rows = self.rows.borrow();
+        let own = rows.iter().filter(|((_, key), _)| job_of(key) == job);
         own.map(|((_, key), rows)| (key.clone(), rows.clone())).collect()
     }
+}
+
+/// The number of the record in a line of JSON.
+fn number_in(line: &str) -> u64 {
+    let (_, rest) = line.split_once("\"n\":").unwrap();
+    rest.split([',', '}']).next().unwrap().parse().unwrap()
 }

@@ -1,209 +1,189 @@
-//! The three promises, checked against what was sent and what the buckets hold.
+//! The promises, checked against what was sent, what the home has held and what the buckets hold.
 //!
 //! 1. An acknowledged record is in each job's output exactly once, and a key's records in order.
-//! 2. A fault downstream shows as lag and an error, and the job catches up when it ends.
+//! 2. A job leaves out only what its settings or `job skip` have told it to.
 //! 3. What a job holds does not grow with its backlog: a shard has only so many unfinished tasks.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::rc::Rc;
+mod journals;
+pub mod markers;
 
-use logferry_dataflow::Outcome;
-use logferry_home::journal::{Event, Progress};
-use logferry_home::{Home, Job, Logstore, State};
-use logferry_record::{ShardId, Timestamp};
+use std::collections::BTreeMap;
+use std::time::Duration;
 
-use crate::process::Process;
-use crate::users::{CONCURRENCY_MAX, name};
+use logferry_home::{Catalog, Home, Job, Logstore};
+use logferry_record::Timestamp;
+use logferry_table::{Mode, verify};
+
+use crate::features::YEAR;
+use crate::history::Batch;
+use crate::jobs::name;
+use crate::producer::is_parsable;
 use crate::world::World;
 
-const OPEN_TASKS_MAX: usize = 2 * CONCURRENCY_MAX as usize + 1;
-
-/// The records that `job` has yet to finish.
-fn lag(home: &Home, job: &Job) -> u64 {
-    let catalog = home.refresh().unwrap();
-    let source = catalog.logstore_by_id(job.source.unwrap()).unwrap();
-    let backlogs = source.shards.iter().map(|shard| home.backlog(job, source, shard.id).unwrap());
-    backlogs.map(|backlog| backlog.end.records - backlog.done_to.records).sum()
+/// Whether `job` has to deliver `batch`.
+fn is_owed(world: &World, job: &Job, source: &Logstore, batch: &Batch) -> bool {
+    // A stamp that is far ahead cannot pass for a true one, so it keeps nothing out. But if every
+    // clock was wrong, the job may have ended by it and let records expire, and once its end has
+    // truly passed nothing shows that.
+    let may_have_ended = world.features.all_clocks_jump
+        && source.shards[batch.shard.0 as usize].floor.records > 0
+        && job.end_time.is_some_and(|end| end < world.true_time() + Duration::from_secs(60));
+    let is_misdated = batch.received > batch.written_by + YEAR / 2 && !may_have_ended;
+    let time = if is_misdated { batch.written_by } else { batch.received };
+    batch.is_after_start(job)
+        && job.end_time.is_none_or(|end| time < end)
+        && !is_skipped(job, batch)
 }
 
-pub fn has_caught_up(home: &Home) -> bool {
-    home.catalog().jobs.values().all(|job| lag(home, job) == 0)
+fn is_skipped(job: &Job, batch: &Batch) -> bool {
+    job.gaps.iter().any(|gap| gap.shard == batch.shard && gap.contains(batch.begin.cursor))
 }
 
-pub fn shows_refusal(home: &Home, processes: &[Rc<Process>]) -> bool {
-    let job = home.catalog().job(&name("archive")).unwrap().clone();
-    let mut troubles = processes.iter().flat_map(|it| it.board(&job).errors.into_values());
-    troubles.any(|(_, error)| error.contains("403")) && lag(home, &job) > 0
+/// Each job that reads a logstore, with that logstore.
+fn readers(catalog: &Catalog) -> impl Iterator<Item = (&Job, &Logstore)> {
+    catalog
+        .jobs
+        .values()
+        .filter_map(|job| Some((&**job, &**catalog.logstore_by_id(job.source?).ok()?)))
 }
 
-pub fn shows_no_trouble(home: &Home, processes: &[Rc<Process>]) -> bool {
-    let is_clear = |job: &Job| processes.iter().all(|it| it.board(job).errors.is_empty());
-    home.catalog().jobs.values().all(|job| is_clear(job))
+/// Whether every job has committed all that it has to deliver.
+pub fn has_caught_up(world: &World) -> bool {
+    let catalog = world.history.refresh(world);
+    let raw = records(world, catalog.logstore(&name("raw")).unwrap());
+    let is_stored = |line: &u64| raw.iter().any(|(n, _)| n == line);
+    world.log_files.numbers.borrow().iter().all(is_stored)
+        && readers(&catalog).all(|(job, source)| {
+            source.shards.iter().all(|shard| {
+                let done_to = world.history.done_to(job, source, shard.id).cursor;
+                let is_open =
+                    |it: &Batch| it.begin.cursor >= done_to && is_owed(world, job, source, it);
+                !world.history.batches(source, shard.id).iter().any(is_open)
+            })
+        })
 }
 
-pub fn check_drained(home: &Home, process: &Process) {
-    for job in home.catalog().jobs.values() {
-        let endings = process.board(job).outcomes;
-        let has_finished = endings.values().all(|ending| *ending == Outcome::Finished);
-        assert!(has_finished, "the last drain of {} ended so: {endings:?}", job.name);
-        assert_eq!(lag(home, job), 0, "a drain of {} has left records", job.name);
+/// Checks a world whose last drain, which `started` then, has finished.
+pub fn check(world: &World, started: Timestamp) {
+    let catalog = world.history.refresh(world);
+    world.history.mirror.check_is_in(&*world.open_store().unwrap());
+    assert!(has_caught_up(world), "a drain has finished and left records");
+
+    let raw = records(world, catalog.logstore(&name("raw")).unwrap());
+    check_input(world, &raw);
+    check_key_order(world, "raw", &raw, |_| true);
+    if let Some(job) = catalog.jobs.get(&name("parse")) {
+        check_etl(world, &catalog, job, &raw);
     }
-}
-
-/// Checks a world whose jobs have drained.
-pub fn check(world: &World) {
-    let home = world.observe();
-    let catalog = home.catalog();
-    let shipped = |job| world.buckets.objects_of(job).into_values().flatten();
-    let archived = BTreeSet::from_iter(shipped("archive"));
-    for write in world.users.writes.borrow().iter() {
-        let (numbers, found) = (&write.numbers, archived.range(write.numbers.clone()).count());
-        let is_whole = found as u64 == numbers.end - numbers.start;
-        assert!(is_whole || !write.is_acknowledged, "acknowledged records {numbers:?} are lost");
-        assert!(is_whole || found == 0, "only a part of the write {numbers:?} was stored");
-    }
-    world.count("record", archived.len() as u64);
-
-    let dead = read(&home, catalog.logstore(&name("dead")).unwrap(), "n");
-    world.count("dead letter", dead.len() as u64);
-    let mut parsed = Vec::from_iter(shipped("tidy").chain(dead.iter().map(|n| n.parse().unwrap())));
-    parsed.sort_unstable();
-    assert_eq!(parsed, Vec::from_iter(archived), "the ETL job's output is not its input, once");
-
-    check_order(world, "archive");
-    if world.users.routes_by_key {
-        check_order(world, "tidy");
-    }
-    catalog.jobs.get(&name("late")).inspect(|late| check_span(world, late));
-    for job in catalog.jobs.values() {
-        check_job(world, &home, job);
+    let home = world.open_home("the oracle").unwrap();
+    for (job, source) in readers(&catalog) {
+        for shard in &source.shards {
+            let backlog = home.backlog(job, source, shard.id).unwrap();
+            let lag = backlog.end.records - backlog.done_to.records;
+            assert_eq!(lag, 0, "{} shows lag in shard {} after a drain", job.name, shard.id);
+            check_output(world, job, source, &world.history.batches(source, shard.id));
+        }
+        if job.outputs.is_empty() && (world.features.restores || world.chance(100)) {
+            check_audit(world, &home, job);
+        }
+        journals::check(world, &catalog, job, source, started);
     }
     for logstore in catalog.logstores.values() {
-        check_times(&home, logstore);
         let expired = logstore.shards.iter().filter(|shard| shard.floor.records > 0);
         world.count("shard with expired records", expired.count() as u64);
     }
 }
 
-/// `field` of each unexpired record that has it.
-fn read(home: &Home, logstore: &Logstore, field: &str) -> Vec<String> {
-    let mut values = Vec::new();
-    for info in &logstore.shards {
-        let shard = home.shard(logstore, info.id).unwrap();
-        for batch in shard.batches(info.floor, shard.tail().unwrap().end.cursor) {
-            batch.unwrap().1.decode().unwrap().for_each_record(|record| {
-                values.extend(record.get(field).map(|it| String::from_utf8_lossy(it.bytes).into()));
-            });
-        }
-    }
-    values
-}
-
-/// The shard and the first cursor in an object's key.
-fn window_of(key: &str) -> (ShardId, u64) {
-    let digits = key.rsplit('_').next().unwrap().split('.').next().unwrap();
-    (ShardId(digits[15..20].parse().unwrap()), digits[20..].parse().unwrap())
-}
-
-/// A job that began later, or has an end, has shipped just that part of what `archive` has.
-fn check_span(world: &World, job: &Job) {
-    let mut shards = BTreeMap::<ShardId, BTreeSet<u64>>::new();
-    for (key, rows) in world.buckets.objects_of("archive") {
-        shards.entry(window_of(&key).0).or_default().extend(rows);
-    }
-    let span = job.start_time.map_or(0, Timestamp::seconds)
-        ..job.end_time.map_or(i64::MAX, Timestamp::seconds);
-    let received = world.buckets.received.borrow();
-    let expected = shards
-        .into_iter()
-        .flat_map(|(id, rows)| rows.into_iter().skip(job.start_in(id).records as usize))
-        .filter(|n| span.contains(&received[n]));
-    let shipped = world.buckets.objects_of(job.name.name()).into_values().flatten();
-    let (shipped, expected) = (BTreeSet::from_iter(shipped), BTreeSet::from_iter(expected));
-    assert_eq!(shipped, expected, "{} has not shipped its span, {span:?}", job.name);
-}
-
-/// Children have higher numbers than their parents, so shard and cursor order a key's windows.
-fn check_order(world: &World, job: &str) {
-    let mut places = BTreeMap::new();
-    for (object, rows) in world.buckets.objects_of(job) {
-        let window = window_of(&object);
-        places.extend((0..).zip(rows).map(|(row, n)| (n, (window, object.clone(), row))));
-    }
-    let mut latest = BTreeMap::new();
-    for write in world.users.writes.borrow().iter() {
-        for (n, place @ (window, object, row)) in places.range(write.numbers.clone()) {
-            let Some((before, other, earlier)) = latest.insert(write.key, place) else { continue };
-            let is_in_order = if object == other { earlier < row } else { before <= window };
-            assert!(is_in_order, "record {n} in {object} has overtaken its key's last, in {other}");
-        }
+/// `verify` finds the table sound and counts its objects, after a restore once it has adopted them.
+fn check_audit(world: &World, home: &Home, job: &Job) {
+    let mode = if world.features.restores { Mode::Adopt } else { Mode::Check };
+    let audit = verify(home, &job.name, mode, &|_, _| ()).unwrap();
+    if !world.buckets.is_overridden(job.name.name()) {
+        assert!(audit.faults.is_empty(), "verify finds faults: {:?}", audit.faults);
+        let objects = world.buckets.objects_of(job.name.name()).len() as u64;
+        assert_eq!(audit.objects, objects, "the ledger of {} and its buckets differ", job.name);
     }
 }
 
-/// Receive times never go back in a shard, whatever the clocks did.
-fn check_times(home: &Home, logstore: &Logstore) {
-    for info in &logstore.shards {
-        let shard = home.shard(logstore, info.id).unwrap();
-        let batches = shard.batches(info.floor, shard.tail().unwrap().end.cursor);
-        let times: Vec<Timestamp> = batches.map(|batch| batch.unwrap().0.time).collect();
-        assert!(times.is_sorted(), "time goes back in {}, shard {}", logstore.name, info.id);
+/// The number and event time of every record that `logstore` has held. Children have higher ids
+/// than their parents, so a key's records are in the order that a reader gets them.
+fn records(world: &World, logstore: &Logstore) -> Vec<(u64, Timestamp)> {
+    let mut records = Vec::new();
+    for shard in &logstore.shards {
+        let batches = world.history.batches(logstore, shard.id);
+        records.extend(batches.iter().flat_map(|batch| &batch.records));
     }
+    records
 }
 
-/// A job's journals tell of tasks with no gap or overlap, and of exactly its objects.
-fn check_job(world: &World, home: &Home, job: &Job) {
-    let catalog = home.catalog();
-    let source = catalog.logstore_by_id(job.source.unwrap()).unwrap();
-    let (mut journaled, mut tasks) = (BTreeMap::new(), 0);
-    for info in &source.shards {
-        tasks += replay_journal(world, home, job, info.id, &mut journaled).totals.tasks;
+/// An acknowledged write is stored once, and any other once or not at all.
+fn check_input(world: &World, raw: &[(u64, Timestamp)]) {
+    let mut stored = BTreeMap::new();
+    for &(n, time) in raw {
+        assert!(stored.insert(n, time).is_none(), "record {n} is stored twice");
     }
-    world.count("task", tasks);
-    if job.outputs.is_empty() {
-        let objects = world.buckets.objects_of(job.name.name());
-        let found = objects.into_iter().map(|(key, rows)| (key, rows.len() as u64)).collect();
-        assert_eq!(journaled, found, "the journals of {} and its buckets differ", job.name);
-    } else if world.users.logs_triggers {
-        let statuses = read(home, catalog.logstore(&name("triggers")).unwrap(), "task_status");
-        let logged = statuses.iter().filter(|status| *status == "Success").count();
-        assert_eq!(logged as u64, tasks, "a finished task is not in the trigger log once");
+    for write in world.producer.writes.borrow().iter() {
+        let (numbers, found) = (&write.numbers, stored.range(write.numbers.clone()).count());
+        let is_whole = found as u64 == numbers.end - numbers.start;
+        assert!(is_whole || !write.is_acknowledged, "acknowledged records {numbers:?} are lost");
+        assert!(is_whole || found == 0, "only a part of the write {numbers:?} was stored");
     }
+    world.count("record", stored.len() as u64);
 }
 
-fn replay_journal(
+fn check_key_order(
     world: &World,
-    home: &Home,
-    job: &Job,
-    shard: ShardId,
-    objects: &mut BTreeMap<String, u64>,
-) -> Progress {
-    let (place, mut progress) = (format!("{}, shard {shard}", job.name), Progress::default());
-    let history = home.journal(&job.shard_folder(shard)).history(0, usize::MAX).unwrap();
-    for event in history.into_iter().flat_map(|logged| logged.event) {
-        match &event {
-            Event::Cut(cut) => {
-                let expected = progress.cut_to.unwrap_or(cut.begin).cursor;
-                assert_eq!(cut.begin.cursor, expected, "{place}: a gap or an overlap at {cut:?}");
-                assert_eq!(cut.task, progress.next_task, "{place}: a task's number is out of turn");
-                assert!(progress.open.len() < OPEN_TASKS_MAX, "{place}: too many unfinished tasks");
-                world.count("full lane", u64::from(progress.open.len() >= 3));
-            }
-            Event::Done(done) => {
-                let oldest = progress.open.front().map(|open| open.cut);
-                assert_eq!(Some(done.cut), oldest, "{place}: a task is done out of turn");
-                objects.extend(done.output.objects.iter().map(|it| (it.key.clone(), it.rows)));
-            }
-            Event::Result(task, _) => {
-                let open = progress.open.iter().find(|open| open.cut.task == *task);
-                assert!(
-                    open.is_some_and(|it| it.result.is_none()),
-                    "{place}: task {task} wins twice"
-                );
-            }
-            Event::Replan(..) => world.count("replan", 1),
-            Event::Failed(_) | Event::Redirect(_) => {}
-        }
-        progress.apply(0, vec![event]);
+    logstore: &str,
+    records: &[(u64, Timestamp)],
+    is_ordered: impl Fn(u64) -> bool,
+) {
+    let (writes, mut latest) = (world.producer.writes.borrow(), BTreeMap::new());
+    for &(n, _) in records.iter().filter(|&&(n, _)| is_ordered(n)) {
+        let Some(write) = writes.iter().find(|write| write.numbers.contains(&n)) else { continue };
+        let before = latest.insert(write.key, n);
+        assert!(before < Some(n), "record {before:?} has overtaken {n} in {logstore}");
     }
-    progress
+}
+
+/// Each record is either in the target or a dead letter that has yet to be replayed.
+fn check_etl(world: &World, catalog: &Catalog, job: &Job, raw: &[(u64, Timestamp)]) {
+    let [clean, dead] = ["clean", "dead"].map(|it| catalog.logstore(&name(it)).unwrap());
+    let mut output = records(world, clean);
+    if world.features.routes_by_key {
+        check_key_order(world, "clean", &output, |n| is_parsable(n) || !world.features.replays);
+    }
+    for shard in &dead.shards {
+        let replayed_to = world.history.done_to(job, dead, shard.id).cursor;
+        for batch in world.history.batches(dead, shard.id).iter() {
+            let is_replayed = batch.begin.cursor < replayed_to;
+            let what = if is_replayed { "replayed letter" } else { "dead letter" };
+            world.count(what, batch.records.len() as u64);
+            output.extend(batch.records.iter().filter(|_| !is_replayed));
+        }
+    }
+    let mut input = raw.to_vec();
+    input.sort_unstable();
+    output.sort_unstable();
+    assert_eq!(output, input, "the ETL job's output is not its input, once");
+}
+
+/// A job has shipped all that it had to of one shard, and nothing that its settings rule out.
+fn check_output(world: &World, job: &Job, source: &Logstore, batches: &[Batch]) {
+    let (first_end, last_end) = match job.name.name() {
+        "late" => world.history.end_times.get(),
+        _ => (Timestamp::MAX, Timestamp::MAX),
+    };
+    for batch in batches {
+        let (name, records) = (&job.name, &batch.records);
+        let could_expire = batch.received >= first_end || !batch.is_after_start(job);
+        assert!(could_expire || !is_skipped(job, batch), "{name} had to skip {records:?}");
+        let is_discredited = source.clock_of(batch.shard).is_discredited(batch.received);
+        let is_allowed = batch.is_after_start(job) && (batch.received < last_end || is_discredited);
+        for &(n, _) in records.iter().filter(|_| job.outputs.is_empty()) {
+            match world.buckets.has_copy(name.name(), n) {
+                true => assert!(is_allowed, "{name} has shipped record {n}, outside its range"),
+                false => assert!(!is_owed(world, job, source, batch), "{name} has lost record {n}"),
+            }
+        }
+    }
 }

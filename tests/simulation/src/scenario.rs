@@ -1,87 +1,76 @@
-//! The course of one seed: rounds of work and faults, then calm, in which the jobs must catch up.
+//! The course of one seed: rounds of work and faults, and then a recovery without faults, in which
+//! each job must catch up, by itself or after the command that its error names.
 
 use std::fmt::Display;
 use std::rc::Rc;
 use std::time::Duration;
 
+use logferry_dataflow::Outcome;
+use logferry_record::Timestamp;
 use logferry_sequence::Outage;
 
-use crate::oracle;
-use crate::process::Process;
-use crate::world::{Backend, World};
+use crate::faults::{self, FaultRates};
+use crate::process::{Mode, Process};
+use crate::restore::Backup;
+use crate::world::World;
+use crate::{admin, jobs, oracle};
 
 const PROCESSES_MAX: u64 = 2;
 /// Rounds within stalls count too.
-const ROUNDS_MAX: u64 = 30;
-/// In calm weather, whatever is due must have happened after this many rounds.
-const CALM_ROUNDS_MAX: usize = 200;
+const ROUNDS_MAX: u64 = 20;
+/// Without faults, whatever is due must have happened after this many rounds.
+const RECOVERY_ROUNDS_MAX: usize = 200;
+/// A drain that follows advice can meet a further error, but not many.
+const DRAINS_MAX: usize = 4;
+const GIVE_UP_AFTER: Duration = Duration::from_secs(60);
 
-/// How often each thing goes wrong, in a thousand. The default is calm.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Weather {
-    /// For each call of storage.
-    pub stalls: u64,
-    pub lost_calls: u64,
-    /// For each errand.
-    pub delays: u64,
-    /// For each round.
-    outages: u64,
-    kills: u64,
-    full_disk: u64,
-    failed_syncs: u64,
-    clock_steps: u64,
-    refusals: u64,
-    commands: u64,
-}
-
-impl Weather {
-    /// Each seed does without some faults, since one kind can hide what another would show.
-    fn draw(world: &World) -> Self {
-        let rate = |usual: u64| world.pick(&[0, usual, usual, 3 * usual]);
-        let of_disk = |usual| if world.backend == Backend::Directory { rate(usual) } else { 0 };
-        Self {
-            stalls: rate(3),
-            lost_calls: rate(4),
-            delays: rate(150),
-            outages: of_disk(100),
-            kills: rate(50),
-            full_disk: of_disk(30),
-            failed_syncs: of_disk(30),
-            clock_steps: rate(30),
-            refusals: rate(50),
-            commands: rate(250),
-        }
+pub fn run(world: &World) {
+    world.log("features", format_args!("{:?}", world.features));
+    jobs::create_all(world);
+    world.rates.set(FaultRates::draw(world));
+    world.log("seed", format_args!("with {:?}", world.rates.get()));
+    let rounds = world.draw(5..15);
+    if world.features.restores {
+        (0..world.draw(1..4)).for_each(|_| round(world));
+        let backup = Backup::take(world);
+        (0..world.draw(2..7)).for_each(|_| round(world));
+        backup.restore(world);
     }
-}
-
-pub fn play(world: &World) {
-    world.users.set_up(world);
-    world.weather.set(Weather::draw(world));
-    world.tell("seed", format_args!("with {:?}", world.weather.get()));
-    let rounds = world.draw(8..24);
     while world.times("round") < rounds {
         round(world);
     }
 
-    calm_down(world);
-    if world.chance(500) {
-        catch_up_with_no_restart(world);
+    faults::stop(world);
+    admin::fix_jobs(world);
+    if world.producer.has_pending_write() {
+        write_unless_full(world);
     }
-    world.tell("last power cut", "");
-    world.disk.suffer(Outage::PowerCut);
-    drain(world);
-    oracle::check(world);
-    world.tell("end", "");
+    if world.chance(400) {
+        catch_up_without_restart(world);
+    }
+    world.log("last outage", "");
+    let is_power_cut = world.features.has_repeatable_lengths();
+    world.disk.suffer(if is_power_cut { Outage::PowerCut } else { Outage::Crash });
+    if world.features.can_fill_up() {
+        check_writes_resume(world);
+    }
+    if world.features.replays {
+        finish(world, Mode::Replay(GIVE_UP_AFTER));
+    }
+    let started = finish(world, Mode::Drain(GIVE_UP_AFTER));
+    world.buckets.land_late_uploads(world, 1000);
+    oracle::check(world, started);
+    world.log("end", "");
 }
 
 /// Lets the world go on around a call of storage that has yet to be made.
 pub fn stall(world: &World, who: impl Display) {
     if world.stalls.get() < 2 {
-        world.tell("stall", format_args!("of {who}"));
+        world.log("stall", format_args!("of {who}"));
         world.stalls.update(|stalls| stalls + 1);
         (0..world.draw(1..=4)).for_each(|_| round(world));
         world.stalls.update(|stalls| stalls - 1);
-        world.tell("end of stall", format_args!("of {who}"));
+        world.log("end of stall", format_args!("of {who}"));
     }
 }
 
@@ -90,123 +79,141 @@ fn round(world: &World) {
         return;
     }
     world.count("round", 1);
-    world.pass(Duration::from_millis(world.draw(..1500)));
-    strike(world);
-    if world.chance(world.weather.get().commands) {
-        world.users.administer(world);
+    world.advance_time(Duration::from_millis(world.draw(..2000)));
+    faults::inject(world);
+    if world.chance(world.rates.get().commands) {
+        admin::run_random_command(world);
     }
-    (0..world.draw(..=3)).for_each(|_| _ = world.users.write(world));
+    for _ in 0..world.draw(..=3) {
+        match world.features.has("files") && world.chance(800) {
+            true if world.chance(200) => world.log_files.rotate(world),
+            true => world.log_files.append(world),
+            false => _ = world.producer.write(world),
+        }
+    }
 
     world.processes.borrow_mut().retain(|process| !process.has_ended(world));
     // A stalled process looks dead, so another is started beside it.
-    let wanted = world.draw(1..=PROCESSES_MAX) + u64::from(world.stalls.get());
-    if (world.processes.borrow().len() as u64) < wanted.min(PROCESSES_MAX + 1) {
-        Process::start(world, world.chance(200)).ok();
+    let wanted = world.pick(&[1, 1, 1, PROCESSES_MAX]) + u64::from(world.stalls.get());
+    let is_replay = |process: &&Rc<Process>| matches!(process.mode, Mode::Replay(_));
+    let replays = world.processes.borrow().iter().filter(is_replay).count();
+    let give_up_after = Duration::from_secs(world.pick(&[1, 20]));
+    if ((world.processes.borrow().len() - replays) as u64) < wanted.min(PROCESSES_MAX + 1) {
+        let mode = if world.chance(300) { Mode::Drain(give_up_after) } else { Mode::Run };
+        Process::start(world, mode).ok();
+    }
+    if world.features.replays && replays < 2 && world.chance(150) {
+        Process::start(world, Mode::Replay(give_up_after)).ok();
     }
     let processes = world.processes.borrow().clone();
     for process in processes {
-        process.take_turn(world, world.draw(..8));
+        process.take_turn(world, world.draw(..10));
+        if world.chance(200) {
+            follow_advice(world, &process);
+        }
     }
 }
 
-/// Begins and ends the faults that do not belong to one call.
-fn strike(world: &World) {
-    let (weather, disk) = (world.weather.get(), &world.disk);
-    if world.chance(weather.outages) {
-        let (what, outage) = world.pick(&[
-            ("power cut", Outage::PowerCut),
-            ("power cut", Outage::PowerCut),
-            ("crash", Outage::Crash),
-        ]);
-        let calls = world.draw(..400);
-        world.tell(what, format_args!("after {calls} more calls"));
-        disk.suffer_after(calls, outage);
-    }
-    if world.chance(weather.kills) && !world.processes.borrow().is_empty() {
-        let count = world.processes.borrow().len() as u64;
-        let killed = world.processes.borrow_mut().remove(world.draw(..count) as usize);
-        world.tell("kill", format_args!("of {}", killed.name));
-    }
-    if world.chance(weather.full_disk) {
-        let free = world.draw(..3000);
-        world.tell("full disk", format_args!("after {free} more bytes"));
-        disk.set_free_bytes(Some(free));
-    } else if world.chance(400) {
-        disk.set_free_bytes(None);
-    }
-    if world.chance(weather.failed_syncs) {
-        let syncs = world.draw(..12);
-        world.tell("failed fsync", format_args!("after {syncs} more"));
-        disk.fail_sync_after(syncs);
-    }
-    if world.chance(weather.clock_steps) {
-        world.set_clock_back(Duration::from_millis(world.draw(..20_000)));
-    }
-    if world.chance(weather.refusals) {
-        world.tell("bucket refuses", "");
-        world.buckets.refuse.set(true);
-    } else if world.chance(300) {
-        world.buckets.refuse.set(false);
-    }
+fn follow_advice(world: &World, process: &Process) {
+    let mut errors = process.errors();
+    errors.dedup();
+    errors.iter().for_each(|error| _ = admin::follow_advice(world, error));
 }
 
-fn calm_down(world: &World) {
-    world.tell("calm", "");
-    world.weather.take();
-    world.disk.fix();
-    world.buckets.refuse.set(false);
-    world.users.fix_jobs(world);
-    if world.users.owes_a_write() {
-        write_one(world);
-    }
+/// True if a write is acknowledged. The first try may meet a home that an earlier fault has ended.
+fn write_unless_full(world: &World) -> bool {
+    let refusals = world.times("write refused as full");
+    let is_acknowledged = world.producer.write(world) || world.producer.write(world);
+    let is_full = world.times("write refused as full") > refusals;
+    assert!(is_acknowledged || is_full, "writes fail for good");
+    is_acknowledged
 }
 
-/// The first try may meet a home that an earlier fault has ended.
-fn write_one(world: &World) {
-    assert!(world.users.write(world) || world.users.write(world), "writes fail for good");
+/// A running process delivers the backlog of a full home and lets it expire, and writes resume.
+fn check_writes_resume(world: &World) {
+    world.advance_time(Duration::from_secs(1000));
+    let process = Process::start(world, Mode::Run).unwrap();
+    let processes = [process.clone()];
+    run_until(world, &processes, "the jobs of a full home catch up", || {
+        follow_advice(world, &process);
+        oracle::has_caught_up(world)
+    });
+    run_until(world, &processes, "a full home takes writes again", || {
+        follow_advice(world, &process);
+        write_unless_full(world)
+    });
 }
 
 /// Runs `processes` until `is_met`.
 fn run_until(world: &World, processes: &[Rc<Process>], what: &str, is_met: impl Fn() -> bool) {
-    for _ in 0..CALM_ROUNDS_MAX {
-        world.pass(Duration::from_millis(2500));
-        processes.iter().for_each(|process| process.take_turn(world, 40));
+    let errors = || Vec::from_iter(processes.iter().flat_map(|process| process.errors()));
+    for round in 0..RECOVERY_ROUNDS_MAX {
+        if round == RECOVERY_ROUNDS_MAX / 2 {
+            errors().iter().for_each(|error| _ = admin::free_space_for_etl(world, error));
+        }
+        world.advance_time(Duration::from_millis(2500));
+        processes.iter().for_each(|process| process.take_turn(world, 60));
         if is_met() {
             return;
         }
     }
-    let jobs = world.observe().catalog().jobs.clone();
-    let boards = processes.iter().flat_map(|it| jobs.values().map(|job| it.board(job)));
-    let troubles = Vec::from_iter(boards.map(|board| board.errors));
-    panic!("it never happens that {what}; the jobs report {troubles:#?}");
+    panic!("it never happens that {what}; the jobs report {:#?}", errors());
 }
 
 /// The processes that have lived through the faults must show a new one, and then finish the work.
-fn catch_up_with_no_restart(world: &World) {
+fn catch_up_without_restart(world: &World) {
     let mut processes = world.processes.take();
     // After a failed fsync the message asks for a restart.
-    processes.retain(|it| !it.has_ended(world) && !it.drains() && world.times("failed fsync") == 0);
-    processes.extend(processes.is_empty().then(|| Process::start(world, false).unwrap()));
-    let home = world.observe();
-    if world.chance(300) {
-        world.tell("bucket refuses", "");
-        world.buckets.refuse.set(true);
-        write_one(world);
-        let is_shown = || oracle::shows_refusal(&home, &processes);
-        run_until(world, &processes, "a 403 shows as lag and an error", is_shown);
-        world.buckets.refuse.set(false);
+    let needs_restart = world.times("failed fsync") > 0;
+    processes.retain(|it| !it.has_ended(world) && it.mode == Mode::Run && !needs_restart);
+    processes.extend(processes.is_empty().then(|| Process::start(world, Mode::Run).unwrap()));
+    let errors = || Vec::from_iter(processes.iter().flat_map(|process| process.errors()));
+    let follow_advice = || processes.iter().for_each(|process| follow_advice(world, process));
+    if world.features.has("archive") && world.chance(300) && write_unless_full(world) {
+        world.log("bucket refuses", "");
+        world.buckets.refuses.set(true);
+        run_until(world, &processes, "a 403 shows as lag and an error", || {
+            follow_advice();
+            errors().iter().any(|error| error.contains("403 Forbidden"))
+                && !oracle::has_caught_up(world)
+        });
+        world.buckets.refuses.set(false);
     }
-    run_until(world, &processes, "the jobs catch up", || oracle::has_caught_up(&home));
-    let is_clear = || oracle::shows_no_trouble(&home, &processes);
-    if !is_clear() {
-        run_until(world, &processes, "the errors clear", is_clear);
-    }
+    run_until(world, &processes, "the jobs catch up and their errors clear", || {
+        follow_advice();
+        errors().is_empty() && oracle::has_caught_up(world)
+    });
 }
 
-fn drain(world: &World) {
-    // Past every receive time and `delay`, whatever the clocks have done.
-    world.pass(Duration::from_secs(1000));
-    let process = Process::start(world, true).expect("the home does not open");
-    run_until(world, std::slice::from_ref(&process), "a drain ends", || process.has_ended(world));
-    oracle::check_drained(&world.observe(), &process);
+/// Runs a drain or a replay until it finishes. One that does not must name the command that lets
+/// the next go on. Returns when the last one started.
+fn finish(world: &World, mode: Mode) -> Timestamp {
+    // Past every `delay` and period, whatever the clocks have done.
+    world.advance_time(Duration::from_secs(1000));
+    let mut unfinished = Vec::new();
+    for _ in 0..DRAINS_MAX {
+        let started = world.true_time();
+        let process = Process::start(world, mode).expect("the home does not open");
+        let has_ended = || {
+            // A job that waits for room cannot know why the one that makes room is held.
+            if world.features.can_fill_up() {
+                follow_advice(world, &process);
+            }
+            process.has_ended(world)
+        };
+        run_until(world, std::slice::from_ref(&process), "a drain ends", has_ended);
+        unfinished = process.unfinished();
+        if unfinished.is_empty() {
+            return started;
+        }
+        let follow = |outcome: &&Outcome| match outcome {
+            Outcome::GaveUp(error) => {
+                admin::follow_advice(world, error) || admin::free_space_for_etl(world, error)
+            }
+            _ => false,
+        };
+        let followed = unfinished.iter().filter(follow).count();
+        assert!(followed > 0, "a drain without faults names no way out of {unfinished:?}");
+    }
+    panic!("the advice does not get a drain out of {unfinished:?}");
 }

@@ -1,32 +1,42 @@
-//! The real operators, home and storage back ends, run on one thread under seeded faults.
+//! The real operators, home and storage back ends, run on one thread under seeded faults. Each seed
+//! takes some of these jobs:
 //!
 //! ```text
-//! producer ─ raw ─┬─ ship `archive`, and from some moment on ship `late`
-//!                 └─ ETL `parse` ─┬─ clean ─ ship `tidy`
-//!                                 └─ dead, triggers
+//! producer ───────┬─ raw ─┬─ ship `archive`, and ship `late`, which may start late and have an end
+//! ingest `files` ─┘       └─ ETL `parse` ─┬─ clean ─ ship `tidy`
+//!                                         └─ dead, triggers
 //! ```
 //!
-//! `LOGFERRY_SEEDS` is one seed, whose story is then printed, or a range such as `0..10000`.
+//! `LOGFERRY_SEEDS` is one seed, whose trace is then printed, or a range such as `0..10000`.
 
+mod admin;
 mod bucket;
+mod faults;
+mod features;
+mod history;
+mod jobs;
+mod log_files;
+mod mirror;
 mod oracle;
 mod process;
+mod producer;
+mod restore;
 mod scenario;
 mod store;
-mod users;
 mod world;
 
+use std::collections::BTreeMap;
 use std::ops::Range;
-use std::panic;
 use std::sync::Mutex;
-use std::thread;
+use std::{panic, thread};
 
-use world::{Backend, Story, World};
+use world::{Backend, Trace, World};
 
-const SEEDS_DEFAULT: Range<u64> = 0..25;
+const SEEDS_DEFAULT: Range<u64> = 0..100;
+const LONG_RUN_SEEDS: u64 = 1000;
 
 /// What a run of many seeds must have met, or it has proved little.
-const MUST_HAPPEN: [&str; 15] = [
+const MUST_HAPPEN: &[&str] = &[
     "kill",
     "lost reply",
     "lost race",
@@ -37,13 +47,30 @@ const MUST_HAPPEN: [&str; 15] = [
     "edit",
     "split",
     "merge",
-    "replan",
+    "automatic replan",
     "dead letter",
     "shard with expired records",
-    "full lane",
+    "shard with many open tasks",
     "write sent again",
+    "process with several workers",
+    "watermark advances",
+    "drain gives up",
+    "marker",
+    "rotation",
+    "replayed letter",
+    "clock jumps forward",
+    "reset-time",
+    "edit of end_at",
+    "write refused as full",
+    "late upload",
+    "edit of columns",
+    "bucket appears",
+    "restore",
 ];
-const MUST_HAPPEN_TO_A_DISK: [&str; 4] = ["power cut", "crash", "full disk", "failed fsync"];
+const MUST_HAPPEN_TO_A_DISK: &[&str] = &["power cut", "crash", "full disk", "failed fsync"];
+/// These are too rare to demand of fewer than [`LONG_RUN_SEEDS`].
+const RARE: &[&str] = &["job skip", "verify --adopt"];
+const RARE_ON_A_DISK: &[&str] = &["disk filled by its backlog"];
 
 fn seeds() -> Range<u64> {
     let Ok(text) = std::env::var("LOGFERRY_SEEDS") else { return SEEDS_DEFAULT };
@@ -54,65 +81,69 @@ fn seeds() -> Range<u64> {
     }
 }
 
-/// A seed's story, and whether the promises held. A panic has printed what was broken.
-fn run(seed: u64, backend: Backend) -> (Story, bool) {
+/// A seed's trace, and whether the promises held. A panic has printed what was broken.
+fn run(seed: u64, backend: Backend, keeps_lines: bool) -> (Trace, bool) {
     let simulate = move || {
-        let world = World::begin(seed, backend);
-        let held = panic::catch_unwind(panic::AssertUnwindSafe(|| scenario::play(&world))).is_ok();
+        let world = World::begin(seed, backend, keeps_lines);
+        let held = panic::catch_unwind(panic::AssertUnwindSafe(|| scenario::run(&world))).is_ok();
         (world.end(), held)
     };
     thread::Builder::new().name(format!("seed {seed}")).spawn(simulate).unwrap().join().unwrap()
 }
 
-fn run_all(backend: Backend, test: &str, must_happen: &[&str]) {
+/// Runs every seed, also after one has failed.
+fn run_all(backend: Backend, test: &str, must_happen: &[&str], rare: &[&str]) {
     let seeds = seeds();
     let count = seeds.end - seeds.start;
-    let shared = Mutex::new((seeds, Story::default().counts, None));
+    let shared = Mutex::new((seeds, BTreeMap::<_, u64>::new(), Vec::new()));
     let next = || shared.lock().unwrap().0.next();
     let work = || {
         while let Some(seed) = next() {
-            let (story, held) = run(seed, backend);
-            if count == 1 {
-                println!("{}", story.lines.join("\n"));
-            }
-            let (seeds, counts, failed) = &mut *shared.lock().unwrap();
-            story.counts.into_iter().for_each(|(what, n)| *counts.entry(what).or_default() += n);
-            if !held {
-                (*seeds, *failed) = (0..0, Some(seed.min(failed.unwrap_or(seed))));
+            let (trace, held) = run(seed, backend, count == 1);
+            trace.lines.iter().flatten().for_each(|line| println!("{line}"));
+            let (_, counts, failed) = &mut *shared.lock().unwrap();
+            trace.counts.into_iter().for_each(|(what, n)| *counts.entry(what).or_default() += n);
+            failed.extend((!held).then_some(seed));
+            if (seed + 1).is_multiple_of(LONG_RUN_SEEDS) {
+                println!("up to seed {seed}, {} have failed", failed.len());
             }
         }
     };
     let threads = thread::available_parallelism().map_or(1, usize::from);
     thread::scope(|scope| (0..threads).for_each(|_| drop(scope.spawn(work))));
 
-    let (_, counts, failed) = shared.into_inner().unwrap();
-    if let Some(seed) = failed {
+    let (_, counts, mut failed) = shared.into_inner().unwrap();
+    println!("{count} seeds: {counts:#?}");
+    failed.sort_unstable();
+    if let Some(seed) = failed.first() {
         panic!(
-            "seed {seed} fails; replay it with\n  \
+            "seed {seed} fails, among {failed:?}; replay it with\n  \
              LOGFERRY_SEEDS={seed} cargo test --workspace --test simulation {test}"
         );
     }
-    println!("{count} seeds: {counts:#?}");
     if count >= SEEDS_DEFAULT.end {
-        let missed = Vec::from_iter(must_happen.iter().filter(|&&what| !counts.contains_key(what)));
+        let demanded = must_happen.iter().chain(rare.iter().filter(|_| count >= LONG_RUN_SEEDS));
+        let missed = Vec::from_iter(demanded.filter(|&&what| !counts.contains_key(what)));
         assert!(missed.is_empty(), "no seed met {missed:?}");
     }
 }
 
 #[test]
 fn the_promises_hold_in_a_directory() {
-    run_all(Backend::Directory, "directory", &[&MUST_HAPPEN[..], &MUST_HAPPEN_TO_A_DISK].concat());
+    let must_happen = [MUST_HAPPEN, MUST_HAPPEN_TO_A_DISK].concat();
+    run_all(Backend::Directory, "directory", &must_happen, &[RARE, RARE_ON_A_DISK].concat());
 }
 
 #[test]
 fn the_promises_hold_in_an_object_store() {
-    run_all(Backend::Objects, "object_store", &MUST_HAPPEN);
+    run_all(Backend::Objects, "object_store", MUST_HAPPEN, RARE);
 }
 
 #[test]
-fn a_seed_tells_the_same_story_each_time() {
-    for (seed, backend) in [(0, Backend::Directory), (1, Backend::Directory), (2, Backend::Objects)]
-    {
-        assert_eq!(run(seed, backend).0.lines, run(seed, backend).0.lines, "seed {seed}");
+fn a_seed_gives_the_same_trace_each_time() {
+    for seed in 0..8 {
+        let backend = if seed < 6 { Backend::Directory } else { Backend::Objects };
+        let lines = || run(seed, backend, true).0.lines;
+        assert_eq!(lines(), lines(), "seed {seed}");
     }
 }

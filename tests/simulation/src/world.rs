@@ -1,5 +1,5 @@
-//! Everything that one seed's run consists of. It belongs to its thread, where the product's hooks
-//! find it.
+//! Everything that one seed's run consists of. It belongs to its thread, where the simulated
+//! clocks, stores and buckets find it.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -16,13 +16,17 @@ use logferry_sequence::{SimulatedDisk, Store, StoreError, open_objects_on};
 use object_store::memory::InMemory;
 
 use crate::bucket::Buckets;
+use crate::faults::FaultRates;
+use crate::features::Features;
+use crate::history::History;
+use crate::log_files::LogFiles;
 use crate::process::Process;
-use crate::scenario::Weather;
+use crate::producer::Producer;
 use crate::store::FaultyStore;
-use crate::users::Users;
 
-/// 2026-03-01T00:00:00Z.
-pub const FIRST_MOMENT: Timestamp = Timestamp::from_nanos(1_772_323_200_000_000_000);
+/// 2020-03-01T00:00:54Z. A minute ends while the faults last, and even a clock that is a year ahead
+/// is behind the times of real files.
+pub const START: Timestamp = Timestamp::from_nanos(1_583_020_854_000_000_000);
 
 thread_local!(static WORLD: RefCell<Option<Rc<World>>> = const { RefCell::new(None) });
 
@@ -35,64 +39,75 @@ pub fn world() -> Rc<World> {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Backend {
     Directory,
-    /// It has no faults of its own, but it gives up an expired entry at once.
+    /// It has no faults of its own, but it removes an expired entry at once.
     Objects,
 }
 
 /// What has happened.
 #[derive(Default)]
-pub struct Story {
-    pub lines: Vec<String>,
+pub struct Trace {
+    /// A line for each event, if anyone is going to read them.
+    pub lines: Option<Vec<String>>,
     pub counts: BTreeMap<&'static str, u64>,
 }
 
 pub struct World {
     random: RefCell<fastrand::Rng>,
-    story: RefCell<Story>,
+    trace: RefCell<Trace>,
     began: Instant,
     elapsed: Cell<Duration>,
-    clock: Cell<Timestamp>,
-    pub weather: Cell<Weather>,
+    /// How far the wall clocks have stepped back in all, and how far they are ahead for now.
+    clock_behind: Cell<Duration>,
+    pub clock_ahead: Cell<Duration>,
+    pub features: Features,
+    pub rates: Cell<FaultRates>,
     pub backend: Backend,
     /// Its outages end the processes on either back end.
     pub disk: SimulatedDisk,
     objects: Arc<InMemory>,
     pub buckets: Buckets,
-    pub users: Users,
+    pub producer: Producer,
+    pub log_files: LogFiles,
+    pub history: History,
     pub processes: RefCell<Vec<Rc<Process>>>,
-    /// The process whose worker is being stepped.
-    pub stepping: RefCell<Option<Rc<Process>>>,
+    /// Whether a timely worker is being stepped, and so must not call storage.
+    pub is_stepping: Cell<bool>,
     /// How many calls of storage are stalled.
     pub stalls: Cell<u32>,
 }
 
 impl World {
-    pub fn begin(seed: u64, backend: Backend) -> Rc<Self> {
+    pub fn begin(seed: u64, backend: Backend, keeps_lines: bool) -> Rc<Self> {
         let mut random = fastrand::Rng::with_seed(seed);
         logferry_sequence::seed_nonces(random.u64(..));
         let world = Rc::new(Self {
             backend,
             objects: Arc::default(),
             disk: SimulatedDisk::new(random.u64(..)),
-            users: Users::new(&mut random),
+            features: Features::draw(&mut random, backend == Backend::Directory),
             random: random.into(),
-            story: RefCell::default(),
+            trace: Trace { lines: keeps_lines.then(Vec::new), ..Trace::default() }.into(),
             began: SystemClock.instant(),
             elapsed: Cell::default(),
-            clock: FIRST_MOMENT.into(),
-            weather: Cell::default(),
+            clock_behind: Cell::default(),
+            clock_ahead: Cell::default(),
+            rates: Cell::default(),
             buckets: Buckets::default(),
+            producer: Producer::default(),
+            log_files: LogFiles::default(),
+            history: History::new(),
             processes: RefCell::default(),
-            stepping: RefCell::default(),
+            is_stepping: Cell::default(),
             stalls: Cell::default(),
         });
         WORLD.set(Some(world.clone()));
         world
     }
 
-    pub fn end(&self) -> Story {
+    pub fn end(&self) -> Trace {
+        self.processes.take();
         WORLD.take();
-        self.story.take()
+        self.trace.take()
     }
 
     /// True `per_mille` times in a thousand.
@@ -108,40 +123,46 @@ impl World {
         choices[self.draw(..choices.len() as u64) as usize].clone()
     }
 
-    /// Counts an event, and adds it to the story.
-    pub fn tell(&self, what: &'static str, detail: impl Display) {
-        let (seconds, calls) = (self.elapsed.get().as_secs_f64(), self.disk.calls());
-        let line = format!("{seconds:7.3} s, disk call {calls:5}: {what} {detail}");
-        self.story.borrow_mut().lines.push(line);
+    /// Counts an event, and adds it to the trace.
+    pub fn log(&self, what: &'static str, detail: impl Display) {
+        if let Some(lines) = &mut self.trace.borrow_mut().lines {
+            let (seconds, calls) = (self.elapsed.get().as_secs_f64(), self.disk.calls());
+            lines.push(format!("{seconds:7.3} s, disk call {calls:5}: {what} {detail}"));
+        }
         self.count(what, 1);
     }
 
     pub fn count(&self, what: &'static str, times: u64) {
         if times > 0 {
-            *self.story.borrow_mut().counts.entry(what).or_default() += times;
+            *self.trace.borrow_mut().counts.entry(what).or_default() += times;
         }
     }
 
     /// How often `what` has happened.
     pub fn times(&self, what: &str) -> u64 {
-        self.story.borrow().counts.get(what).copied().unwrap_or_default()
+        self.trace.borrow().counts.get(what).copied().unwrap_or_default()
     }
 
     pub fn instant(&self) -> Instant {
         self.began + self.elapsed.get()
     }
 
-    pub fn pass(&self, time: Duration) {
-        self.elapsed.update(|elapsed| elapsed + time);
-        self.clock.update(|clock| clock + time);
+    /// The time by a clock that has never been wrong.
+    pub fn true_time(&self) -> Timestamp {
+        START + self.elapsed.get()
+    }
+
+    pub fn advance_time(&self, by: Duration) {
+        self.elapsed.update(|elapsed| elapsed + by);
     }
 
     pub fn set_clock_back(&self, by: Duration) {
-        self.tell("clock steps back", format_args!("by {by:?}"));
-        self.clock.update(|clock| clock - by);
+        self.log("clock steps back", format_args!("by {by:?}"));
+        self.clock_behind.update(|behind| behind + by);
     }
 
-    fn open_store(&self) -> Result<Arc<dyn Store>, StoreError> {
+    /// The back end, with no faults in its calls.
+    pub fn open_store(&self) -> Result<Arc<dyn Store>, StoreError> {
         match self.backend {
             Backend::Directory => self.disk.open(),
             Backend::Objects => {
@@ -151,24 +172,22 @@ impl World {
     }
 
     /// The home as a new process would open it, with a clock that is a little off.
-    pub fn open_home(&self, owner: String) -> Result<Home, HomeError> {
-        let behind = Duration::from_millis(self.pick(&[0, 0, 300, 4000]));
+    pub fn open_home(&self, owner: &str) -> Result<Home, HomeError> {
+        let clock = ProcessClock { behind: Duration::from_millis(self.pick(&[0, 0, 300, 4000])) };
         let store = FaultyStore::new(self.open_store()?, owner);
-        Home::with_buckets(Arc::new(store), Arc::new(WorldClock(behind)), crate::bucket::open)
-    }
-
-    /// The home as it is, for the oracle.
-    pub fn observe(&self) -> Home {
-        Home::on(self.open_store().unwrap(), Arc::new(WorldClock(Duration::ZERO))).unwrap()
+        Home::with_buckets(Arc::new(store), Arc::new(clock), crate::bucket::open)
     }
 }
 
-/// The world's clock, as a process whose wall clock is this far behind sees it.
-struct WorldClock(Duration);
+/// The world's clocks, as one process sees them.
+struct ProcessClock {
+    behind: Duration,
+}
 
-impl Clock for WorldClock {
+impl Clock for ProcessClock {
     fn now(&self) -> Timestamp {
-        world().clock.get() - self.0
+        let world = world();
+        world.true_time() + world.clock_ahead.get() - world.clock_behind.get() - self.behind
     }
 
     fn instant(&self) -> Instant {

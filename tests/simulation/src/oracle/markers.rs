@@ -1,0 +1,79 @@
+//! A marker never claims a period before it is complete, and in the end lists exactly its objects.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use logferry_home::Job;
+use logferry_home::journal::Object;
+use logferry_record::{Timestamp, parse_time_in};
+use serde_json::Value;
+
+use crate::bucket::{Location, job_of};
+use crate::jobs::name;
+use crate::world::World;
+
+pub const NAME: &str = "_SUCCESS";
+/// More than `grace`, `delay` and the most that clocks can be behind.
+const DUE_WITHIN: Duration = Duration::from_secs(500);
+
+/// The rows of objects, by key.
+type Listing = BTreeMap<String, u64>;
+
+fn parse(marker: &[u8]) -> (Timestamp, Listing) {
+    let marker: Value = serde_json::from_slice(marker).unwrap();
+    let end = parse_time_in(marker["period_end"].as_str().unwrap().as_bytes(), None).unwrap();
+    let entry = |it: &Value| (it["key"].as_str().unwrap().to_owned(), it["rows"].as_u64().unwrap());
+    let listing = Listing::from_iter(marker["objects"].as_array().unwrap().iter().map(entry));
+    assert_eq!(marker["rows"], listing.values().sum::<u64>(), "a marker's rows do not add up");
+    (end, listing)
+}
+
+/// What is stored in the directory of the marker at this location.
+fn objects_beside(world: &World, (url, marker): &Location) -> Listing {
+    let (directory, rows) = (marker.strip_suffix(NAME).unwrap(), world.buckets.rows.borrow());
+    let inside =
+        rows.iter().filter(|((bucket, key), _)| bucket == url && key.starts_with(directory));
+    inside.map(|((_, key), rows)| (key.clone(), rows.len() as u64)).collect()
+}
+
+/// Checks a marker as it arrives.
+pub fn check_written(world: &World, location @ (_, key): &Location, marker: &[u8]) {
+    let ((end, listed), stored) = (parse(marker), objects_beside(world, location));
+    let catalog = world.history.refresh(world);
+    let job = catalog.job(&name(job_of(key))).unwrap();
+    let are_stored = listed.iter().all(|(key, rows)| stored.get(key) == Some(rows));
+    assert!(are_stored, "{key} lists {listed:?}, but beside it are {stored:?}");
+    // Receive time starts afresh after a reset, so a period can then get more records.
+    let was_reset = catalog.logstore_by_id(job.source.unwrap()).unwrap().epoch() > 0;
+    let is_ledger_complete =
+        world.times("restore") == 0 && !world.buckets.is_overridden(job_of(key));
+    if !was_reset && is_ledger_complete && matches!(world.features.markers, Some((_, "receive"))) {
+        assert_eq!(listed, stored, "{key} does not list its whole period");
+    }
+    world.history.claim(world, job.id, false, (0, end), key);
+}
+
+/// Each period that was over when the last drain `started` has a marker that lists all its objects.
+pub fn check_final<'a>(
+    world: &World,
+    job: &Job,
+    objects: impl Iterator<Item = &'a Object>,
+    started: Timestamp,
+) {
+    if world.features.markers.is_none() || job.name.name() == "late" {
+        return;
+    }
+    for object in objects {
+        let (directory, end) = object.period.as_ref().unwrap();
+        if *end + DUE_WITHIN <= started {
+            let rows = world.buckets.rows.borrow();
+            let (url, _) = rows.keys().find(|(_, key)| *key == object.key).unwrap();
+            let location = (url.clone(), format!("{directory}/{NAME}"));
+            let marker = world.buckets.content(&location);
+            let (_, listed) = parse(&marker.unwrap_or_else(|| panic!("{location:?} is missing")));
+            let is_exact = listed == objects_beside(world, &location)
+                || world.buckets.is_overridden(job.name.name()) && listed.contains_key(&object.key);
+            assert!(is_exact, "{location:?} is out of date");
+        }
+    }
+}

@@ -186,7 +186,11 @@ impl Home {
                 let begin = backlog.progress.done_to().unwrap_or(job.start_in(info.id));
                 let is_noted =
                     job.missed.iter().any(|gap| gap.shard == info.id && gap.begin == begin);
-                if backlog.has_reached_end && begin.cursor < info.floor.cursor && !is_noted {
+                // If a record before its end is still there, none after it has expired.
+                let may_be_overtaken = backlog.has_reached_end
+                    && (backlog.progress.cut_to.is_some()
+                        || backlog.end.cursor <= info.floor.cursor);
+                if may_be_overtaken && begin.cursor < info.floor.cursor && !is_noted {
                     job.missed.retain(|gap| gap.shard != info.id);
                     job.missed.push(Gap {
                         shard: info.id,

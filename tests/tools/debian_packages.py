@@ -1,4 +1,4 @@
-"""Unpacks Debian's packages under a directory. That needs no root and changes nothing outside it."""
+"""Unpacks Debian's packages under a directory, with no root and no change outside it."""
 
 import shutil
 import subprocess

@@ -1,6 +1,6 @@
 """Installs the programs that the tests need under a directory, with no conda program and no root.
 
-SeaweedFS, jq and libfaketime are conda-forge's builds. promtool is the one on the PATH, or Debian's.
+SeaweedFS, jq and libfaketime are conda-forge's. promtool is the one on the PATH, or Debian's.
 
 Usage: install_programs.py DIRECTORY
 """

@@ -50,6 +50,8 @@ pub(crate) fn show(call: &Call) -> ApiResult {
             stale.insert((clock.instant(), text)).1.clone()
         }
     });
+    let catalog = call.home().catalog();
+    lock(&metrics.writes).retain(|name, _| catalog.logstores.contains_key(name));
     let (requests, writes) = (lock(&metrics.requests).clone(), lock(&metrics.writes).clone());
     let by_status = requests.iter().map(|(status, count)| (label("status", status), count));
     page.add("http_requests_total", "Requests that this server has answered.", by_status);

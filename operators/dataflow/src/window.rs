@@ -212,7 +212,9 @@ impl Shards {
     fn step(&mut self, outputs: &mut Outputs) {
         let Self { env, config, is_draining, ended_early, live, mailbox } = self;
         while let Some((shard, reply)) = mailbox.receive() {
-            live.get_mut(&shard).map(|(state, _)| state.on_reply(env, reply));
+            if let Some((state, _)) = live.get_mut(&shard) {
+                state.on_reply(env, reply);
+            }
         }
         live.retain(|&shard, (state, capabilities)| {
             let actions = match config {

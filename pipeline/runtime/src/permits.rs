@@ -5,21 +5,23 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::rc::Rc;
 
+type OnGranted = Rc<dyn Fn()>;
+
 /// The queue for one worker's memory. The request at its front is the granted one.
 #[derive(Clone, Default)]
-pub struct MemoryPermits(Rc<RefCell<VecDeque<Rc<dyn Fn()>>>>);
+pub struct MemoryPermits(Rc<RefCell<VecDeque<OnGranted>>>);
 
 /// A place in the queue. Dropping it gives up the place or the memory, so a job that is dropped
 /// cannot block the others.
 pub struct MemoryPermit {
     permits: MemoryPermits,
-    on_granted: Rc<dyn Fn()>,
+    on_granted: OnGranted,
 }
 
 impl MemoryPermits {
     /// Joins the queue. Unless the permit is granted at once, `on_granted` is called when it is.
     pub fn request(&self, on_granted: impl Fn() + 'static) -> MemoryPermit {
-        let on_granted: Rc<dyn Fn()> = Rc::new(on_granted);
+        let on_granted: OnGranted = Rc::new(on_granted);
         self.0.borrow_mut().push_back(on_granted.clone());
         MemoryPermit { permits: self.clone(), on_granted }
     }

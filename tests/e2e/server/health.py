@@ -12,6 +12,7 @@ from pathlib import Path
 
 import requests
 from harness import BINARY, ROOT, Server, cli, lines, new_key, wait_until
+
 from jobs import SHIP, export
 
 PROGRAMS = Path(os.environ["LOGFERRY_TEST_PROGRAMS"])

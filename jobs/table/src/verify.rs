@@ -74,6 +74,9 @@ pub fn verify(
             strays = Strays::classify(&ship_job, &snapshot, &inspection)?;
         }
         snapshot = Snapshot::take(&ship_job)?;
+        if !changes.is_empty() {
+            home.edit_job(job, |job| job.adopted_at = Some(home.now()))?;
+        }
         inspection.drop_amended(&snapshot);
         strays = Strays::classify(&ship_job, &snapshot, &inspection)?;
     }

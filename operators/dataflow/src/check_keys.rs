@@ -23,6 +23,8 @@ use crate::mailbox::Mailbox;
 use crate::messages::{Attempt, AttemptResult};
 use crate::time::{Capability, JobStream};
 
+const WIDE_CHECKS_MAX: usize = 4;
+
 /// Adds [`Self::check_keys`] to a stream of attempts.
 pub trait CheckKeys<'scope>: Sized {
     /// The attempts that may go on, and the results of those that may not. Up to `open_max` windows
@@ -56,7 +58,10 @@ impl<'scope> CheckKeys<'scope> for JobStream<'scope, Attempt> {
                     let capabilities =
                         [0, 1].map(|port| time.retain_least(port).expect("attempts have a time"));
                     for attempt in attempts.drain(..) {
-                        let shard = shards.entry(attempt.shard).or_default();
+                        let is_early = shards.len() < WIDE_CHECKS_MAX;
+                        let shard = shards
+                            .entry(attempt.shard)
+                            .or_insert_with(|| ShardChecks { is_early, ..ShardChecks::default() });
                         shard.queue.push_back((attempt, capabilities.clone()));
                     }
                 });
@@ -85,7 +90,10 @@ impl<'scope> CheckKeys<'scope> for JobStream<'scope, Attempt> {
                     while let Some(&(attempt, _)) = shard.queue.front() {
                         if attempt.is_retry || shard.clear_windows < open_max {
                             shard.is_checking = true;
-                            let (load, from) = (Loader::of(&env, planner), shard.checked_to);
+                            // The wide listing is the same for many shards, so only a few make it.
+                            let is_wide = shard.is_early && shard.checked_to == 0;
+                            let (load, from) =
+                                (Loader::of(&env, planner, is_wide), shard.checked_to);
                             mailbox.spawn_blocking(move || {
                                 (attempt.shard, load.prepare(attempt, from))
                             });
@@ -114,6 +122,8 @@ struct ShardChecks {
     /// With a capability for each output.
     queue: VecDeque<(Attempt, [Capability; 2])>,
     is_checking: bool,
+    /// Whether it was among the first shards with an attempt on this worker.
+    is_early: bool,
     /// A task is held while an earlier one is, so each check starts from this task.
     checked_to: u64,
     /// How many windows in a row had nothing beside them.
@@ -143,11 +153,12 @@ struct Loader {
     job: Id,
     name: Name,
     planner: ShipPlanner,
+    is_wide: bool,
 }
 
 impl Loader {
-    fn of(env: &JobEnv, planner: ShipPlanner) -> Self {
-        Self { home: env.home().clone(), job: env.id, name: env.name.clone(), planner }
+    fn of(env: &JobEnv, planner: ShipPlanner, is_wide: bool) -> Self {
+        Self { home: env.home().clone(), job: env.id, name: env.name.clone(), planner, is_wide }
     }
 
     fn prepare(&self, attempt: Attempt, from_task: u64) -> Reply {
@@ -169,7 +180,13 @@ impl Loader {
         }
         let tasks = from_task.min(cut.task)..=cut.task;
         let open = progress.open.iter().filter(|open| tasks.contains(&open.cut.task));
-        open.map(|open| KeyCheck::prepare(home, job, shard, (progress, open), *planner)).collect()
+        let checks =
+            open.map(|open| KeyCheck::prepare(home, job, shard, (progress, open), *planner));
+        let mut checks = checks.collect::<Result<Vec<_>, _>>()?;
+        if let Some(oldest) = checks.first_mut().filter(|_| self.is_wide) {
+            oldest.widen(&catalog, job, progress);
+        }
+        Ok(checks)
     }
 }
 

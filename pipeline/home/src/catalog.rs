@@ -133,6 +133,9 @@ pub struct Job {
     /// For a directory bucket that has moved, the name that the job's markers still know it by.
     #[serde(default, skip_serializing_if = "is_default")]
     pub bucket_aliases: BTreeMap<String, String>,
+    /// When its bucket was last accepted as it was.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub adopted_at: Option<Timestamp>,
 }
 
 impl Job {
@@ -157,6 +160,7 @@ impl Job {
             missed: Vec::new(),
             output_starts: BTreeMap::new(),
             bucket_aliases: BTreeMap::new(),
+            adopted_at: None,
         }
     }
 

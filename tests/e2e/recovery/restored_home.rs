@@ -261,3 +261,27 @@ fn in_s3_the_check_is_a_few_narrow_listings_and_a_job_that_may_not_list_overwrit
     s3.download(sandbox.path("out"));
     assert_once(numbers(&sandbox), 0..163);
 }
+
+#[test]
+fn a_restored_job_holds_before_it_ships_lines_that_were_ingested_again() {
+    for settings in ["", "partition = '{key}/%Y'"] {
+        let sandbox = Sandbox::new();
+        let ingest = "[[ingest]]\nname = 'files'\nlogstore = 'logs'\npaths = ['*.log']";
+        sandbox.ok("logstore create logs --shards 1");
+        sandbox.file("a.log", records(0..7));
+        sandbox.file("job.toml", ship_job(settings) + ingest);
+        sandbox.ok(DRAIN);
+        back_up(&sandbox);
+        sandbox.file("b.log", records(7..14));
+        sandbox.ok(DRAIN);
+        restore(&sandbox);
+        assert_held(&sandbox);
+        assert_held(&sandbox);
+
+        let said = sandbox.output(ADOPT);
+        let said = String::from_utf8([said.stdout, said.stderr].concat()).unwrap();
+        assert!(said.contains("shipped a second time"), "{said}");
+        sandbox.ok(DRAIN);
+        assert_eq!(numbers(&sandbox).len(), 21);
+    }
+}

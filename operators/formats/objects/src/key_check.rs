@@ -3,14 +3,19 @@
 //! A home that was restored from a backup cuts again where the backup ended, and the bucket may
 //! hold a window that starts there and ends elsewhere. Both have the same first batch, so listing
 //! one key prefix in that batch's partitions finds it, however large the bucket is.
+//!
+//! If another job feeds the logstore, that one is restored too, and stores its records again at the
+//! same cursors but at later times. Finding their first copies takes a wider listing.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use logferry_home::journal::{OpenTask, Progress};
-use logferry_home::{ErrorKind, Home, HomeError, Job, Logstore, Name, SpecVersion, TaskError};
+use logferry_home::{
+    Catalog, ErrorKind, Home, HomeError, Job, Logstore, Name, SpecVersion, TaskError,
+};
 use logferry_partition::partitions_of;
-use logferry_record::{ShardId, StoredBatch};
+use logferry_record::{ShardId, StoredBatch, Timestamp};
 
 use crate::plan::ShipPlan;
 use crate::window_id::WindowId;
@@ -28,11 +33,14 @@ pub struct KeyCheck {
     window: WindowId,
     /// The task may itself have left objects under an earlier version.
     is_replanned: bool,
+    /// If set, a window that starts at the same cursor and was received from then on conflicts too.
+    refilled_since: Option<Timestamp>,
     listings: Vec<Listing>,
 }
 
 struct Listing {
     plan: Arc<ShipPlan>,
+    partition: String,
     prefix: String,
     /// The key that the task writes there, if this is its own version.
     own_key: Option<String>,
@@ -45,6 +53,8 @@ pub struct Neighbours {
     pub has_own: bool,
     /// The URLs of objects that hold some of the same records under other keys.
     pub conflicts: Vec<String>,
+    /// Whether one of them holds records that an upstream job has since stored again.
+    is_refilled: bool,
 }
 
 impl KeyCheck {
@@ -82,17 +92,49 @@ impl KeyCheck {
                 let prefix = plan.key_prefix(window, partition);
                 let own_key = (index == 0).then(|| plan.key(window, partition));
                 if seen.insert(plan.url_of(&prefix)) {
-                    listings.push(Listing { plan: plan.clone(), prefix, own_key });
+                    listings.push(Listing {
+                        plan: plan.clone(),
+                        partition: partition.clone(),
+                        prefix,
+                        own_key,
+                    });
                 }
             }
         }
-        Ok(Self { window, is_replanned: task.is_replanned, listings })
+        Ok(Self { window, is_replanned: task.is_replanned, refilled_since: None, listings })
+    }
+
+    /// Also looks for an earlier window at the same cursor, if another job feeds this one. It lists
+    /// all partitions since the job's last task, so it is meant for the first window after a start.
+    pub fn widen(&mut self, catalog: &Catalog, job: &Job, progress: &Progress) {
+        let feeds = |other: &Arc<Job>| job.source.is_some_and(|id| other.outputs.contains(&id));
+        if !catalog.jobs.values().any(feeds) {
+            return;
+        }
+        let since = progress.last_done.max(job.adopted_at).unwrap_or(job.created);
+        self.refilled_since = Some(since);
+        for Listing { plan, partition, prefix, .. } in &mut self.listings {
+            let then = plan.layout.partition_of_window(since);
+            let earliest =
+                plan.layout.key(then.as_ref().map_or(partition, |it| &it.text), since, "");
+            let shared = prefix.chars().zip(earliest.chars()).take_while(|(a, b)| a == b);
+            *prefix = shared.map(|(c, _)| c).collect();
+        }
+    }
+
+    fn conflicts_with(&self, other: WindowId) -> bool {
+        let WindowId { shard, begin, first_time, .. } = self.window;
+        let is_first_copy = self
+            .refilled_since
+            .is_some_and(|since| (since..first_time).contains(&other.first_time));
+        (other.shard, other.begin) == (shard, begin)
+            && (other.first_time == first_time || is_first_copy)
     }
 
     /// Makes the listings. A job that may not list finds nothing.
     pub async fn run(&self) -> Result<Neighbours, TaskError> {
         let mut found = Neighbours::default();
-        for Listing { plan, prefix, own_key } in &self.listings {
+        for Listing { plan, prefix, own_key, .. } in &self.listings {
             let keys = match plan.bucket.list(prefix).await {
                 Ok(keys) => keys,
                 // Another version's bucket may be gone, and must not stop this one.
@@ -109,8 +151,9 @@ impl KeyCheck {
                     || self.is_replanned && window == Some(self.window)
                 {
                     found.has_own = true;
-                } else if window.is_some_and(|it| it.start() == self.window.start()) {
+                } else if window.is_some_and(|it| self.conflicts_with(it)) {
                     found.conflicts.push(plan.url_of(&key));
+                    found.is_refilled |= window.is_some_and(|it| it.start() != self.window.start());
                 }
             }
         }
@@ -121,12 +164,19 @@ impl KeyCheck {
 impl Neighbours {
     /// The error that holds `job`, if there is a conflict.
     pub fn error(&self, job: &Name) -> Option<TaskError> {
-        let message = format!(
+        let mut message = format!(
             "{} already holds records that this home has yet to ship, as when a home is restored \
              from a backup; nothing was written. Run `logferry verify {job} --adopt` to take in \
              what the bucket has",
             self.conflicts.first()?
         );
+        if self.is_refilled {
+            message += &format!(
+                ". The job upstream has stored those records again, so they are then shipped twice. If \
+                 its input is still whole, move away instead the objects that `logferry verify {job}` \
+                 calls stray"
+            );
+        }
         Some(TaskError::new(ErrorKind::Conflict, message))
     }
 }

@@ -139,14 +139,17 @@ impl Home {
         if done_to.cursor < floor.cursor {
             let missed =
                 job.missed.iter().find(|gap| gap.shard == id && gap.contains(done_to.cursor));
-            if is_all_past_end && missed.is_none_or(|gap| Some(gap.time) >= job.end_time) {
+            let is_over =
+                is_all_past_end && missed.is_none_or(|gap| Some(gap.time) >= job.end_time);
+            // A process that had yet to see the present end may have cut tasks beyond it.
+            if is_over && progress.open.is_empty() {
                 (end, has_reached_end) = (done_to, true);
             } else {
                 let time = missed.map(|gap| gap.time).unwrap_or_default();
                 expired = Some(Gap {
                     shard: id,
                     begin: done_to,
-                    end: floor,
+                    end: progress.cut_to.filter(|_| is_over).map_or(floor, |to| to.min(floor)),
                     time,
                     cause: GapCause::Expired,
                 });

@@ -44,9 +44,15 @@ impl Home {
         if bytes < max_size {
             return Ok(());
         }
+        let until = match self.time_ahead(logstore) {
+            Ok(Some(_)) => {
+                "its time, which is ahead of the clock, has been reset and records have expired"
+            }
+            _ => "its jobs have finished the oldest and those have expired",
+        };
         Err(HomeError::Full(format!(
             "logstore {} has reached its max_size of {max_size} bytes; it takes records again once \
-             its jobs have finished the oldest and those have expired",
+             {until}",
             logstore.name
         )))
     }

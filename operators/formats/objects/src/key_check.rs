@@ -42,8 +42,11 @@ struct Listing {
     plan: Arc<ShipPlan>,
     partition: String,
     prefix: String,
-    /// The key that the task writes there, if this is its own version.
-    own_key: Option<String>,
+    /// Whether `plan` is the task's own version.
+    is_own_version: bool,
+    /// The URL that the task would write for this partition. Another version's partition for the
+    /// first batch can be the task's own for a later one.
+    own_url: String,
 }
 
 /// What lies beside a window's keys.
@@ -80,8 +83,8 @@ impl KeyCheck {
             batch = first_batch(home, job, home.catalog().logstore_by_id(source)?, shard, task)?;
         }
         let (mut listings, mut seen) = (Vec::new(), BTreeSet::new());
-        for (index, plan) in plans.into_iter().enumerate() {
-            let partitions = match (whole(&plan), &batch) {
+        for (index, plan) in plans.iter().enumerate() {
+            let partitions = match (whole(plan), &batch) {
                 (Some(partition), _) => [partition.text].into(),
                 (None, Some(batch)) => {
                     partitions_of(&plan.layout, cut.first_time, batch).unwrap_or_default()
@@ -90,13 +93,14 @@ impl KeyCheck {
             };
             for partition in partitions.iter().take(PARTITIONS_MAX) {
                 let prefix = plan.key_prefix(window, partition);
-                let own_key = (index == 0).then(|| plan.key(window, partition));
+                let own_url = plans[0].url_of(&plans[0].key(window, partition));
                 if seen.insert(plan.url_of(&prefix)) {
                     listings.push(Listing {
                         plan: plan.clone(),
                         partition: partition.clone(),
                         prefix,
-                        own_key,
+                        is_own_version: index == 0,
+                        own_url,
                     });
                 }
             }
@@ -134,21 +138,18 @@ impl KeyCheck {
     /// Makes the listings. A job that may not list finds nothing.
     pub async fn run(&self) -> Result<Neighbours, TaskError> {
         let mut found = Neighbours::default();
-        for Listing { plan, prefix, own_key, .. } in &self.listings {
+        for Listing { plan, prefix, is_own_version, own_url, .. } in &self.listings {
             let keys = match plan.bucket.list(prefix).await {
                 Ok(keys) => keys,
                 // Another version's bucket may be gone, and must not stop this one.
-                Err(error)
-                    if own_key.is_none() || error.is_denied() || error.is_missing_bucket() =>
-                {
+                Err(error) if !is_own_version || error.is_denied() || error.is_missing_bucket() => {
                     continue;
                 }
                 Err(error) => return Err(error.into()),
             };
             for key in keys {
                 let window = plan.window_of(&key);
-                if own_key.as_ref() == Some(&key)
-                    || self.is_replanned && window == Some(self.window)
+                if *own_url == plan.url_of(&key) || self.is_replanned && window == Some(self.window)
                 {
                     found.has_own = true;
                 } else if window.is_some_and(|it| self.conflicts_with(it)) {

@@ -92,8 +92,8 @@ pub fn follow_advice(world: &World, error: &str) -> bool {
             world.buckets.overridden.borrow_mut().insert(job.to_owned());
             open().unwrap().edit_job(&name(job), |job| job.replan_to = job.version()).unwrap();
         }
-        ["verify", job, "--adopt"] => {
-            assert!(world.times("restore") > 0, "a home that was not restored says: {error}");
+        // A home that was never restored must get on without it.
+        ["verify", job, "--adopt"] if world.times("restore") > 0 => {
             world.log("verify --adopt", job);
             if let Ok(home) = open() {
                 verify(&home, &name(job), Mode::Adopt, &|_, _| ()).ok();

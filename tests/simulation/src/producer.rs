@@ -57,6 +57,10 @@ impl Producer {
         let home = home.and_then(|home| self.send(world, &home).map(|()| home));
         if let Err(HomeError::Full(reason)) = &home {
             world.log("write refused as full", reason);
+            // No job says so if all have reached their end.
+            if reason.contains("ahead of the clock") && world.chance(200) {
+                world.open_home("a command").and_then(|home| home.reset_time(&name("raw"))).ok();
+            }
             world.count("disk filled by its backlog", u64::from(world.features.has_small_disk));
         }
         self.is_writing.set(false);

@@ -169,7 +169,9 @@ fn catch_up_without_restart(world: &World) {
     processes.extend(processes.is_empty().then(|| Process::start(world, Mode::Run).unwrap()));
     let errors = || Vec::from_iter(processes.iter().flat_map(|process| process.errors()));
     let follow_advice = || processes.iter().for_each(|process| follow_advice(world, process));
-    if world.features.has("archive") && world.chance(300) && write_unless_full(world) {
+    // Adoption may have to upload, so a restored home would show its conflict and not the 403.
+    let can_show_refusal = world.features.has("archive") && !world.features.restores;
+    if can_show_refusal && world.chance(300) && write_unless_full(world) {
         world.log("bucket refuses", "");
         world.buckets.refuses.set(true);
         run_until(world, &processes, "a 403 shows as lag and an error", || {

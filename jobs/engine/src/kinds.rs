@@ -41,6 +41,11 @@ pub(crate) trait JobKind {
         inputs: Inputs<'_, 'scope>,
     ) -> JobStream<'scope, JobProgress>;
 
+    /// Whether `job` needs no dataflow while it has finished all that its source holds.
+    fn can_suspend(&self, _job: &Job) -> bool {
+        false
+    }
+
     /// The settings for reading `source`, if this kind reads a logstore.
     fn configure(
         &self,

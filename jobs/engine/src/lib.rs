@@ -12,6 +12,7 @@ mod jobs;
 mod kinds;
 mod runner;
 mod summary;
+mod suspension;
 
 pub use engine::{Engine, Launch};
 pub use jobs::{Jobs, Selection};

@@ -6,7 +6,7 @@
 //! that. Each worker then sends its own dataflows the edits that it sees.
 
 use std::cell::{Cell, RefCell};
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -22,6 +22,7 @@ use timely::worker::Worker;
 
 use crate::jobs::Selection;
 use crate::kinds::{self, Inputs, JobKind};
+use crate::suspension::{Changes, Suspensions};
 
 /// Jobs that start together, so that a drain knows all that feed each other.
 #[derive(Clone, Serialize, Deserialize)]
@@ -33,6 +34,8 @@ struct Start {
     jobs: Vec<(Id, Name, String)>,
     /// The version of the selection, and its jobs. Other jobs stop, as if they had been deleted.
     selected: (u64, BTreeSet<Id>),
+    /// Idle jobs whose dataflows end until a later message starts them again.
+    suspended: BTreeSet<Id>,
 }
 
 /// Builds one worker's dataflows, and passes changes in the catalog on to them.
@@ -45,6 +48,8 @@ pub struct Runner {
     /// Only the first worker has it, for as long as jobs may start.
     starts: Option<InputHandleVec<u64, Start>>,
     started: BTreeSet<Id>,
+    /// Only the first worker uses it, and not in a drain.
+    suspensions: Suspensions,
     /// The version of the selection that has been announced.
     announced: Option<u64>,
     received: Rc<RefCell<VecDeque<Start>>>,
@@ -63,6 +68,7 @@ struct Dataflow {
     /// Set by the job's last message.
     has_ended: Rc<Cell<bool>>,
     is_draining: bool,
+    is_suspended: bool,
 }
 
 impl Runner {
@@ -82,6 +88,7 @@ impl Runner {
             )
         });
         Self {
+            suspensions: Suspensions::new(process.clone()),
             process,
             selection,
             permits: MemoryPermits::default(),
@@ -112,10 +119,12 @@ impl Runner {
             if self.process.index != 0 {
                 self.selection.adopt(*version, selected, &catalog);
             }
-            self.dataflows
-                .iter_mut()
-                .filter(|it| !selected.contains(&it.env.id))
-                .for_each(Dataflow::end);
+            for dataflow in &mut self.dataflows {
+                dataflow.is_suspended |= start.suspended.contains(&dataflow.env.id);
+                if dataflow.is_suspended || !selected.contains(&dataflow.env.id) {
+                    dataflow.end();
+                }
+            }
             for (id, name, kind) in start.jobs {
                 let dataflow = self.build(worker, &catalog, id, name, kinds::named(&kind));
                 self.dataflows.push(dataflow);
@@ -125,7 +134,10 @@ impl Runner {
             self.drain_jobs_whose_input_is_complete(&catalog);
         }
         for ended in self.dataflows.extract_if(.., |dataflow| dataflow.probe.done()) {
-            // A job that has left the selection can come back.
+            if ended.is_suspended {
+                self.process.metrics.with(ended.env.id, |metrics| metrics.outcomes.clear());
+            }
+            // A job that is suspended or has left the selection can come back.
             if ended.job.is_none() && ended.env.job(&catalog).is_some() {
                 self.started.remove(&ended.env.id);
                 self.announced = None;
@@ -149,6 +161,7 @@ impl Runner {
     /// Whether no job runs or is about to.
     fn is_idle(&self) -> bool {
         self.dataflows.is_empty()
+            && self.suspensions.is_empty()
             && self.received.borrow().is_empty()
             && self.announced == Some(self.selection.version())
             && self.starts.as_ref().is_some_and(|it| !self.starts_probe.less_than(it.time()))
@@ -157,23 +170,36 @@ impl Runner {
     fn announce_selection(&mut self, catalog: &Catalog) {
         let Some(starts) = &mut self.starts else { return };
         let version = self.selection.version();
-        if self.announced.replace(version) == Some(version) {
+        let Changes { is_any_due, suspended } = self.suspensions.poll(can_suspend);
+        if self.announced.replace(version) == Some(version) && !is_any_due && suspended.is_empty() {
             return;
         }
         let (selected, mut jobs) = (self.selection.jobs(catalog), Vec::new());
+        let ids = BTreeSet::from_iter(selected.iter().map(|job| job.id));
+        self.suspensions.retain(catalog, &ids);
+        let sources = BTreeMap::from_iter(catalog.logstores.values().map(|it| (it.id, it)));
         for job in selected.iter().filter(|job| !self.started.contains(&job.id)) {
+            let latest = catalog
+                .jobs
+                .get(&job.name)
+                .filter(|it| it.id == job.id && self.process.drain.is_none());
+            if let Some((job, source)) =
+                latest.and_then(|job| Some((job, sources.get(&job.source?)?)))
+                && !self.suspensions.may_start(job, source, can_suspend)
+            {
+                continue;
+            }
             match Spec::of(job) {
                 Ok(spec) => jobs.push((job.id, job.name.clone(), spec.kind().to_owned())),
                 // One job that cannot be understood must not keep out the others.
                 Err(error) => self.process.metrics.warn(job.id, &job.name, &error.to_string()),
             }
         }
-        if !jobs.is_empty() || version > 0 {
+        if !jobs.is_empty() || !suspended.is_empty() || version > 0 {
             self.started.extend(jobs.iter().map(|(id, ..)| *id));
             // A reload may have stored its jobs since `catalog` was read.
             let revision = self.process.home.catalog().revision;
-            let selected = (version, selected.iter().map(|job| job.id).collect());
-            starts.send(Start { revision, jobs, selected });
+            starts.send(Start { revision, jobs, selected: (version, ids), suspended });
             // Each at a time of its own, which keeps them in order on their way.
             starts.advance_to(starts.time() + 1);
         }
@@ -217,7 +243,17 @@ impl Runner {
                 .probe()
                 .0
         });
-        Dataflow { env, kind, job, config, control, probe, has_ended, is_draining: false }
+        Dataflow {
+            env,
+            kind,
+            job,
+            config,
+            control,
+            probe,
+            has_ended,
+            is_draining: false,
+            is_suspended: false,
+        }
     }
 
     fn drain_jobs_whose_input_is_complete(&mut self, catalog: &Catalog) {
@@ -280,6 +316,10 @@ impl Dataflow {
     fn send(&mut self, message: Control) {
         self.control.send_batch(&mut vec![message]);
     }
+}
+
+fn can_suspend(job: &Job) -> bool {
+    Spec::of(job).is_ok_and(|spec| kinds::named(spec.kind()).can_suspend(job))
 }
 
 /// The job's settings, unless it has been deleted, reads no logstore or cannot be understood.

@@ -49,7 +49,7 @@ pub use invoke::{EtlPlan, Invoke};
 pub use messages::{JobEvent, JobProgress, Outcome, Report};
 pub use metrics::{JobMetrics, Metrics};
 pub use publish::Publish;
-pub use read::{ReadShards, ShardWatcher};
+pub use read::{ReadShards, ShardWatcher, Subscription};
 pub use time::{JobScope, JobStream, NEXT_ATTEMPT, Time};
 pub use upload::Upload;
 pub use window::{CutWindows, Windows};

@@ -22,8 +22,7 @@ use timely::dataflow::channels::pact::Pipeline;
 use timely::dataflow::operators::generic::builder_rc::OperatorBuilder;
 use timely::progress::operate::FrontierInterest;
 
-pub use self::watcher::ShardWatcher;
-use self::watcher::Subscription;
+pub use self::watcher::{ShardWatcher, Subscription};
 use crate::environment::{JobEnv, Process};
 use crate::mailbox::Mailbox;
 use crate::time::{Capability, JobScope, JobStream, advance_received};

@@ -133,7 +133,7 @@ struct Shards {
     is_draining: bool,
     /// Over all workers.
     ended_early: BTreeMap<ShardId, Outcome>,
-    live: BTreeMap<ShardId, (ShardState, Capabilities)>,
+    live: BTreeMap<ShardId, (Box<ShardState>, Capabilities)>,
     mailbox: Mailbox<(ShardId, Reply)>,
 }
 
@@ -149,7 +149,10 @@ impl Shards {
             (Capabilities { credit, attempts, reports }, BTreeMap::new());
         if let Some(JobConfig { source, .. }) = config.as_deref() {
             for shard in source.shards.iter().filter(|shard| env.owns(source, shard)) {
-                live.insert(shard.id, (ShardState::new(shard.id), capabilities.for_shard(shard)));
+                live.insert(
+                    shard.id,
+                    (ShardState::new(shard.id).into(), capabilities.for_shard(shard)),
+                );
             }
         }
         Self {
@@ -185,7 +188,8 @@ impl Shards {
     fn add_child(&mut self, child: &ShardInfo) {
         if let Some((_, inherited)) = child.parents.first().and_then(|parent| self.live.get(parent))
         {
-            self.live.insert(child.id, (ShardState::new(child.id), inherited.for_shard(child)));
+            self.live
+                .insert(child.id, (ShardState::new(child.id).into(), inherited.for_shard(child)));
         }
     }
 

@@ -34,6 +34,10 @@ impl JobKind for EtlKind {
         windows.committed
     }
 
+    fn can_suspend(&self, _: &Job) -> bool {
+        true
+    }
+
     fn configure(
         &self,
         env: &JobEnv,

@@ -38,6 +38,11 @@ impl JobKind for ShipKind {
         windows.committed.publish(env, config, control, markers(env, selection))
     }
 
+    /// Markers fall due by the clock, with no new record.
+    fn can_suspend(&self, job: &Job) -> bool {
+        ShipSpec::at(job, job.version()).is_ok_and(|spec| !spec.markers)
+    }
+
     fn configure(
         &self,
         env: &JobEnv,

@@ -46,7 +46,7 @@ struct Watch {
 }
 
 /// Dropping it cancels the notification.
-pub(super) struct Subscription(Arc<ShardWatcher>, Key, u64);
+pub struct Subscription(Arc<ShardWatcher>, Key, u64);
 
 impl ShardWatcher {
     /// A watcher for the shards of `home`.
@@ -63,7 +63,7 @@ impl ShardWatcher {
     }
 
     /// Calls `notify` once `shard` has an entry at `end`, or cannot be read.
-    pub(super) fn subscribe(
+    pub fn subscribe(
         self: &Arc<Self>,
         (logstore, id): (Id, ShardId),
         shard: &Arc<Shard>,

@@ -2,8 +2,8 @@
 //!
 //! After a restore the shard has only the start of such a window, or none of it, and new records
 //! reuse the cursors that follow. A key gives the window's cursors and receive times, and a record
-//! is in the window only if it lies within both. A key of release 0.1.0 gives only the start, so
-//! there the shard's records are compared with the objects' rows.
+//! is in the window only if it lies within both, and the objects' rows do not show otherwise. A key
+//! of release 0.1.0 gives only the start, so there the rows alone decide.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fs::File;
@@ -83,11 +83,37 @@ impl FoundWindow {
         match (self.id.end, next) {
             (Some((end, last_time)), _) => {
                 let by_time = shard.seek_time(begin, last_time + Duration::from_nanos(1))?;
-                Ok(by_time.min(shard.seek_cursor(begin, end)?))
+                let limit = by_time.min(shard.seek_cursor(begin, end)?);
+                Ok(self.first_foreign_batch(ship_job, begin, limit)?.unwrap_or(limit))
             }
             (None, Some(next)) if next.records - begin.records == self.rows() => Ok(next),
             (None, next) => self.end_by_content(ship_job, begin, next.unwrap_or(shard.tail()?.end)),
         }
+    }
+
+    /// The first batch before `limit` whose rows do not come next in the window's objects. A record
+    /// that was written after a restore can lie within the window's times if its shard's time was
+    /// ahead of the clock. Rows prove nothing until some have matched, since the objects may have
+    /// been written with settings that the restored home has lost.
+    fn first_foreign_batch(
+        &self,
+        ship_job: &ShipJob,
+        begin: Bookmark,
+        limit: Bookmark,
+    ) -> Result<Option<Bookmark>, TableError> {
+        if begin.cursor != self.id.begin {
+            return Ok(None);
+        }
+        let (mut rows, mut has_matched) = (UnmatchedRows::download(self, ship_job)?, false);
+        for read in read_range(ship_job, self.id.shard, begin, limit.cursor)? {
+            let (header, batch) = read?;
+            match rows.take(batch)? {
+                Some(true) => has_matched = true,
+                Some(false) => return Ok(has_matched.then_some(header.begin)),
+                None => {}
+            }
+        }
+        Ok(None)
     }
 
     /// The end of the last batch whose rows come next in the window's objects.
@@ -97,43 +123,60 @@ impl FoundWindow {
         begin: Bookmark,
         limit: Bookmark,
     ) -> Result<Bookmark, TableError> {
-        let plan = ship_job.plan(self.version)?;
-        let mut remaining = BTreeMap::new();
-        for key in self.objects.keys() {
-            let found = runtime().block_on(plan.bucket.download(key))?;
-            remaining.extend(found.map(|(_, file)| (key, hashes(&plan, file))));
-        }
+        let mut rows = UnmatchedRows::download(self, ship_job)?;
         let mut interval = Duration::ZERO;
         for version in ship_job.versions() {
             interval = interval.max(ship_job.spec(version)?.interval);
         }
-        let window = Window { ship_job, plan: plan.clone(), shard: self.id.shard, cut: self.cut() };
         let mut end = None;
         for read in read_range(ship_job, self.id.shard, begin, limit.cursor)? {
             let (header, batch) = read?;
             // The key itself shows that the first batch is in the window.
             let end = end.get_or_insert(header.end);
             if header.time >= self.id.first_time + interval
-                || remaining.values().all(VecDeque::is_empty)
+                || rows.by_key.values().all(VecDeque::is_empty)
             {
                 break;
             }
-            // A partition without an object may be one whose upload was interrupted.
-            let mut matches = Vec::new();
-            for (key, rows) in rows_by_key(&window, batch)? {
-                matches.extend(
-                    remaining
-                        .get_mut(&key)
-                        .map(|left| left.drain(..rows.len().min(left.len())).eq(rows)),
-                );
-            }
-            if matches.contains(&false) {
-                break;
-            } else if !matches.is_empty() {
-                *end = header.end;
+            match rows.take(batch)? {
+                Some(true) => *end = header.end,
+                Some(false) => break,
+                None => {}
             }
         }
         Ok(end.unwrap_or(begin))
+    }
+}
+
+/// The hashes of a found window's rows that no batch of the shard has matched yet.
+struct UnmatchedRows<'a> {
+    window: Window<'a>,
+    by_key: BTreeMap<String, VecDeque<u64>>,
+}
+
+impl<'a> UnmatchedRows<'a> {
+    fn download(found: &FoundWindow, ship_job: &'a ShipJob) -> Result<Self, TableError> {
+        let (plan, mut by_key) = (ship_job.plan(found.version)?, BTreeMap::new());
+        for key in found.objects.keys() {
+            let object = runtime().block_on(plan.bucket.download(key))?;
+            by_key.extend(object.map(|(_, file)| (key.clone(), hashes(&plan, file))));
+        }
+        Ok(Self {
+            window: Window { ship_job, plan, shard: found.id.shard, cut: found.cut() },
+            by_key,
+        })
+    }
+
+    /// Whether the rows of `batch` come next. `None` if none of its partitions has an object, as
+    /// when an upload was interrupted.
+    fn take(&mut self, batch: StoredBatch) -> Result<Option<bool>, TableError> {
+        let mut matches = None;
+        for (key, rows) in rows_by_key(&self.window, batch)? {
+            if let Some(left) = self.by_key.get_mut(&key) {
+                *matches.get_or_insert(true) &= left.drain(..rows.len().min(left.len())).eq(rows);
+            }
+        }
+        Ok(matches)
     }
 }
 

@@ -1,8 +1,8 @@
 //! Looks beside a window's keys for objects of the same job that the home knows nothing of.
 //!
 //! A home that was restored from a backup cuts again where the backup ended, and the bucket may
-//! hold a window that starts there and ends elsewhere. Both have the same first batch, so listing
-//! one key prefix in that batch's partitions finds it, however large the bucket is.
+//! hold a window that starts there and ends elsewhere. It begins at one of the new window's batches,
+//! so listing one key prefix in the first batch's partitions finds it, however large the bucket is.
 //!
 //! If another job feeds the logstore, that one is restored too, and stores its records again at the
 //! same cursors but at later times. Finding their first copies takes a wider listing.
@@ -15,7 +15,7 @@ use logferry_home::{
     Catalog, ErrorKind, Home, HomeError, Job, Logstore, Name, SpecVersion, TaskError,
 };
 use logferry_partition::partitions_of;
-use logferry_record::{ShardId, StoredBatch, Timestamp};
+use logferry_record::{Cursor, ShardId, StoredBatch, Timestamp};
 
 use crate::plan::ShipPlan;
 use crate::window_id::WindowId;
@@ -35,6 +35,8 @@ pub struct KeyCheck {
     is_replanned: bool,
     /// If set, a window that starts at the same cursor and was received from then on conflicts too.
     refilled_since: Option<Timestamp>,
+    /// The cursor and receive time of each of the window's batches.
+    batches: BTreeSet<(Cursor, Timestamp)>,
     listings: Vec<Listing>,
 }
 
@@ -77,10 +79,10 @@ impl KeyCheck {
         plans.extend(others.filter_map(|version| planner(home, job, version).ok().map(Arc::new)));
 
         let whole = |plan: &ShipPlan| plan.layout.partition_of_window(cut.first_time);
-        let mut batch = None;
+        let (catalog, mut batch) = (home.catalog(), None);
+        let source = catalog.logstore_by_id(job.source.expect("a shipping job has a source"))?;
         if plans.iter().any(|plan| whole(plan).is_none()) {
-            let source = job.source.expect("a shipping job has a source");
-            batch = first_batch(home, job, home.catalog().logstore_by_id(source)?, shard, task)?;
+            batch = first_batch(home, job, source, shard, task)?;
         }
         let (mut listings, mut seen) = (Vec::new(), BTreeSet::new());
         for (index, plan) in plans.iter().enumerate() {
@@ -92,7 +94,11 @@ impl KeyCheck {
                 (None, None) => BTreeSet::new(),
             };
             for partition in partitions.iter().take(PARTITIONS_MAX) {
-                let prefix = plan.key_prefix(window, partition);
+                let last = WindowId { first_time: cut.last_time, ..window };
+                let prefix = shared_start(
+                    &plan.key_prefix(window, partition),
+                    &plan.key_prefix(last, partition),
+                );
                 let own_url = plans[0].url_of(&plans[0].key(window, partition));
                 if seen.insert(plan.url_of(&prefix)) {
                     listings.push(Listing {
@@ -105,7 +111,14 @@ impl KeyCheck {
                 }
             }
         }
-        Ok(Self { window, is_replanned: task.is_replanned, refilled_since: None, listings })
+        let batches = batch_starts(home, source, shard, task)?;
+        Ok(Self {
+            window,
+            is_replanned: task.is_replanned,
+            refilled_since: None,
+            batches,
+            listings,
+        })
     }
 
     /// Also looks for an earlier window at the same cursor, if another job feeds this one. It lists
@@ -121,8 +134,7 @@ impl KeyCheck {
             let then = plan.layout.partition_of_window(since);
             let earliest =
                 plan.layout.key(then.as_ref().map_or(partition, |it| &it.text), since, "");
-            let shared = prefix.chars().zip(earliest.chars()).take_while(|(a, b)| a == b);
-            *prefix = shared.map(|(c, _)| c).collect();
+            *prefix = shared_start(prefix, &earliest);
         }
     }
 
@@ -131,8 +143,9 @@ impl KeyCheck {
         let is_first_copy = self
             .refilled_since
             .is_some_and(|since| (since..first_time).contains(&other.first_time));
-        (other.shard, other.begin) == (shard, begin)
-            && (other.first_time == first_time || is_first_copy)
+        other.shard == shard
+            && (other.begin == begin && (other.first_time == first_time || is_first_copy)
+                || self.batches.contains(&(other.begin, other.first_time)))
     }
 
     /// Makes the listings. A job that may not list finds nothing.
@@ -154,7 +167,8 @@ impl KeyCheck {
                     found.has_own = true;
                 } else if window.is_some_and(|it| self.conflicts_with(it)) {
                     found.conflicts.push(plan.url_of(&key));
-                    found.is_refilled |= window.is_some_and(|it| it.start() != self.window.start());
+                    found.is_refilled |=
+                        window.is_some_and(|it| it.first_time < self.window.first_time);
                 }
             }
         }
@@ -180,6 +194,33 @@ impl Neighbours {
         }
         Some(TaskError::new(ErrorKind::Conflict, message))
     }
+}
+
+fn shared_start(one: &str, other: &str) -> String {
+    one.chars().zip(other.chars()).take_while(|(a, b)| a == b).map(|(c, _)| c).collect()
+}
+
+/// The window before the one in the bucket may never have arrived, so that one can start at any
+/// batch of this task.
+fn batch_starts(
+    home: &Home,
+    source: &Logstore,
+    shard: ShardId,
+    OpenTask { cut, .. }: &OpenTask,
+) -> Result<BTreeSet<(Cursor, Timestamp)>, HomeError> {
+    let (shard, mut from, mut starts) = (home.shard(source, shard)?, cut.begin, BTreeSet::new());
+    while from.cursor < cut.end.cursor {
+        let page = match shard.page(from) {
+            // The attempt will fail there before it completes an object, and name the fix.
+            Err(HomeError::Damaged(_) | HomeError::Expired(_)) => break,
+            page => page?,
+        };
+        let inside = page.headers.iter().filter(|header| header.begin.cursor < cut.end.cursor);
+        starts.extend(inside.map(|header| (header.begin.cursor, header.time)));
+        let Some(reached) = page.reached else { break };
+        from = reached.end;
+    }
+    Ok(starts)
 }
 
 fn first_batch(

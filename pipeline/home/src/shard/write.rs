@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::{Arc, OnceLock, PoisonError};
+use std::time::Duration;
 
 use logferry_record::Timestamp;
 use logferry_sequence::Body;
@@ -9,7 +10,10 @@ use logferry_sequence::Body;
 use super::{Bookmark, ProducerSequence, Shard, ShardEntry, ShardState, ShardTail};
 use crate::epochs::CLOCK_SKEW_MAX;
 use crate::home::lock;
-use crate::{HomeError, Ledger, Payload};
+use crate::{HomeError, Id, Ledger, Payload};
+
+/// Far less than an append takes, so that the clock still catches up with a shard that is ahead.
+const JITTER_NANOS_MAX: u64 = 1000;
 
 /// How an append ended.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -118,11 +122,17 @@ impl Shard {
             let group: Vec<&Request> = requests.iter().take_while(joins).collect();
 
             let time = first.receive_time.unwrap_or_else(|| self.clock.now());
-            let entry = ShardEntry {
+            let mut entry = ShardEntry {
                 batches: group.iter().flat_map(|request| request.payload.heads()).collect(),
                 sequences: group.iter().filter_map(|request| request.sequence.clone()).collect(),
                 ..self.next_entry(ledger, time)?
             };
+            // While the shard is ahead of the clock, a home that is restored would repeat both the
+            // cursors and the times of batches that it has lost, and so their objects' keys.
+            if first.receive_time.is_none() && entry.time > time {
+                entry.time =
+                    entry.time + Duration::from_nanos(1 + Id::random().number() % JITTER_NANOS_MAX);
+            }
             let data: Vec<&dyn Body> = group.iter().map(|r| &r.payload as &dyn Body).collect();
             if ledger.append_with(entry, &data, false)? {
                 group.iter().for_each(|request| request.finish(Ok(Receipt::Stored)));

@@ -123,7 +123,7 @@ pub struct Job {
     /// The ranges of its source that it has been told to leave out.
     #[serde(default, skip_serializing_if = "is_default")]
     pub gaps: Vec<Gap>,
-    /// What had expired in each shard when its end time was moved later.
+    /// What has expired past its end time in each shard, in case that end is moved later.
     #[serde(default, skip_serializing_if = "is_default")]
     pub missed: Vec<Gap>,
     /// Where the shards of each output ended when it began to write there. What lies before is

@@ -9,14 +9,14 @@ mod clock_guard;
 mod room;
 
 use std::collections::HashMap;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use logferry_record::Timestamp;
 use logferry_runtime::Clock;
 
 use self::clock_guard::ClockGuard;
 use crate::home::lock;
-use crate::{Bookmark, Catalog, Change, Home, HomeError, Id, Logstore, Name, ShardInfo};
+use crate::{Bookmark, Change, Gap, GapCause, Home, HomeError, Id, Job, Logstore, Name, ShardInfo};
 
 /// What a process remembers between checks of a home's retention.
 pub(crate) struct RetentionState {
@@ -42,8 +42,10 @@ impl Home {
             let Some(ttl) = logstore.ttl else { return Ok(Vec::new()) };
             let keep_from = self.now() - ttl;
             result = Ok(());
+            let readers = catalog.jobs.values().filter(|job| job.source == Some(logstore.id));
+            let mut jobs = Vec::from_iter(readers.cloned());
             for info in &logstore.shards {
-                match self.new_floor(catalog, logstore, info, keep_from) {
+                match self.new_floor(&mut jobs, logstore, info, keep_from) {
                     Ok(floor) => floors.extend(floor.map(|floor| (info.id, floor))),
                     Err(error) => result = Err(error),
                 }
@@ -52,7 +54,9 @@ impl Home {
                 return Ok(Vec::new());
             }
             self.check_clock(catalog, logstore)?;
-            Ok::<_, HomeError>(vec![Change::RaiseFloors(name.clone(), floors)])
+            jobs.retain(|job| !Arc::ptr_eq(job, &catalog.jobs[&job.name]));
+            let notes = jobs.into_iter().map(Change::PutJob);
+            Ok::<_, HomeError>(notes.chain([Change::RaiseFloors(name.clone(), floors)]).collect())
         })?;
         // Space may come back only in a later call, so unchanged floors are trimmed to as well.
         let logstore = catalog.logstore(name)?;
@@ -62,9 +66,10 @@ impl Home {
         result
     }
 
+    /// Where the floor of a shard can move. One of `jobs` may get a note that it is overtaken.
     fn new_floor(
         &self,
-        catalog: &Catalog,
+        jobs: &mut [Arc<Job>],
         logstore: &Logstore,
         info: &ShardInfo,
         keep_from: Timestamp,
@@ -78,10 +83,29 @@ impl Home {
             true => shard.seek_time(info.floor, keep_from)?,
             false => shard.tail()?.end,
         };
-        for job in catalog.jobs.values().filter(|job| job.source == Some(logstore.id)) {
+        let mut finished = Vec::new();
+        for job in jobs {
             let backlog = self.backlog(job, logstore, info.id)?;
             if !backlog.is_finished() {
                 floor = floor.min(backlog.done_to);
+            } else if backlog.progress.cut_to.is_none() && job.start_time.is_some() {
+                finished.push((job, backlog.done_to));
+            }
+        }
+        // Only the records themselves show where such a job starts, so that is stored before they go.
+        for (job, begin) in finished.into_iter().filter(|(_, begin)| begin.cursor < floor.cursor) {
+            if let Some(time) =
+                job.end_time.filter(|_| job.missed.iter().all(|gap| gap.shard != info.id))
+            {
+                let job = Arc::make_mut(job);
+                job.start.insert(info.id, begin);
+                job.missed.push(Gap {
+                    shard: info.id,
+                    begin,
+                    end: floor,
+                    time,
+                    cause: GapCause::Expired,
+                });
             }
         }
         Ok((floor.cursor > info.floor.cursor).then_some(floor))

@@ -45,6 +45,8 @@ struct TaskState {
     attempts: u32,
     /// The version that the latest attempt was made under.
     version: SpecVersion,
+    /// The job's own version when that attempt began.
+    job_version: SpecVersion,
     /// What a successful attempt made, until it is journaled.
     output: Option<AttemptOutput>,
     retry: Retry<TaskError>,
@@ -138,7 +140,12 @@ impl Schedule {
     /// Whether a task that has failed is to move to the job's present version.
     fn should_replan(&self, open: &OpenTask, policy: &TaskPolicy) -> bool {
         let state = self.tasks.get(&open.cut.task);
+        // Since a failure from before the edit, the bucket may have appeared and another process
+        // may have written to it. The next attempt shows whether it is still missing.
+        let is_outdated = self.failure_of(open) == Some(ErrorKind::NoBucket)
+            && state.is_some_and(|state| state.job_version != policy.version);
         open.result.is_none()
+            && !is_outdated
             && state.is_none_or(|state| state.running_since.is_none() && state.output.is_none())
             && replan::may_move(open, self.failure_of(open), policy)
     }
@@ -185,6 +192,7 @@ impl Schedule {
             }
             state.attempts = state.attempts.max(journaled_attempts(open)) + 1;
             (state.running_since, state.version) = (Some(now), open.cut.version);
+            state.job_version = policy.version;
             attempts.push(Attempt {
                 shard,
                 owner,

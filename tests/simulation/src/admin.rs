@@ -68,6 +68,10 @@ pub fn free_space_for_etl(world: &World, error: &str) -> bool {
 /// Runs the command that a job's `error` names as the way out. False if it names none.
 pub fn follow_advice(world: &World, error: &str) -> bool {
     let command = error.split('`').skip(1).step_by(2).find_map(|it| it.strip_prefix("logferry "));
+    // The home's own messages say what to do, but name no command.
+    let needs_reset =
+        error.starts_with("logstore raw has reached") && error.contains("ahead of the clock");
+    let command = command.or(needs_reset.then_some("logstore reset-time raw"));
     let open = || world.open_home("a command");
     // While faults last the command can fail, and the error then stays for the next try.
     match Vec::from_iter(command.unwrap_or_default().split(' '))[..] {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use logferry_home::{Home, HomeError, ProducerSequence, TargetShard};
 use logferry_record::{BatchBuilder, HashKey, Origin, StoredBatch, Value};
 
+use crate::admin;
 use crate::jobs::name;
 use crate::world::World;
 
@@ -57,9 +58,8 @@ impl Producer {
         let home = home.and_then(|home| self.send(world, &home).map(|()| home));
         if let Err(HomeError::Full(reason)) = &home {
             world.log("write refused as full", reason);
-            // No job says so if all have reached their end.
-            if reason.contains("ahead of the clock") && world.chance(200) {
-                world.open_home("a command").and_then(|home| home.reset_time(&name("raw"))).ok();
+            if world.chance(200) {
+                admin::follow_advice(world, reason);
             }
             world.count("disk filled by its backlog", u64::from(world.features.has_small_disk));
         }

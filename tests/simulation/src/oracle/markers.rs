@@ -50,7 +50,10 @@ pub fn check_written(world: &World, location @ (_, key): &Location, marker: &[u8
     if !was_reset && is_ledger_complete && matches!(world.features.markers, Some((_, "receive"))) {
         assert_eq!(listed, stored, "{key} does not list its whole period");
     }
-    world.history.claim(world, job.id, false, (0, end), key);
+    // Adoption updates markers from before the restore, whose promises the shards have lost.
+    if world.times("restore") == 0 {
+        world.history.claim(world, job.id, false, (0, end), key);
+    }
 }
 
 /// Each period that was over when the last drain `started` has a marker that lists all its objects.
@@ -67,13 +70,17 @@ pub fn check_final<'a>(
         let (directory, end) = object.period.as_ref().unwrap();
         if *end + DUE_WITHIN <= started {
             let rows = world.buckets.rows.borrow();
-            let (url, _) = rows.keys().find(|(_, key)| *key == object.key).unwrap();
-            let location = (url.clone(), format!("{directory}/{NAME}"));
-            let marker = world.buckets.content(&location);
-            let (_, listed) = parse(&marker.unwrap_or_else(|| panic!("{location:?} is missing")));
-            let is_exact = listed == objects_beside(world, &location)
-                || world.buckets.is_overridden(job.name.name()) && listed.contains_key(&object.key);
-            assert!(is_exact, "{location:?} is out of date");
+            // After `job replan` the same key can be in two buckets.
+            let mut copies = rows.keys().filter(|(_, key)| *key == object.key);
+            let is_marked = copies.any(|(url, _)| {
+                let location = (url.clone(), format!("{directory}/{NAME}"));
+                let Some(marker) = world.buckets.content(&location) else { return false };
+                let (_, listed) = parse(&marker);
+                listed == objects_beside(world, &location)
+                    || world.buckets.is_overridden(job.name.name())
+                        && listed.contains_key(&object.key)
+            });
+            assert!(is_marked, "the marker beside {} is missing or out of date", object.key);
         }
     }
 }

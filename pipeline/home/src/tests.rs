@@ -159,7 +159,10 @@ fn receive_time_never_goes_back_and_finds_its_cursor() {
     }
     let shard = fixture.other().shard(&fixture.logstore(), ShardId(0)).unwrap();
     let headers = shard.page(Bookmark::default()).unwrap().headers;
-    assert_eq!(Vec::from_iter(headers.iter().map(|h| h.time)), [1000, 1010, 1010, 1020].map(at));
+    // A write behind the shard's time is stamped just after it.
+    let is_just_after = |time, last| last < time && time <= last + Duration::from_micros(1);
+    assert_eq!([0, 1, 3].map(|index| headers[index].time), [1000, 1010, 1020].map(at));
+    assert!(is_just_after(headers[2].time, at(1010)));
     for (seconds, cursor) in [(0, 0), (1000, 0), (1001, 1), (1010, 1), (1011, 3), (1021, 4)] {
         assert_eq!(
             shard.seek_time(Bookmark::default(), at(seconds)).unwrap().cursor,
@@ -168,7 +171,7 @@ fn receive_time_never_goes_back_and_finds_its_cursor() {
     }
     shard.promise(at(2000)).unwrap();
     fixture.write_at(1030, 4);
-    assert_eq!(shard.next_header(headers[3].end).unwrap().unwrap().time, at(2000));
+    assert!(is_just_after(shard.next_header(headers[3].end).unwrap().unwrap().time, at(2000)));
     let early =
         fixture.home.append(&fixture.target(None), vec![batch([5])].into(), None, Some(at(1999)));
     assert!(matches!(early, Err(HomeError::Refused(_))), "{early:?}");

@@ -151,7 +151,7 @@ impl KeyCheck {
     /// Makes the listings. A job that may not list finds nothing.
     pub async fn run(&self) -> Result<Neighbours, TaskError> {
         let mut found = Neighbours::default();
-        for Listing { plan, prefix, is_own_version, own_url, .. } in &self.listings {
+        for Listing { plan, partition, prefix, is_own_version, own_url } in &self.listings {
             let keys = match plan.bucket.list(prefix).await {
                 Ok(keys) => keys,
                 // Another version's bucket may be gone, and must not stop this one.
@@ -162,7 +162,10 @@ impl KeyCheck {
             };
             for key in keys {
                 let window = plan.window_of(&key);
-                if *own_url == plan.url_of(&key) || self.is_replanned && window == Some(self.window)
+                // A wide listing also has this window's objects in its other partitions.
+                let may_be_elsewhere =
+                    self.is_replanned || !key.starts_with(&plan.key_prefix(self.window, partition));
+                if *own_url == plan.url_of(&key) || window == Some(self.window) && may_be_elsewhere
                 {
                     found.has_own = true;
                 } else if window.is_some_and(|it| self.conflicts_with(it)) {

@@ -115,7 +115,6 @@ impl Sequence for InvalidName {
 
 /// A number that no other thread, process or host will draw.
 pub fn nonce() -> Result<u128, StoreError> {
-    #[cfg(any(test, feature = "simulation"))]
     if let Some(seeded) = crate::directory::simulated::seeded_nonce() {
         return Ok(seeded);
     }

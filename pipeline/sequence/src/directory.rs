@@ -12,7 +12,7 @@ mod maintenance;
 mod root;
 mod segment;
 mod sequence;
-#[cfg(any(test, feature = "simulation"))]
+// Not behind a feature, since the tests would then rebuild every crate that depends on this one.
 pub(crate) mod simulated;
 
 use std::fmt;

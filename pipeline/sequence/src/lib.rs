@@ -22,7 +22,6 @@ pub use contract::{
     Appended, Body, DiskSpace, Entry, Flaw, FlawKind, Format, Maintenance, Position, Sequence,
     Store, StoreError, Version,
 };
-#[cfg(any(test, feature = "simulation"))]
 pub use directory::simulated::{Outage, SimulatedDisk, seed_nonces};
 pub use directory::{create_backup_directory, open_directory};
 pub use objects::{create_backup_objects, open_objects, open_objects_on};

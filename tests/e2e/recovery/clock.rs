@@ -8,7 +8,7 @@ use crate::ship::ship_job;
 use crate::support::*;
 
 /// `logferry` with `arguments`, on a machine whose wall clock libfaketime changes.
-fn with_clock(sandbox: &Sandbox, arguments: &str) -> Command {
+pub(super) fn with_clock(sandbox: &Sandbox, arguments: &str) -> Command {
     let programs = std::env::var("LOGFERRY_TEST_PROGRAMS").expect("run tests/run");
     let mut command = sandbox.command(arguments);
     command.env("LD_PRELOAD", format!("{programs}/lib/faketime/libfaketimeMT.so.1"));

@@ -4,6 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
+use super::clock::with_clock;
 use crate::ship::ship_job;
 use crate::support::proxy::{Fault, Proxy};
 use crate::support::s3::S3;
@@ -72,6 +73,30 @@ fn use_old_keys(sandbox: &Sandbox) {
         let begin: u64 = cursors[..cursors.len() / 2].parse().unwrap();
         let old = format!("out/{start}_{}{begin}.{suffix}", &digits[..20]);
         fs::rename(sandbox.path("out").join(&key), sandbox.path(&old)).unwrap();
+    }
+}
+
+#[test]
+fn a_new_record_with_the_cursor_and_time_of_a_lost_one_is_shipped() {
+    for is_shipped_before_the_backup in [false, true] {
+        let sandbox = with_job("");
+        // Every later record gets this one's time.
+        sandbox.file("ahead.jsonl", records(0..1));
+        let mut ahead = with_clock(&sandbox, "write logs ahead.jsonl");
+        ahead.env("FAKETIME", "+10m");
+        Running::start(ahead).exits(0);
+        if is_shipped_before_the_backup {
+            sandbox.ok(DRAIN);
+        }
+        back_up(&sandbox);
+        sandbox.write("logs", records(1..3));
+        sandbox.ok(DRAIN);
+        restore(&sandbox);
+
+        write(&sandbox, 3);
+        sandbox.ok(ADOPT);
+        sandbox.ok(DRAIN);
+        assert_once(numbers(&sandbox), 0..4);
     }
 }
 

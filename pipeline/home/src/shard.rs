@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 
 pub use read::{BatchHeader, Batches, Page};
 pub(crate) use write::Receipt;
+pub use write::STAMP_JITTER_MAX;
 
 use crate::home::lock;
 use crate::{BatchHead, Gap, HomeError, Ledger, Logstore, ShardInfo, State};

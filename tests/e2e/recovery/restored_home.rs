@@ -78,7 +78,8 @@ fn use_old_keys(sandbox: &Sandbox) {
 
 #[test]
 fn a_new_record_with_the_cursor_and_time_of_a_lost_one_is_shipped() {
-    for is_shipped_before_the_backup in [false, true] {
+    let columns = "columns = [{ name = 'n', type = 'int64' }]";
+    for (is_shipped_before_the_backup, edit) in [(false, ""), (true, ""), (false, columns)] {
         let sandbox = with_job("");
         // Every later record gets this one's time.
         sandbox.file("ahead.jsonl", records(0..1));
@@ -89,14 +90,17 @@ fn a_new_record_with_the_cursor_and_time_of_a_lost_one_is_shipped() {
             sandbox.ok(DRAIN);
         }
         back_up(&sandbox);
-        sandbox.write("logs", records(1..3));
+        define(&sandbox, edit);
+        // With this many, the last stamp is after the new record's.
+        (1..12).for_each(|n| write(&sandbox, n));
         sandbox.ok(DRAIN);
         restore(&sandbox);
 
-        write(&sandbox, 3);
-        sandbox.ok(ADOPT);
+        write(&sandbox, 12);
+        let said = sandbox.exits(0, ADOPT);
+        assert_eq!(said.contains("check for duplicates"), !edit.is_empty(), "{said}");
         sandbox.ok(DRAIN);
-        assert_once(numbers(&sandbox), 0..4);
+        assert_once(numbers(&sandbox), 0..13);
     }
 }
 

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use logferry_encode::row_hashes;
 use logferry_home::journal::{Cut, KeyFormat};
-use logferry_home::{BatchHeader, Bookmark, Shard, SpecVersion, TaskError};
+use logferry_home::{BatchHeader, Bookmark, STAMP_JITTER_MAX, Shard, SpecVersion, TaskError};
 use logferry_objects::{ObjectChunk, ShipPlan, WindowId};
 use logferry_record::StoredBatch;
 use logferry_runtime::runtime;
@@ -84,18 +84,21 @@ impl FoundWindow {
             (Some((end, last_time)), _) => {
                 let by_time = shard.seek_time(begin, last_time + Duration::from_nanos(1))?;
                 let limit = by_time.min(shard.seek_cursor(begin, end)?);
-                Ok(self.first_foreign_batch(ship_job, begin, limit)?.unwrap_or(limit))
+                match self.end_of_matching_rows(ship_job, begin, limit)? {
+                    Some(end) => Ok(end),
+                    None => self.end_by_times(ship_job, begin, limit),
+                }
             }
             (None, Some(next)) if next.records - begin.records == self.rows() => Ok(next),
             (None, next) => self.end_by_content(ship_job, begin, next.unwrap_or(shard.tail()?.end)),
         }
     }
 
-    /// The first batch before `limit` whose rows do not come next in the window's objects. A record
-    /// that was written after a restore can lie within the window's times if its shard's time was
-    /// ahead of the clock. Rows prove nothing until some have matched, since the objects may have
-    /// been written with settings that the restored home has lost.
-    fn first_foreign_batch(
+    /// Where the rows stop coming next in the window's objects, or else `limit`. A record that was
+    /// written after a restore can lie within the window's times if its shard's time was ahead of
+    /// the clock. `None` if no rows have matched, which proves nothing: the objects may have been
+    /// written with settings that the restored home has lost.
+    fn end_of_matching_rows(
         &self,
         ship_job: &ShipJob,
         begin: Bookmark,
@@ -113,7 +116,40 @@ impl FoundWindow {
                 None => {}
             }
         }
-        Ok(None)
+        Ok(has_matched.then_some(limit))
+    }
+
+    /// Like that, where rows cannot tell. A batch that was stamped just after the one before it was
+    /// written while the shard was ahead of the clock, perhaps after the restore. Unless the key
+    /// names a later batch, it is shipped: a second copy can be removed, and a lost record cannot
+    /// be brought back.
+    fn end_by_times(
+        &self,
+        ship_job: &ShipJob,
+        begin: Bookmark,
+        limit: Bookmark,
+    ) -> Result<Bookmark, TableError> {
+        let (mut previous, mut doubtful) = (self.id.first_time, None);
+        for read in read_range(ship_job, self.id.shard, begin, limit.cursor)? {
+            let header = read?.0;
+            if self.id.end == Some((header.end.cursor, header.time)) {
+                return Ok(limit);
+            } else if previous < header.time && header.time <= previous + STAMP_JITTER_MAX {
+                doubtful.get_or_insert(header.begin);
+            }
+            previous = header.time;
+        }
+        if let (Some(from), Some(key)) = (doubtful, self.objects.keys().next()) {
+            tracing::warn!(
+                "job {}, shard {}: the records at cursors {} to {} were written while the shard was ahead \
+                 of the clock, and may be in {key} already; they are shipped, so check for duplicates",
+                ship_job.job().name,
+                self.id.shard,
+                from.cursor,
+                limit.cursor,
+            );
+        }
+        Ok(doubtful.unwrap_or(limit))
     }
 
     /// The end of the last batch whose rows come next in the window's objects.

@@ -12,8 +12,9 @@ use crate::epochs::CLOCK_SKEW_MAX;
 use crate::home::lock;
 use crate::{HomeError, Id, Ledger, Payload};
 
-/// Far less than an append takes, so that the clock still catches up with a shard that is ahead.
-const JITTER_NANOS_MAX: u64 = 1000;
+/// How far after its shard's time a batch is stamped, while that is ahead of the clock. Far less
+/// than an append takes, so that the clock still catches up.
+pub const STAMP_JITTER_MAX: Duration = Duration::from_micros(1);
 
 /// How an append ended.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -130,8 +131,8 @@ impl Shard {
             // While the shard is ahead of the clock, a home that is restored would repeat both the
             // cursors and the times of batches that it has lost, and so their objects' keys.
             if first.receive_time.is_none() && entry.time > time {
-                entry.time =
-                    entry.time + Duration::from_nanos(1 + Id::random().number() % JITTER_NANOS_MAX);
+                let nanos = Id::random().number() % u64::from(STAMP_JITTER_MAX.subsec_nanos());
+                entry.time = entry.time + Duration::from_nanos(1 + nanos);
             }
             let data: Vec<&dyn Body> = group.iter().map(|r| &r.payload as &dyn Body).collect();
             if ledger.append_with(entry, &data, false)? {

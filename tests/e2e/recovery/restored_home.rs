@@ -99,6 +99,8 @@ fn a_new_record_with_the_cursor_and_time_of_a_lost_one_is_shipped() {
         write(&sandbox, 12);
         let said = sandbox.exits(0, ADOPT);
         assert_eq!(said.contains("check for duplicates"), !edit.is_empty(), "{said}");
+        // This one begins inside the window.
+        sandbox.ok(ADOPT);
         sandbox.ok(DRAIN);
         assert_once(numbers(&sandbox), 0..13);
     }

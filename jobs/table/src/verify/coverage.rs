@@ -84,10 +84,14 @@ impl FoundWindow {
             (Some((end, last_time)), _) => {
                 let by_time = shard.seek_time(begin, last_time + Duration::from_nanos(1))?;
                 let limit = by_time.min(shard.seek_cursor(begin, end)?);
-                match self.end_of_matching_rows(ship_job, begin, limit)? {
-                    Some(end) => Ok(end),
-                    None => self.end_by_times(ship_job, begin, limit),
-                }
+                // Rows are compared from the window's start, even if the job is past that.
+                let floor = ship_job.source()?.shard(self.id.shard)?.floor;
+                let start = shard.seek_cursor(floor, self.id.begin)?;
+                let end = match self.end_of_matching_rows(ship_job, start, limit)? {
+                    Some(end) => end,
+                    None => self.end_by_times(ship_job, start, limit)?,
+                };
+                Ok(end.max(begin))
             }
             (None, Some(next)) if next.records - begin.records == self.rows() => Ok(next),
             (None, next) => self.end_by_content(ship_job, begin, next.unwrap_or(shard.tail()?.end)),

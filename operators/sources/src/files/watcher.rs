@@ -133,6 +133,13 @@ impl Watcher {
     /// process has just found would seem to be gone.
     pub fn invalidate(&mut self) {
         (self.local.last, self.remote.last, self.has_removals) = (None, None, true);
+        // Another process may have stored what a file held before it was truncated. Only a new look
+        // at it shows that this content has moved, and that its copy is not a new file.
+        for (file_id, file) in &mut self.files {
+            if file.listed.stat.size == 0 && file.read_in.take().is_some() {
+                self.pending.insert(*file_id);
+            }
+        }
     }
 
     fn poll_newest(&mut self) {

@@ -32,13 +32,17 @@ pub struct Group<'a> {
 }
 
 /// Every value of one key, in record order.
+///
+/// Its bytes are a list of *entries*. In a plain column each value is an entry. In a dictionary
+/// column each value is a code that picks an entry, so work can be done once for each entry.
 #[derive(Clone, Debug)]
 pub struct Column {
     pub(crate) key: String,
     pub(crate) offsets: Vec<u32>,
     pub(crate) data: Bytes,
-    /// One kind for each value, or a single one that holds for all.
+    /// One kind for each entry, or a single one that holds for all.
     pub(crate) kinds: Vec<Kind>,
+    pub(crate) codes: Option<Vec<u16>>,
     pub(crate) rows: Option<Vec<u32>>,
 }
 
@@ -52,16 +56,28 @@ impl Column {
     /// The number of values.
     #[inline]
     pub fn value_count(&self) -> usize {
+        self.codes.as_ref().map_or(self.entry_count(), Vec::len)
+    }
+
+    /// The number of entries. A dictionary may list a value more than once.
+    #[inline]
+    pub fn entry_count(&self) -> usize {
         self.offsets.len() - 1
     }
 
-    /// Where each value starts in [`Self::data`], then where the last one ends.
+    /// Each value's entry, if this is a dictionary column. All its values then have one kind.
+    #[inline]
+    pub fn codes(&self) -> Option<&[u16]> {
+        self.codes.as_deref()
+    }
+
+    /// Where each entry starts in [`Self::data`], then where the last one ends.
     #[inline]
     pub fn offsets(&self) -> &[u32] {
         &self.offsets
     }
 
-    /// The values, back to back.
+    /// The entries, back to back.
     #[inline]
     pub fn data(&self) -> &Bytes {
         &self.data
@@ -83,6 +99,12 @@ impl Column {
     /// The value at `index`, which counts values and not records.
     #[inline]
     pub fn value(&self, index: usize) -> Value<'_> {
+        self.entry(self.codes.as_ref().map_or(index, |codes| codes[index].into()))
+    }
+
+    /// The entry at `index`.
+    #[inline]
+    pub fn entry(&self, index: usize) -> Value<'_> {
         Value {
             kind: self.uniform_kind().unwrap_or_else(|| self.kinds[index]),
             bytes: &self.data[self.offsets[index] as usize..self.offsets[index + 1] as usize],

@@ -26,8 +26,27 @@ fn is_same_origin(known: &Origin, Origin { topic, source, tags }: &Origin) -> bo
 pub(crate) struct ColumnBuilder {
     pub key: Vec<u8>,
     pub lengths: Vec<u32>,
+    /// One kind for each value, or a single one while it holds for all.
     pub kinds: Vec<Kind>,
     pub data: Vec<u8>,
+}
+
+impl ColumnBuilder {
+    #[inline(always)]
+    fn push(&mut self, value: Value<'_>) {
+        if self.kinds[..] != [value.kind] {
+            self.push_kind(value.kind);
+        }
+        self.lengths.push(value.bytes.len() as u32);
+        self.data.extend_from_slice(value.bytes);
+    }
+
+    fn push_kind(&mut self, kind: Kind) {
+        if let [so_far] = self.kinds[..] {
+            self.kinds.resize(self.lengths.len(), so_far);
+        }
+        self.kinds.push(kind);
+    }
 }
 
 /// Collects records until [`BatchBuilder::finish`] encodes them, and is then empty again.
@@ -71,10 +90,7 @@ impl BatchBuilder {
                     self.change_shape_at(count, key)
                 }
             };
-            let column = &mut self.columns[column as usize];
-            column.lengths.push(value.bytes.len() as u32);
-            column.kinds.push(value.kind);
-            column.data.extend_from_slice(value.bytes);
+            self.columns[column as usize].push(value);
             self.raw_bytes += key.len() + value.bytes.len();
             count += 1;
         }

@@ -5,11 +5,10 @@
 
 use logferry_record::{Batch, BatchBuilder, BatchSize, Origin, StoredBatch, Timestamp, Value};
 
-const VERSION: u8 = 1;
-
-fn stored(content: &[u8]) -> StoredBatch {
-    let checksum = xxhash_rust::xxh3::xxh3_64(content).to_le_bytes();
-    let bytes = [&[VERSION][..], &checksum, content].concat().into();
+fn stored(version: u8, content: &[u8]) -> StoredBatch {
+    let checksum = xxhash_rust::xxh3::xxh3_64(content);
+    let checksum = if version == 1 { checksum } else { !checksum }.to_le_bytes();
+    let bytes = [&[version][..], &checksum, content].concat().into();
     StoredBatch { size: BatchSize::default(), default_time: None, bytes }
 }
 
@@ -33,30 +32,33 @@ fn check(stored: &StoredBatch) {
     assert_eq!(again.unwrap_or_default(), shown(&batch));
 }
 
-/// A sound batch without its checksum: several origins, sparse and repeated keys, mixed kinds.
-fn sound(records: u8) -> Vec<u8> {
+/// A sound batch and its version, without its checksum: several origins, sparse and repeated keys, mixed kinds.
+fn sound(records: u8) -> (u8, Vec<u8>) {
     let mut builder = BatchBuilder::default();
     for n in 0..=usize::from(records) {
         let origin = Origin { topic: (n / 3).to_string(), ..Origin::default() };
         let value = if n % 2 == 0 { Value::text("some text") } else { Value::json(b"12") };
         let keys = ["a", "bb", "a"].into_iter().take(1 + n % 3);
-        builder.push(None, &origin, keys.map(|key| (key, value)));
+        let digits = format!("{n:016}");
+        let others = [("same", Value::text("ok")), ("digits", Value::text(&digits))];
+        builder.push(None, &origin, keys.map(|key| (key, value)).chain(others));
     }
-    builder.finish().unwrap().bytes[9..].into()
+    let stored = builder.finish().unwrap();
+    (stored.version(), stored.bytes[9..].into())
 }
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     match input {
         // Changes to a sound batch reach further than bytes from nothing do.
-        [records @ 0..32, changes @ ..] => {
-            let mut content = sound(*records);
+        [records @ 0..64, changes @ ..] => {
+            let (version, mut content) = sound(*records);
             for &[at, byte] in changes.as_chunks().0 {
                 let at = usize::from(at) % content.len();
                 content[at] = byte;
             }
-            check(&stored(&content));
+            check(&stored(version, &content));
         }
-        [_, content @ ..] => check(&stored(content)),
+        [first, content @ ..] => check(&stored(1 + first % 2, content)),
         [] => {}
     }
 });

@@ -52,7 +52,7 @@ fn policy(retry: RetryPolicy) -> TaskPolicy {
 fn page(batches: &[(i64, u64)]) -> Page {
     let mut tail = ShardTail::default();
     let headers = batches.iter().map(|&(seconds, raw_bytes)| {
-        let size = BatchSize { groups: 1, records: 1, raw_bytes };
+        let size = BatchSize { groups: 1, records: 1, raw_bytes, ..Default::default() };
         let head = BatchHead { size, default_time: None, stored_bytes: 1 };
         let header = BatchHeader::detached(tail.end, head, at(seconds));
         (tail.end, tail.time) = (header.end, header.time);

@@ -76,6 +76,7 @@ impl Shard {
                     groups: (end.cursor.0 - begin.cursor.0) as u32,
                     records: (end.records - begin.records) as u32,
                     raw_bytes: end.raw_bytes - begin.raw_bytes,
+                    times: Default::default(),
                 },
                 default_time: None,
                 stored_bytes: end.stored_bytes - begin.stored_bytes,

@@ -34,6 +34,11 @@ impl BatchHeader {
     pub fn detached(begin: Bookmark, head: BatchHead, time: Timestamp) -> Self {
         Self { begin, end: begin.after(&head), time, head, offset: 0 }
     }
+
+    /// Bounds on its records' event times, which are never too tight.
+    pub fn event_times(&self) -> std::ops::RangeInclusive<Timestamp> {
+        self.head.size.times.bounds(self.head.default_time.unwrap_or(self.time))
+    }
 }
 
 /// A stretch of headers.
@@ -50,8 +55,7 @@ pub struct Page {
 impl Page {
     /// The rest of `gap`, from `begin` on.
     fn of_gap(begin: Bookmark, &Gap { end, time, .. }: &Gap) -> Self {
-        let size = BatchSize { groups: 0, records: 0, raw_bytes: 0 };
-        let head = BatchHead { size, default_time: None, stored_bytes: 0 };
+        let head = BatchHead { size: BatchSize::default(), default_time: None, stored_bytes: 0 };
         // An entry without batches leaves a gap with nothing in it.
         let header = (begin.cursor < end.cursor).then_some(BatchHeader {
             begin,

@@ -1,7 +1,7 @@
 //! Seeded round trips and damage.
 
 use super::*;
-use crate::Value;
+use crate::{Kind, Origin, Value};
 
 type Plain = (Timestamp, Origin, Vec<(String, Kind, Vec<u8>)>);
 
@@ -10,16 +10,18 @@ const RECEIVED: Timestamp = Timestamp::from_nanos(77);
 fn random_batch(rng: &mut fastrand::Rng, builder: &mut BatchBuilder) -> (Vec<Plain>, StoredBatch) {
     let (keys, origins) = (rng.usize(1..40), rng.usize(1..4));
     let regular = rng.bool();
+    // Few lengths and bytes make dictionaries and packed blocks.
+    let (kinds, lengths, bytes) = (rng.usize(1..4), rng.usize(1..20), rng.u8(..).min(rng.u8(..24)));
     let mut records = Vec::new();
-    for _ in 0..rng.usize(1..60) {
+    for _ in 0..rng.usize(1..90) {
         let time = rng.bool().then(|| Timestamp::from_nanos(rng.i64(i64::MIN + 1..)));
         let origin = Origin { source: rng.usize(..origins).to_string(), ..Origin::default() };
         let fields: Vec<_> = (0..if regular { keys } else { rng.usize(..8) })
             .map(|n| {
                 let key = format!("k{}", if regular { n } else { rng.usize(..keys) });
-                let length = if rng.u16(..900) == 0 { 70_000 } else { rng.usize(..20).pow(2) };
-                let kind = [Kind::Text, Kind::Json, Kind::Bytes][rng.usize(..3)];
-                (key, kind, vec![rng.u8(..); length])
+                let length = if rng.u16(..900) == 0 { 70_000 } else { rng.usize(..lengths).pow(2) };
+                let kind = [Kind::Text, Kind::Json, Kind::Bytes][rng.usize(..kinds)];
+                (key, kind, vec![rng.u8(..=bytes).wrapping_mul(37); length])
             })
             .collect();
         let values = fields.iter().map(|(key, kind, bytes)| (key, Value { kind: *kind, bytes }));
@@ -41,11 +43,16 @@ fn plain(batch: &Batch) -> Vec<Plain> {
 #[test]
 fn records_come_back_exactly_by_record_by_column_and_projected() {
     let mut builder = BatchBuilder::default();
+    let (mut versions, mut dictionaries) = ([0; 3], 0);
     for seed in 0..300 {
         let (mut records, stored) = random_batch(&mut fastrand::Rng::with_seed(seed), &mut builder);
         let batch = stored.decode().unwrap();
         assert!(plain(&batch) == records, "seed {seed}");
+        versions[usize::from(stored.version())] += 1;
+        let bounds = stored.size.times.bounds(RECEIVED);
+        assert!(batch.times().iter().all(|time| bounds.contains(time)), "seed {seed}");
         for column in batch.columns() {
+            dictionaries += usize::from(column.codes().is_some());
             let expected: Vec<u32> = (0..)
                 .zip(&records)
                 .flat_map(|(row, r)| r.2.iter().filter(|f| f.0 == column.key()).map(move |_| row))
@@ -55,6 +62,47 @@ fn records_come_back_exactly_by_record_by_column_and_projected() {
         }
         records.iter_mut().for_each(|record| record.2.retain(|field| field.0 == "k1"));
         assert!(plain(&stored.decode_keys(&|key| key == "k1").unwrap()) == records, "seed {seed}");
+    }
+    assert!(versions[1] > 50 && versions[2] > 50 && dictionaries > 50);
+}
+
+#[test]
+fn packed_blocks_come_back_at_every_length_and_size_of_alphabet() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    for length in 500..1100 {
+        let letters = rng.u8(1..=18);
+        let mut bytes: Vec<u8> = (0..length).map(|_| 200 + rng.u8(..letters)).collect();
+        // A byte that is first seen late, or last.
+        bytes[rng.usize(length - 3..length)] = 0;
+        let mut writer = block::BlockWriter::default();
+        let block = writer.append(&bytes, true);
+        assert_eq!(block.alphabet.is_empty(), length < 512 || letters > 15, "{length}");
+        assert_eq!(block.open(writer.out.into()).unwrap(), bytes, "{length}");
+    }
+}
+
+#[test]
+fn a_column_with_more_values_than_codes_comes_back() {
+    for distinct in [65_535, 70_000] {
+        let mut builder = BatchBuilder::default();
+        let text = |n: usize| (n / 2 % distinct).to_string();
+        for n in 0..150_000 {
+            builder.push(None, &Origin::default(), [("k", Value::text(&text(n)))]);
+        }
+        let batch = builder.finish().unwrap().decode().unwrap();
+        assert!((0..150_000).all(|n| batch.columns()[0].value(n).bytes == text(n).as_bytes()));
+    }
+}
+
+#[test]
+fn a_first_byte_that_names_the_other_version_fails_the_checksum() {
+    for seed in 0..10 {
+        let (_, stored) =
+            random_batch(&mut fastrand::Rng::with_seed(seed), &mut Default::default());
+        let mut bytes = stored.bytes.to_vec();
+        bytes[0] ^= 3;
+        let damaged = StoredBatch { bytes: bytes.into(), ..stored };
+        assert_eq!(damaged.verify(), Err(BatchError::Checksum));
     }
 }
 
@@ -67,11 +115,12 @@ fn damage_is_an_error_and_never_a_panic() {
         let at = rng.usize(..bytes.len().min(600));
         bytes[at] ^= rng.u8(1..);
         let damaged = StoredBatch { bytes: bytes.clone().into(), ..stored.clone() };
-        assert!(damaged.decode().is_err(), "seed {seed}");
+        assert!(damaged.verify().is_err() && damaged.decode().is_err(), "seed {seed}");
 
         // Behind a matching checksum, whatever decodes must still be safe to walk.
-        let checksum = xxh3_64(&bytes[CHECKED_FROM..]);
-        bytes[1..CHECKED_FROM].copy_from_slice(&checksum.to_le_bytes());
+        let version = if bytes[0] == 1 { Version::V1 } else { Version::V2 };
+        let sum = checksum(version, &bytes[CHECKED_FROM..]);
+        bytes[1..CHECKED_FROM].copy_from_slice(&sum);
         if let Ok(batch) = (StoredBatch { bytes: bytes.into(), ..stored }).decode() {
             assert_eq!(plain(&batch).len(), batch.record_count());
         }

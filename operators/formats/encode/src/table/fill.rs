@@ -75,7 +75,9 @@ impl<'a> BatchSlice<'a> {
 
     /// A string column that shares the batch's buffer, if every row has text there.
     fn borrow_strings(&self, column: &Column, spec: &ColumnSpec) -> Option<ColumnValues> {
-        let is_plain = column.rows().is_none() && column.uniform_kind() == Some(Kind::Text);
+        let is_plain = column.rows().is_none()
+            && column.codes().is_none()
+            && column.uniform_kind() == Some(Kind::Text);
         (is_plain && spec.kind == ColumnType::String).then(|| {
             let offsets = &column.offsets()[self.rows.start..=self.rows.end];
             let data = column.data().slice(offsets[0] as usize..offsets[self.rows.len()] as usize);

@@ -78,6 +78,11 @@ impl<'a> Fields<'a> {
         self.list.iter().map(|field| field.resolve(&self.scratch))
     }
 
+    /// What `take` makes of each field, or `None` if a key is not UTF-8.
+    pub fn map<T>(&self, mut take: impl FnMut(&str, Value<'_>) -> T) -> Option<Vec<T>> {
+        self.iter().map(|(key, value)| Some(take(str::from_utf8(key).ok()?, value))).collect()
+    }
+
     /// The value of the field that a setting names.
     #[inline]
     pub fn get(&self, name: &str) -> Option<&[u8]> {

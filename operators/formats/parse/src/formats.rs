@@ -5,6 +5,8 @@ pub(crate) mod access;
 pub(crate) mod csv;
 pub(crate) mod json;
 pub(crate) mod lines;
+pub(crate) mod logfmt;
+pub(crate) mod syslog;
 mod text;
 
 use std::borrow::Cow;

@@ -32,16 +32,20 @@ mod report;
 mod swar;
 mod time_format;
 mod transcode;
+mod year;
 
 pub use codec::InputCodec;
 pub use content::Content;
 pub use formats::access::access_fields;
+pub use formats::logfmt::logfmt_fields;
+pub use formats::syslog::syslog_fields;
 pub use json_lines::{JsonLines, LineError};
 pub use options::{Format, ReadOptions};
 pub use position::ReadPosition;
 pub use reader::{Chunk, Input, Reader};
 pub use report::{Counts, Notice, ReadError};
 pub use time_format::TimeFormat;
+pub use year::Year;
 
 #[cfg(test)]
 mod tests;

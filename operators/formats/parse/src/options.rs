@@ -17,6 +17,7 @@ use crate::limits::{
 };
 use crate::pattern::{self, Pattern};
 use crate::time_format::TimeFormat;
+use crate::year::Year;
 
 /// How a file's text divides into records and fields.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -212,7 +213,7 @@ impl Settings {
     #[inline]
     pub fn time_of(&self, value: &[u8]) -> Option<Timestamp> {
         match &self.time_format {
-            Some(format) => format.parse(value, self.time_zone, || self.clock.now()),
+            Some(format) => format.parse(value, self.time_zone, || Year::AsOf(self.clock.now())),
             None => parse_time_in(value, self.time_zone),
         }
     }

@@ -2,14 +2,12 @@
 
 use std::fmt::Write;
 use std::str::FromStr;
-use std::time::Duration;
 
+use chrono::NaiveDateTime;
 use chrono::format::{Fixed, Item, Numeric, Parsed, StrftimeItems, parse, parse_and_remainder};
-use chrono::{Datelike, NaiveDateTime};
 use logferry_record::{SettingError, Timestamp, Zone};
 
-/// How far ahead of this machine's clock a time with no year may be and still be this year's.
-const CLOCK_LEAD_MAX: Duration = Duration::from_secs(2 * 86_400);
+use crate::year::Year;
 
 /// A checked strftime format.
 #[derive(Debug)]
@@ -39,7 +37,8 @@ impl FromStr for TimeFormat {
         // Some codes can be read and not written; a format with one is not checked.
         let mut sample = String::new();
         let written = write!(sample, "{}", Timestamp::default().datetime().format(text));
-        if written.is_ok() && format.parse(sample.as_bytes(), None, Timestamp::default).is_none() {
+        if written.is_ok() && format.parse(sample.as_bytes(), None, || Year::Given(1970)).is_none()
+        {
             return Err(refuse(
                 "does not give a whole time; it needs a month and a day, and %p beside %I",
             ));
@@ -49,13 +48,13 @@ impl FromStr for TimeFormat {
 }
 
 impl TimeFormat {
-    /// The time in `text`. One that names no offset is in `zone`, or else in UTC. `now` is
+    /// The time in `text`. One that names no offset is in `zone`, or else in UTC. `year` is
     /// called only for a time with no year.
     pub fn parse(
         &self,
         text: &[u8],
         zone: Option<Zone>,
-        now: impl FnOnce() -> Timestamp,
+        year: impl FnOnce() -> Year,
     ) -> Option<Timestamp> {
         let mut parsed = self.read(str::from_utf8(text).ok()?.trim())?;
         if parsed.timestamp().is_some() {
@@ -70,13 +69,10 @@ impl TimeFormat {
         if parsed.year().or(parsed.year_mod_100()).or(parsed.isoyear()).is_some() {
             return instant(&parsed, zone);
         }
-        // Syslog writes no year: take the latest that does not put the time in the future.
-        let latest = now() + CLOCK_LEAD_MAX;
-        let year = i64::from(latest.datetime().year());
-        (year - 8..=year).rev().find_map(|year| {
+        year().complete(|year| {
             let mut dated = parsed.clone();
-            dated.set_year(year).ok()?;
-            instant(&dated, zone).filter(|&time| time <= latest)
+            dated.set_year(year.into()).ok()?;
+            instant(&dated, zone)
         })
     }
 

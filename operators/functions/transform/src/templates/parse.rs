@@ -4,12 +4,12 @@
 
 mod access;
 mod delimited;
+mod lines;
 mod patterns;
 mod structured;
-mod syslog;
 mod time;
 
-use logferry_record::{SettingError, Timestamp, Zone};
+use logferry_record::{SettingError, Timestamp};
 
 use self::time::TimeField;
 use super::Template;
@@ -33,6 +33,7 @@ pub(super) const TEMPLATE: Template = Template {
         "time_field",
         "time_format",
         "time_zone",
+        "year",
     ],
     build: Some(build),
     reads_files: false,
@@ -48,14 +49,15 @@ type Built = Result<Box<dyn Format>, SettingError>;
 /// How to make a format's reader, and which of [`FORMAT_PARAMETERS`] it takes.
 type FormatEntry = (fn(&Settings<'_>) -> Built, &'static [&'static str]);
 
-const FORMATS: [(&str, FormatEntry); 7] = [
+const FORMATS: [(&str, FormatEntry); 8] = [
     ("access", (access::build, &[])),
     ("regex", (patterns::regex, &["pattern"])),
     ("grok", (patterns::grok, &["pattern", "definitions"])),
     ("json", (structured::json, &[])),
     ("delimited", (delimited::build, &["columns", "delimiter", "quote"])),
     ("key_value", (structured::key_value, &["delimiter", "separator"])),
-    ("syslog", (syslog::build, &[])),
+    ("syslog", (lines::syslog, &[])),
+    ("logfmt", (lines::logfmt, &[])),
 ];
 const FORMAT_PARAMETERS: [&str; 6] =
     ["pattern", "definitions", "columns", "delimiter", "quote", "separator"];
@@ -90,13 +92,6 @@ fn build(settings: &Settings<'_>) -> Result<Box<dyn Stage>, SettingError> {
         on_error: settings.choice("on_error", &on_error)?.unwrap_or(OnError::Fail),
         time: TimeField::new(settings)?,
     }))
-}
-
-fn zone(settings: &Settings<'_>) -> Result<Zone, SettingError> {
-    let zone = settings.text("time_zone")?.unwrap_or("UTC").parse();
-    zone.map_err(|it: SettingError| {
-        settings.refuse_quoting("time_zone", "it is unknown", it.message)
-    })
 }
 
 impl Parse {

@@ -153,6 +153,36 @@ fn syslog_lines() {
 }
 
 #[test]
+fn logfmt_lines() {
+    check_texts(
+        json!({ "format": "logfmt" }),
+        &[
+            (r#"z=007 pod= m="a b" hot"#, r#"{"z":"007","pod":"","m":"a b","hot":true}"#),
+            (r#"m="cut"#, "a quote is not closed"),
+        ],
+    );
+}
+
+#[test]
+fn syslog_and_time_format_agree_on_a_missing_year() {
+    for (year, expected) in [(None, "2025-07-04T10:00:00Z"), (Some(2019), "2019-07-04T10:00:00Z")] {
+        for (mut parameter, text) in [
+            (json!({ "format": "syslog", "time_field": "timestamp" }), "Jul  4 10:00:00 h a: m"),
+            (
+                json!({ "format": "logfmt", "time_field": "t", "time_format": "%b %e %T" }),
+                r#"t="Jul  4 10:00:00""#,
+            ),
+        ] {
+            if let Some(year) = year {
+                parameter["year"] = json!(year);
+            }
+            let output = run(&[template("parse", parameter)], &[&content(text)]);
+            assert_eq!(records(&output)[0].1.to_string(), expected);
+        }
+    }
+}
+
+#[test]
 fn the_parsed_field_goes_and_the_others_stay() {
     let line = r#"{"a":0,"raw":"{\"a\":1}","b":1.10}"#;
     let parse = |name: &str, value| {

@@ -26,7 +26,7 @@ const OF_FORMAT = {
     flag("csv.spreadsheet", "Guard against spreadsheet formulas"),
   ],
   parquet: [flag("parquet.delta", "Use delta encodings")],
-  orc: [],
+  orc: [choice("orc.timestamp", "Timestamps", { hint: "Trino and Athena need `plain`" })],
 };
 
 function sections(form) {

@@ -48,10 +48,10 @@ pub(super) fn statements(table: &mut Table) -> Result<Vec<String>, String> {
 fn storage(table: &mut Table) -> Result<String, String> {
     let format = table.format();
     let time = table.columns.iter().find(|column| column.kind == ColumnType::Timestamp);
-    if let Some(column) = time.filter(|_| format == Format::Orc) {
+    if let Some(column) = time.filter(|_| format == Format::Orc && !table.has_plain_orc_times()) {
         return Err(format!(
-            "Athena cannot read {:?}, an ORC timestamp with a zone; ship format = \"parquet\", or \
-             that column as int64 or string, to a new prefix",
+            "Athena cannot read {:?}, an ORC timestamp with a zone; ship \
+             orc = {{ timestamp = \"plain\" }} or format = \"parquet\" to a new prefix",
             column.name
         ));
     }

@@ -31,7 +31,7 @@ pub(super) fn statements(table: &mut Table) -> Result<Vec<String>, String> {
                 "parquet.column.index.access"
             };
             settings.extend(table.choose_positions().then(|| (key, "true".to_owned())));
-            if table.columns.iter().any(|column| column.kind == ColumnType::Timestamp) {
+            if table.has_times() && !table.has_plain_orc_times() {
                 table
                     .notes
                     .push(format!("Hive before version 4 cannot read these {format} timestamps"));

@@ -26,6 +26,10 @@ pub(super) fn statements(table: &mut Table) -> Result<Vec<String>, String> {
     } else {
         table.leave_out_renamed();
     }
+    if table.has_plain_orc_times() {
+        let note = "its timestamps are in UTC and have no zone; run Spark with -Duser.timezone=UTC";
+        table.notes.push(note.to_owned());
+    }
     if partitions == Partitions::None {
         options.push(("recursiveFileLookup", "true".to_owned()));
     }

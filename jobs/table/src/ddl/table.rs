@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use logferry_encode::{ColumnSpec, ColumnType, Encoding, Format, Inference};
+use logferry_encode::{ColumnSpec, ColumnType, Encoding, Format, Inference, OrcTimestamp};
 use logferry_home::{Home, Id, Name};
 use logferry_partition::DirectoryKey;
 use logferry_record::{Timestamp, reserved};
@@ -124,6 +124,16 @@ impl Table {
 
     pub fn format(&self) -> Format {
         self.spec().encoding.format
+    }
+
+    pub fn has_times(&self) -> bool {
+        self.columns.iter().any(|column| column.kind == ColumnType::Timestamp)
+    }
+
+    /// Whether it has timestamps of ORC's type without a zone.
+    pub fn has_plain_orc_times(&self) -> bool {
+        let is_plain = self.spec().encoding.orc.timestamp == OrcTimestamp::Plain;
+        self.format() == Format::Orc && is_plain && self.has_times()
     }
 
     /// Each version's columns, in the order of its files.

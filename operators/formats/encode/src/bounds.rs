@@ -1,6 +1,8 @@
 //! The least and greatest of a column's values, by which readers skip parts of a file. A bound is
 //! never too tight.
 
+use std::ops::Range;
+
 use crate::table::Values;
 
 /// No format is given a longer string as a bound.
@@ -30,14 +32,18 @@ fn span<T: PartialOrd>(ranges: impl Iterator<Item = (T, T)>) -> Option<(T, T)> {
 
 impl Bounds {
     pub fn of(values: &Values) -> Self {
+        Self::of_range(values, 0..values.count())
+    }
+
+    pub fn of_range(values: &Values, range: Range<usize>) -> Self {
         match values {
             Values::Integers(all) => {
-                Self { integers: span(all.iter().map(|&value| (value, value))), ..Self::default() }
+                Self { integers: span(all[range].iter().map(|&it| (it, it))), ..Self::default() }
             }
             Values::Reals(all) => {
-                Self { reals: span(all.iter().map(|&value| (value, value))), ..Self::default() }
+                Self { reals: span(all[range].iter().map(|&it| (it, it))), ..Self::default() }
             }
-            Values::Strings(all) => Self::of_strings(all.iter()),
+            Values::Strings(all) => Self::of_strings(all.range(range)),
         }
     }
 

@@ -39,7 +39,7 @@ pub use read_back::digest_of_file;
 pub use row_hashes::row_hashes;
 pub use settings::{
     ColumnSpec, ColumnType, Compression, CsvOptions, Encoding, Format, JsonOptions, OnMismatch,
-    ParquetOptions,
+    OrcOptions, OrcTimestamp, ParquetOptions,
 };
 pub use summary::Encoded;
 

@@ -2,7 +2,7 @@
 //!
 //! The writer of `orc-rust` stores some ordinary integers wrongly and writes no statistics, so
 //! only its message types are used. A file is `ORC`, the stripes, the stripes' statistics, the
-//! footer, the postscript and that one's length. There are no row indexes.
+//! footer, the postscript and that one's length. A stripe is its row index, its streams and a footer.
 
 use std::io;
 use std::mem;
@@ -10,15 +10,17 @@ use std::mem;
 use orc_rust::proto::{self, r#type::Kind};
 use prost::Message;
 
-use crate::settings::{ColumnSpec, ColumnType, Encoding};
+use crate::settings::{ColumnSpec, ColumnType, Encoding, OrcTimestamp};
 use crate::table::Table;
 
 mod chunks;
 mod column;
+mod index;
 mod rle;
 mod statistics;
 
 use chunks::{CHUNK_BYTES, Chunker};
+use index::{GROUP_ROWS, Stream};
 use statistics::Statistics;
 
 const MAGIC: &str = "ORC";
@@ -44,7 +46,7 @@ pub(crate) struct OrcWriter {
 impl OrcWriter {
     pub fn new(encoding: &Encoding, columns: &[ColumnSpec], memory_bytes: usize) -> Self {
         Self {
-            types: types(columns),
+            types: types(columns, encoding.orc.timestamp),
             chunker: Chunker::new(encoding),
             buffered: Table::empty(columns),
             // The remainder is for buffers that have doubled, a dictionary, and the stripe's bytes.
@@ -81,33 +83,57 @@ impl OrcWriter {
             writer_timezone: Some("GMT".to_owned()),
             ..Default::default()
         };
+        let (start, groups) = (out.len(), index::row_groups(row_count));
         let mut col_stats = vec![statistics::of_rows(row_count as u64)];
+        let (mut index_bytes, mut data_streams) = (Vec::new(), Vec::new());
+        let mut write_index = |chunker: &mut Chunker, id, entry| -> io::Result<()> {
+            let index = proto::RowIndex { entry }.encode_to_vec();
+            let length = chunker.write(&index, &mut index_bytes)?;
+            footer.streams.push(stream(proto::stream::Kind::RowIndex, id, length));
+            Ok(())
+        };
+        let root = groups.iter().map(|rows| proto::RowIndexEntry {
+            positions: Vec::new(),
+            statistics: Some(statistics::of_rows(rows.len() as u64)),
+        });
+        write_index(&mut self.chunker, 0, root.collect())?;
         for ((id, cells), total) in (1..).zip(columns).zip(&mut self.totals) {
-            let mut write_stream = |kind: proto::stream::Kind, bytes: &[u8]| {
-                let length = Some(self.chunker.write(bytes, out)?);
-                footer.streams.push(proto::Stream {
-                    kind: Some(kind as _),
-                    column: Some(id),
-                    length,
-                });
+            let mut entries = vec![proto::RowIndexEntry::default(); groups.len()];
+            let mut write_stream = |Stream { kind, bytes, starts }: Stream<'_>| {
+                data_streams.push(stream(kind, id, self.chunker.write(bytes, out)?));
+                for (start, entry) in starts.iter().zip(&mut entries) {
+                    start.write(&mut entry.positions, |byte, to| self.chunker.locate(byte, to));
+                }
                 Ok(())
             };
-            footer.columns.push(column::write(&cells, row_count, &mut write_stream)?);
-            let statistics = Statistics::of(&cells, row_count);
-            col_stats.push(statistics.message(cells.kind));
-            total.merge(statistics);
+            let values = index::value_groups(&cells, &groups);
+            let (encoding, bounds) = column::write(&cells, &groups, &values, &mut write_stream)?;
+            footer.columns.push(encoding);
+            let mut of_stripe = Statistics::default();
+            for (group, bounds) in bounds.into_iter().enumerate() {
+                let (values, rows) = (values[group].clone(), groups[group].len());
+                let statistics = Statistics::of(&cells.values, values, rows, bounds);
+                entries[group].statistics = Some(statistics.message(cells.kind));
+                of_stripe.merge(statistics);
+            }
+            write_index(&mut self.chunker, id, entries)?;
+            col_stats.push(of_stripe.message(cells.kind));
+            total.merge(of_stripe);
         }
-        let data_length = footer.streams.iter().map(proto::Stream::length).sum();
+        let (index_length, data_length) = (index_bytes.len() as u64, (out.len() - start) as u64);
+        // The index comes first, though it is known last.
+        out.splice(start..start, index_bytes);
+        footer.streams.extend(data_streams);
         let footer_length = self.chunker.write(&footer.encode_to_vec(), out)?;
         self.stripes.push(proto::StripeInformation {
             offset: Some(self.position),
-            index_length: Some(0),
+            index_length: Some(index_length),
             data_length: Some(data_length),
             footer_length: Some(footer_length),
             number_of_rows: Some(row_count as u64),
             ..Default::default()
         });
-        self.position += data_length + footer_length;
+        self.position += index_length + data_length + footer_length;
         let stripe_stats = vec![proto::StripeStatistics { col_stats }];
         self.metadata.extend(proto::Metadata { stripe_stats }.encode_to_vec());
         Ok(())
@@ -129,7 +155,7 @@ impl OrcWriter {
             types: mem::take(&mut self.types),
             number_of_rows: Some(rows),
             statistics: [statistics::of_rows(rows)].into_iter().chain(columns).collect(),
-            row_index_stride: Some(0),
+            row_index_stride: Some(GROUP_ROWS as u32),
             writer: Some(UNREGISTERED_WRITER),
             calendar: Some(proto::CalendarKind::ProlepticGregorian as _),
             software_version: Some(concat!("logferry ", env!("CARGO_PKG_VERSION")).to_owned()),
@@ -153,8 +179,12 @@ impl OrcWriter {
     }
 }
 
+fn stream(kind: proto::stream::Kind, column: u32, length: u64) -> proto::Stream {
+    proto::Stream { kind: Some(kind as _), column: Some(column), length: Some(length) }
+}
+
 /// The root struct, then its columns.
-fn types(columns: &[ColumnSpec]) -> Vec<proto::Type> {
+fn types(columns: &[ColumnSpec], timestamp: OrcTimestamp) -> Vec<proto::Type> {
     let of = |kind: Kind| proto::Type { kind: Some(kind as _), ..Default::default() };
     let root = proto::Type {
         subtypes: (1..=columns.len() as u32).collect(),
@@ -168,7 +198,8 @@ fn types(columns: &[ColumnSpec]) -> Vec<proto::Type> {
         ColumnType::Int64 => of(Kind::Long),
         ColumnType::Float => of(Kind::Float),
         ColumnType::Double => of(Kind::Double),
-        // ORC's plain timestamp is a wall-clock time, which readers move to their own zone.
+        // A wall-clock time, here that of UTC, which readers take to be in their own zone.
+        ColumnType::Timestamp if timestamp == OrcTimestamp::Plain => of(Kind::Timestamp),
         // Spark has no name for the instant type, and takes one from this attribute.
         ColumnType::Timestamp => {
             let key = Some("spark.sql.catalyst.type".to_owned());

@@ -2,8 +2,9 @@
 //!
 //! Rows are buffered until they fill a page of each column, and compressed pages until they fill a
 //! row group.
-//! The library writes page headers and the footer. Its column writers are not used: they spent two
-//! fifths of a job's time on dictionaries and statistics, and each holds a codec of its own.
+//! The library writes page headers, the page index and the footer. Its column writers are not used:
+//! they spent two fifths of a job's time on dictionaries and statistics, and each holds a codec
+//! of its own.
 
 use std::mem;
 use std::sync::Arc;
@@ -20,6 +21,7 @@ mod codec;
 mod column;
 mod dictionary;
 mod packing;
+mod page_index;
 mod plain;
 
 use codec::Codec;
@@ -113,18 +115,24 @@ impl ParquetWriter {
     }
 }
 
+fn physical_type(kind: ColumnType) -> PhysicalType {
+    match kind {
+        ColumnType::String => PhysicalType::BYTE_ARRAY,
+        ColumnType::Boolean => PhysicalType::BOOLEAN,
+        ColumnType::Int32 => PhysicalType::INT32,
+        ColumnType::Int64 | ColumnType::Timestamp => PhysicalType::INT64,
+        ColumnType::Float => PhysicalType::FLOAT,
+        ColumnType::Double => PhysicalType::DOUBLE,
+    }
+}
+
 fn column_type(column: &ColumnSpec) -> Result<TypePtr> {
-    let (physical, logical) = match column.kind {
-        ColumnType::String => (PhysicalType::BYTE_ARRAY, Some(LogicalType::String)),
-        ColumnType::Boolean => (PhysicalType::BOOLEAN, None),
-        ColumnType::Int32 => (PhysicalType::INT32, None),
-        ColumnType::Int64 => (PhysicalType::INT64, None),
-        ColumnType::Float => (PhysicalType::FLOAT, None),
-        ColumnType::Double => (PhysicalType::DOUBLE, None),
-        ColumnType::Timestamp => {
-            (PhysicalType::INT64, Some(LogicalType::timestamp(true, TimeUnit::MICROS)))
-        }
+    let logical = match column.kind {
+        ColumnType::String => Some(LogicalType::String),
+        ColumnType::Timestamp => Some(LogicalType::timestamp(true, TimeUnit::MICROS)),
+        _ => None,
     };
+    let physical = physical_type(column.kind);
     let builder = Type::primitive_type_builder(&column.name, physical).with_logical_type(logical);
     builder.with_repetition(Repetition::OPTIONAL).build().map(Arc::new)
 }

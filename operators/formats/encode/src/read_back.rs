@@ -141,7 +141,7 @@ fn kind_of(data_type: &DataType) -> Option<ColumnType> {
         DataType::Int64 => ColumnType::Int64,
         DataType::Float32 => ColumnType::Float,
         DataType::Float64 => ColumnType::Double,
-        DataType::Timestamp(TimeUnit::Microsecond, Some(_)) => ColumnType::Timestamp,
+        DataType::Timestamp(TimeUnit::Microsecond, _) => ColumnType::Timestamp,
         _ => return None,
     })
 }

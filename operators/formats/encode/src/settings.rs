@@ -34,6 +34,9 @@ pub struct Encoding {
     pub csv: CsvOptions,
     /// Settings of Parquet.
     pub parquet: ParquetOptions,
+    /// Settings of ORC.
+    #[serde(skip_serializing_if = "OrcOptions::is_default")]
+    pub orc: OrcOptions,
 }
 
 /// Defines an enum whose serde form and display are the job file's word for each variant.
@@ -118,6 +121,17 @@ keyword_enum! {
         Null = "null",
         /// The file is not written.
         Fail = "fail",
+    }
+}
+
+keyword_enum! {
+    /// The ORC type of a timestamp column.
+    OrcTimestamp {
+        /// `timestamp with local time zone`, which is the same instant in every reader's zone.
+        #[default]
+        Instant = "instant",
+        /// `timestamp`, which has no zone and which every reader has. It holds the time in UTC.
+        Plain = "plain",
     }
 }
 
@@ -227,6 +241,21 @@ impl Default for CsvOptions {
 pub struct ParquetOptions {
     /// Whether to use the delta encodings, which are smaller but which older readers lack.
     pub delta: bool,
+}
+
+/// Settings of ORC.
+#[derive(Serialize, Deserialize, Clone, PartialEq, Eq, Debug, Default)]
+#[serde(default, deny_unknown_fields)]
+pub struct OrcOptions {
+    /// The type of timestamp columns.
+    pub timestamp: OrcTimestamp,
+}
+
+impl OrcOptions {
+    /// Whether none is set.
+    pub fn is_default(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 /// Readers hold a raw snappy block whole, and JSON can be many times the raw size.

@@ -4,6 +4,7 @@
 //! times its columns.
 
 use std::mem;
+use std::ops::Range;
 
 use bytes::Bytes;
 
@@ -57,7 +58,12 @@ impl Strings {
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> + Clone {
-        self.offsets.windows(2).map(|ends| &self.data[ends[0] as usize..ends[1] as usize])
+        self.range(0..self.offsets.len() - 1)
+    }
+
+    pub fn range(&self, range: Range<usize>) -> impl ExactSizeIterator<Item = &[u8]> + Clone {
+        let offsets = &self.offsets[range.start..=range.end];
+        offsets.windows(2).map(|ends| &self.data[ends[0] as usize..ends[1] as usize])
     }
 
     fn append(&mut self, other: &Strings) {
@@ -67,6 +73,16 @@ impl Strings {
         self.offsets.extend(other.offsets[1..].iter().map(|end| start + end));
         data.extend_from_slice(&other.data);
         self.data = data.into();
+    }
+}
+
+impl Values {
+    pub fn count(&self) -> usize {
+        match self {
+            Self::Strings(strings) => strings.offsets.len() - 1,
+            Self::Integers(integers) => integers.len(),
+            Self::Reals(reals) => reals.len(),
+        }
     }
 }
 
@@ -81,11 +97,7 @@ impl ColumnValues {
     }
 
     pub fn value_count(&self) -> usize {
-        match &self.values {
-            Values::Strings(strings) => strings.offsets.len() - 1,
-            Values::Integers(integers) => integers.len(),
-            Values::Reals(reals) => reals.len(),
-        }
+        self.values.count()
     }
 
     /// Each value's row.

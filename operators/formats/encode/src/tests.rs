@@ -10,6 +10,7 @@ use tempfile::TempDir;
 use crate::{Compressor, Encoded, Encoder, Encoding, nested};
 
 mod conversion;
+mod indexes;
 mod orc;
 mod parquet;
 mod round_trip;

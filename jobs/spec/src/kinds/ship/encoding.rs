@@ -2,7 +2,7 @@
 
 use logferry_encode::{
     ColumnSpec, ColumnType, Compression, CsvOptions, Encoding, Format, JsonOptions, OnMismatch,
-    ParquetOptions,
+    OrcOptions, OrcTimestamp, ParquetOptions,
 };
 use serde_json::json;
 
@@ -27,6 +27,8 @@ pub(super) fn settings(spec: &mut Encoding, visitor: &mut Visitor<'_>) -> Read<(
     visitor.table("csv", &mut spec.csv, csv_options)?.omit_if(is_unused);
     let is_unused = spec.parquet == ParquetOptions::default();
     visitor.table("parquet", &mut spec.parquet, parquet_options)?.omit_if(is_unused);
+    let is_unused = spec.orc.is_default();
+    visitor.table("orc", &mut spec.orc, orc_options)?.omit_if(is_unused);
     Ok(())
 }
 
@@ -53,6 +55,12 @@ fn csv_options(csv: &mut CsvOptions, visitor: &mut Visitor<'_>) -> Read<()> {
 
 fn parquet_options(parquet: &mut ParquetOptions, visitor: &mut Visitor<'_>) -> Read<()> {
     visitor.field("delta", &mut parquet.delta, flag())?;
+    Ok(())
+}
+
+fn orc_options(orc: &mut OrcOptions, visitor: &mut Visitor<'_>) -> Read<()> {
+    let types = choice(&[OrcTimestamp::Instant, OrcTimestamp::Plain]);
+    visitor.field("timestamp", &mut orc.timestamp, types)?;
     Ok(())
 }
 
@@ -94,6 +102,7 @@ pub(super) fn validate(encoding: &Encoding, context: &Context<'_>) -> Read<()> {
         (Format::Json, encoding.json != default.json),
         (Format::Csv, encoding.csv != default.csv),
         (Format::Parquet, encoding.parquet != default.parquet),
+        (Format::Orc, encoding.orc != default.orc),
     ] {
         if is_set && format != encoding.format {
             context.warn(

@@ -23,6 +23,8 @@ pub(super) struct Chunker {
     level: i32,
     codec: Option<Codec>,
     scratch: Vec<u8>,
+    /// Where each chunk of the last stream starts, and then where the stream ends.
+    chunk_starts: Vec<u64>,
 }
 
 impl Chunker {
@@ -33,7 +35,8 @@ impl Chunker {
             Compression::Zstd => CompressionKind::Zstd,
             _ => CompressionKind::Snappy,
         };
-        Self { kind, level: encoding.codec_level(), codec: None, scratch: Vec::new() }
+        let level = encoding.codec_level();
+        Self { kind, level, codec: None, scratch: Vec::new(), chunk_starts: Vec::new() }
     }
 
     /// Appends `stream`, and returns the bytes that it took.
@@ -43,6 +46,8 @@ impl Chunker {
             return Ok(stream.len() as u64);
         }
         let start = out.len();
+        self.chunk_starts.clear();
+        self.chunk_starts.push(0);
         for chunk in stream.chunks(CHUNK_BYTES) {
             let (body, is_original) = match self.compress(chunk)? {
                 Some(compressed) => (compressed, 0),
@@ -50,8 +55,18 @@ impl Chunker {
             };
             out.extend_from_slice(&(body.len() << 1 | is_original).to_le_bytes()[..3]);
             out.extend_from_slice(body);
+            self.chunk_starts.push((out.len() - start) as u64);
         }
         Ok((out.len() - start) as u64)
+    }
+
+    /// Appends the numbers by which a reader finds `byte` of the stream that was written last.
+    pub fn locate(&self, byte: usize, positions: &mut Vec<u64>) {
+        if self.kind == CompressionKind::None {
+            positions.push(byte as u64);
+        } else {
+            positions.extend([self.chunk_starts[byte / CHUNK_BYTES], (byte % CHUNK_BYTES) as u64]);
+        }
     }
 
     /// `chunk` compressed, if that makes it smaller.

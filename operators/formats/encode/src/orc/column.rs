@@ -1,13 +1,17 @@
 //! One column of a stripe, as its streams.
 
 use std::io;
+use std::ops::Range;
+use std::slice;
 
 use foldhash::HashMap;
 use orc_rust::proto::ColumnEncoding;
 use orc_rust::proto::column_encoding::Kind as EncodingKind;
 use orc_rust::proto::stream::Kind;
 
-use super::rle;
+use super::index::{Start, Stream};
+use super::rle::{self, Coded};
+use crate::bounds::Bounds;
 use crate::settings::ColumnType;
 use crate::table::{ColumnValues, Strings, Values};
 
@@ -17,41 +21,55 @@ const EPOCH_SECONDS: i64 = 1_420_070_400;
 /// A dictionary is abandoned once this many values have shown that few repeat.
 const TRIAL_VALUES: usize = 10_000;
 
-/// Takes a stream's kind and its bytes, before compression.
-type WriteStream<'a> = &'a mut dyn FnMut(Kind, &[u8]) -> io::Result<()>;
+/// Takes a column's streams, in the order in which a reader expects their positions.
+type WriteStream<'a> = &'a mut dyn FnMut(Stream<'_>) -> io::Result<()>;
 
 pub(super) fn direct() -> ColumnEncoding {
     ColumnEncoding { kind: Some(EncodingKind::Direct as _), ..Default::default() }
 }
 
-/// Writes the streams of `cells`, and returns how they are encoded.
+fn write_coded(kind: Kind, coded: Coded, write: WriteStream<'_>) -> io::Result<()> {
+    write(Stream { kind, bytes: &coded.bytes, starts: &coded.starts })
+}
+
+/// Writes the streams of `cells`, whose rows are in `row_groups` and whose values are in `groups`.
+/// Returns how they are encoded, and each group's bounds.
 pub(super) fn write(
     cells: &ColumnValues,
-    row_count: usize,
+    row_groups: &[Range<usize>],
+    groups: &[Range<usize>],
     write: WriteStream<'_>,
-) -> io::Result<ColumnEncoding> {
+) -> io::Result<(ColumnEncoding, Vec<Bounds>)> {
     if cells.rows.is_some() {
-        write(Kind::Present, &rle::bits(row_count, cells.value_rows()))?;
+        write_coded(Kind::Present, rle::bits(row_groups, cells.value_rows()), write)?;
     }
+    let fixed = |width: usize, bytes| {
+        let starts = groups.iter().map(|group| Start::Byte(group.start * width)).collect();
+        Coded { bytes, starts }
+    };
+    let mut secondary = None;
     let data = match (&cells.values, cells.kind) {
-        (Values::Strings(strings), _) => return write_strings(strings, write),
+        (Values::Strings(strings), _) => return write_strings(strings, groups, write),
         (Values::Integers(micros), ColumnType::Timestamp) => {
             let (seconds, nanos): (Vec<_>, Vec<_>) = micros.iter().map(|&t| split_time(t)).unzip();
-            write(Kind::Data, &rle::signed(&seconds))?;
-            write(Kind::Secondary, &rle::unsigned(&nanos))?;
-            return Ok(direct());
+            secondary = Some(rle::unsigned(&nanos, groups));
+            rle::signed(&seconds, groups)
         }
         (Values::Integers(bits), ColumnType::Boolean) => {
-            rle::bits(bits.len(), (0..bits.len()).filter(|&index| bits[index] != 0))
+            rle::bits(groups, (0..bits.len()).filter(|&index| bits[index] != 0))
         }
-        (Values::Integers(integers), _) => rle::signed(integers),
+        (Values::Integers(integers), _) => rle::signed(integers, groups),
         (Values::Reals(reals), ColumnType::Float) => {
-            reals.iter().flat_map(|&real| (real as f32).to_le_bytes()).collect()
+            fixed(4, reals.iter().flat_map(|&real| (real as f32).to_le_bytes()).collect())
         }
-        (Values::Reals(reals), _) => reals.iter().flat_map(|real| real.to_le_bytes()).collect(),
+        (Values::Reals(reals), _) => {
+            fixed(8, reals.iter().flat_map(|real| real.to_le_bytes()).collect())
+        }
     };
-    write(Kind::Data, &data)?;
-    Ok(direct())
+    write_coded(Kind::Data, data, write)?;
+    secondary.map_or(Ok(()), |nanos| write_coded(Kind::Secondary, nanos, write))?;
+    let bounds = groups.iter().map(|group| Bounds::of_range(&cells.values, group.clone()));
+    Ok((direct(), bounds.collect()))
 }
 
 /// The stored seconds, and the nanoseconds with the count of their trailing zeros in three bits.
@@ -68,21 +86,35 @@ fn split_time(micros: i64) -> (i64, i64) {
     (seconds + taken_off - EPOCH_SECONDS, nanos)
 }
 
-fn lengths<'a>(values: impl Iterator<Item = &'a [u8]>) -> Vec<u8> {
-    rle::unsigned(&values.map(|value| value.len() as i64).collect::<Vec<_>>())
+fn lengths<'a>(values: impl Iterator<Item = &'a [u8]>, groups: &[Range<usize>]) -> Coded {
+    rle::unsigned(&values.map(|value| value.len() as i64).collect::<Vec<_>>(), groups)
 }
 
-fn write_strings(strings: &Strings, write: WriteStream<'_>) -> io::Result<ColumnEncoding> {
+fn write_strings(
+    strings: &Strings,
+    groups: &[Range<usize>],
+    write: WriteStream<'_>,
+) -> io::Result<(ColumnEncoding, Vec<Bounds>)> {
     let Some((entries, ids)) = dictionary(strings) else {
-        write(Kind::Data, &strings.data)?;
-        write(Kind::Length, &lengths(strings.iter()))?;
-        return Ok(direct());
+        let start = |group: &Range<usize>| Start::Byte(strings.offsets[group.start] as usize);
+        let starts = Vec::from_iter(groups.iter().map(start));
+        write(Stream { kind: Kind::Data, bytes: &strings.data, starts: &starts })?;
+        write_coded(Kind::Length, lengths(strings.iter(), groups), write)?;
+        let bounds = groups.iter().map(|group| Bounds::of_strings(strings.range(group.clone())));
+        return Ok((direct(), bounds.collect()));
     };
-    write(Kind::Data, &rle::unsigned(&ids))?;
-    write(Kind::Length, &lengths(entries.iter().copied()))?;
-    write(Kind::DictionaryData, &entries.concat())?;
+    write_coded(Kind::Data, rle::unsigned(&ids, groups), write)?;
+    let lengths = lengths(entries.iter().copied(), slice::from_ref(&(0..entries.len())));
+    write(Stream { kind: Kind::Length, bytes: &lengths.bytes, starts: &[] })?;
+    write(Stream { kind: Kind::DictionaryData, bytes: &entries.concat(), starts: &[] })?;
+    // The entries are sorted, so the ids give the bounds with no string compared.
+    let bounds = groups.iter().map(|group| {
+        let ids = ids[group.clone()].iter().copied();
+        let ends = ids.clone().min().into_iter().chain(ids.max());
+        Bounds::of_strings(ends.map(|id| entries[id as usize]))
+    });
     let (kind, dictionary_size) = (Some(EncodingKind::Dictionary as _), Some(entries.len() as u32));
-    Ok(ColumnEncoding { kind, dictionary_size, ..Default::default() })
+    Ok((ColumnEncoding { kind, dictionary_size, ..Default::default() }, bounds.collect()))
 }
 
 /// The distinct values, sorted as ORC asks, and each value's place among them; if enough repeat.

@@ -1,14 +1,19 @@
 //! Version 1 of ORC's run-length codings, which every reader has.
 //!
-//! A control byte announces a run of 3 to 130 values, or 1 to 128 literal values.
+//! A control byte announces a run of 3 to 130 values, or 1 to 128 literal values. Values are
+//! coded in groups, which are ranges that cover them in order, and no run crosses into the next.
+
+use std::ops::Range;
 
 use prost::encoding::encode_varint;
+
+use super::index::Start;
 
 const RUN_MIN: usize = 3;
 const RUN_MAX: usize = 130;
 const LITERALS_MAX: usize = 128;
 
-/// Codes `values`. `run_length` measures the run at the start of a slice, `write_run` appends
+/// Appends `values`. `run_length` measures the run at the start of a slice, `write_run` appends
 /// what follows a run's control byte, and `write` appends one literal.
 #[inline]
 fn code<T: Copy>(
@@ -16,8 +21,8 @@ fn code<T: Copy>(
     run_length: impl Fn(&[T]) -> usize,
     write_run: impl Fn(&[T], &mut Vec<u8>),
     write: impl Fn(T, &mut Vec<u8>),
-) -> Vec<u8> {
-    let mut out = Vec::new();
+    out: &mut Vec<u8>,
+) {
     let write_literals = |literals: &[T], out: &mut Vec<u8>| {
         for literals in literals.chunks(LITERALS_MAX) {
             out.push((literals.len() as u8).wrapping_neg());
@@ -32,41 +37,65 @@ fn code<T: Copy>(
             index += 1;
             continue;
         }
-        write_literals(&values[written..index], &mut out);
+        write_literals(&values[written..index], out);
         out.push((length - RUN_MIN) as u8);
-        write_run(ahead, &mut out);
+        write_run(ahead, out);
         index += length;
         written = index;
     }
-    write_literals(&values[written..], &mut out);
-    out
+    write_literals(&values[written..], out);
 }
 
-/// Codes one bit for each of `count` places, of which those in `set` are 1.
-pub(super) fn bits(count: usize, set: impl Iterator<Item = usize>) -> Vec<u8> {
-    let mut bytes = vec![0u8; count.div_ceil(8)];
+/// A stream, and where each of its groups starts.
+#[derive(Default)]
+pub(super) struct Coded {
+    pub bytes: Vec<u8>,
+    pub starts: Vec<Start>,
+}
+
+/// Codes one bit for each place in `groups`, of which those in `set` are 1.
+pub(super) fn bits(groups: &[Range<usize>], set: impl Iterator<Item = usize>) -> Coded {
+    let mut bytes = vec![0u8; groups.last().map_or(0, |last| last.end).div_ceil(8)];
     set.for_each(|index| bytes[index / 8] |= 0x80 >> (index % 8));
-    code(
-        &bytes,
-        |ahead| ahead.iter().take_while(|&&byte| byte == ahead[0]).count(),
-        |run, out| out.push(run[0]),
-        |byte, out| out.push(byte),
-    )
+    let mut coded = Coded::default();
+    for (index, group) in groups.iter().enumerate() {
+        // A byte that two groups share goes with the later one.
+        let end = if index + 1 == groups.len() { bytes.len() } else { group.end / 8 };
+        coded.starts.push(Start::Bit(coded.bytes.len(), group.start % 8));
+        code(
+            &bytes[group.start / 8..end],
+            |ahead| ahead.iter().take_while(|&&byte| byte == ahead[0]).count(),
+            |run, out| out.push(run[0]),
+            |byte, out| out.push(byte),
+            &mut coded.bytes,
+        );
+    }
+    coded
 }
 
 /// Codes integers of either sign.
-pub(super) fn signed(values: &[i64]) -> Vec<u8> {
-    integers(values, |value| (value << 1 ^ value >> 63) as u64)
+pub(super) fn signed(values: &[i64], groups: &[Range<usize>]) -> Coded {
+    in_groups(values, groups, |value| (value << 1 ^ value >> 63) as u64)
 }
 
 /// Codes integers that are not negative.
-pub(super) fn unsigned(values: &[i64]) -> Vec<u8> {
-    integers(values, |value| value as u64)
+pub(super) fn unsigned(values: &[i64], groups: &[Range<usize>]) -> Coded {
+    in_groups(values, groups, |value| value as u64)
+}
+
+#[inline]
+fn in_groups(values: &[i64], groups: &[Range<usize>], to_wire: impl Fn(i64) -> u64) -> Coded {
+    let mut coded = Coded::default();
+    for group in groups {
+        coded.starts.push(Start::Run(coded.bytes.len()));
+        integers(&values[group.clone()], &to_wire, &mut coded.bytes);
+    }
+    coded
 }
 
 /// A run of integers has one step between neighbours, which fits a signed byte.
 #[inline]
-fn integers(values: &[i64], to_wire: impl Fn(i64) -> u64) -> Vec<u8> {
+fn integers(values: &[i64], to_wire: impl Fn(i64) -> u64, out: &mut Vec<u8>) {
     // A short run saves a byte or two, and breaks the patterns that a codec would gain more from.
     const WORTHWHILE_RUN: usize = 16;
     let step = |pair: &[i64]| pair[1].checked_sub(pair[0]).and_then(|step| i8::try_from(step).ok());
@@ -83,5 +112,6 @@ fn integers(values: &[i64], to_wire: impl Fn(i64) -> u64) -> Vec<u8> {
             write(run[0], out);
         },
         write,
-    )
+        out,
+    );
 }

@@ -1,10 +1,12 @@
-//! Column statistics, by which readers skip stripes and files.
+//! Column statistics, by which readers skip groups of rows, stripes and files.
+
+use std::ops::Range;
 
 use orc_rust::proto;
 
 use crate::bounds::{Bounds, STRING_BYTES_MAX, StringBound};
 use crate::settings::ColumnType;
-use crate::table::{ColumnValues, Values};
+use crate::table::Values;
 
 #[derive(Default)]
 pub(super) struct Statistics {
@@ -26,15 +28,17 @@ pub(super) fn of_rows(rows: u64) -> proto::ColumnStatistics {
 }
 
 impl Statistics {
-    pub fn of(cells: &ColumnValues, row_count: usize) -> Self {
-        let values = cells.value_count();
-        let (integer_sum, real_sum) = match &cells.values {
-            Values::Integers(all) => (all.iter().map(|&value| i128::from(value)).sum(), 0.0),
-            Values::Reals(all) => (0, all.iter().sum()),
-            Values::Strings(all) => (all.data.len() as i128, 0.0),
+    /// Of `row_count` rows that have the values in `range`, which lie within `bounds`.
+    pub fn of(values: &Values, range: Range<usize>, row_count: usize, bounds: Bounds) -> Self {
+        let (count, has_null) = (range.len() as u64, range.len() < row_count);
+        let (integer_sum, real_sum) = match values {
+            Values::Integers(all) => (all[range].iter().map(|&it| i128::from(it)).sum(), 0.0),
+            Values::Reals(all) => (0, all[range].iter().sum()),
+            Values::Strings(all) => {
+                ((all.offsets[range.end] - all.offsets[range.start]).into(), 0.0)
+            }
         };
-        let (has_null, bounds) = (values < row_count, Bounds::of(&cells.values));
-        Self { values: values as u64, has_null, integer_sum, real_sum, bounds }
+        Self { values: count, has_null, integer_sum, real_sum, bounds }
     }
 
     pub fn merge(&mut self, other: Self) {
@@ -77,8 +81,9 @@ impl Statistics {
             }
             ColumnType::String => {
                 let bounds = self.bounds.strings(STRING_BYTES_MAX).map(string_statistics);
-                message.string_statistics =
-                    Some(proto::StringStatistics { sum, ..bounds.unwrap_or_default() });
+                // Readers take string statistics without bounds to mean that all rows are null.
+                let bounds = bounds.or_else(|| (self.values == 0).then(Default::default));
+                message.string_statistics = bounds.map(|it| proto::StringStatistics { sum, ..it });
             }
         }
         message

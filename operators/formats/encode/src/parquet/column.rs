@@ -6,19 +6,18 @@ use parquet::column::page::{CompressedPage, Page, PageWriter};
 use parquet::column::writer::ColumnCloseResult;
 use parquet::data_type::ByteArray;
 use parquet::errors::Result;
-use parquet::file::metadata::{ColumnChunkMetaData, PageEncodingStats};
+use parquet::file::metadata::{ColumnChunkMetaData, OffsetIndexBuilder, PageEncodingStats};
 use parquet::file::statistics::{Statistics, ValueStatistics};
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 
 use super::codec::Codec;
 use super::dictionary::Dictionary;
+use super::page_index::{BOUND_BYTES_MAX, PageBounds};
 use super::{packing, plain};
 use crate::bounds::Bounds;
 use crate::settings::ColumnType;
 use crate::table::ColumnValues;
-
-const BOUND_BYTES_MAX: usize = 64;
 
 pub(super) struct ColumnChunk {
     kind: ColumnType,
@@ -29,6 +28,7 @@ pub(super) struct ColumnChunk {
     rows: u64,
     nulls: u64,
     bounds: Bounds,
+    page_bounds: PageBounds,
 }
 
 impl ColumnChunk {
@@ -44,6 +44,7 @@ impl ColumnChunk {
             rows: 0,
             nulls: 0,
             bounds: Bounds::default(),
+            page_bounds: PageBounds::new(cells.kind),
         }
     }
 
@@ -66,9 +67,11 @@ impl ColumnChunk {
             }
             None => (plain::write(cells, self.allows_delta, scratch), Bounds::of(&cells.values)),
         };
+        let nulls = row_count - cells.value_count();
+        self.page_bounds.add(&bounds, row_count, nulls);
         self.bounds.merge(bounds);
         self.rows += row_count as u64;
-        self.nulls += (row_count - cells.value_count()) as u64;
+        self.nulls += nulls as u64;
         let buf = codec.compress(scratch)?;
         self.page_bytes += buf.len() + size_of::<CompressedPage>();
         let page = Page::DataPage {
@@ -110,13 +113,19 @@ impl ColumnChunk {
             plain_bytes += written.uncompressed_size as i64;
             Ok(written.bytes_written as i64)
         };
+        let (mut offsets, mut offset) = (OffsetIndexBuilder::new(), 0);
         if let Some(Dictionary { page, len: num_values, .. }) = self.dictionary {
             let (buf, encoding) = (codec.compress(&page)?, Encoding::PLAIN);
             let stored = Page::DictionaryPage { buf, num_values, encoding, is_sorted: false };
-            let end = write(CompressedPage::new(stored, page.len()))?;
-            metadata = metadata.set_dictionary_page_offset(Some(0)).set_data_page_offset(end);
+            offset = write(CompressedPage::new(stored, page.len()))?;
+            metadata = metadata.set_dictionary_page_offset(Some(0)).set_data_page_offset(offset);
         }
-        self.pages.into_iter().try_for_each(|page| write(page).map(drop))?;
+        for page in self.pages {
+            offsets.append_row_count(page.num_values().into());
+            let length = write(page)?;
+            offsets.append_offset_and_size(offset, length as i32);
+            offset += length;
+        }
         let bytes = sink.into_inner()?;
         let metadata = metadata
             .set_encodings(kinds.iter().map(|it| it.encoding).chain([Encoding::RLE]).collect())
@@ -128,8 +137,8 @@ impl ColumnChunk {
             rows_written: self.rows,
             metadata: metadata.build()?,
             bloom_filter: None,
-            column_index: None,
-            offset_index: None,
+            column_index: self.page_bounds.finish()?,
+            offset_index: Some(offsets.build()),
         };
         Ok((bytes.into(), closed))
     }

@@ -25,8 +25,9 @@ pub(super) struct Dictionary {
     pub len: u32,
     /// Whether later pages fall back to plain encoding.
     pub is_closed: bool,
-    /// Where each string lies in `page`, and its id.
-    strings: HashTable<[u32; 3]>,
+    /// Where each string lies in `page`, its id, and the last data page that has it.
+    strings: HashTable<[u32; 4]>,
+    data_pages: u32,
     /// By their bits.
     numbers: HashMap<u64, u32>,
     hasher: RandomState,
@@ -41,7 +42,7 @@ impl Dictionary {
             .then(Self::default)
     }
 
-    /// The id of each value, and bounds that cover at least the new ones.
+    /// The id of each value, and their bounds.
     pub fn add(&mut self, cells: &ColumnValues) -> (Vec<u32>, Bounds) {
         let (known, kind) = (self.len, cells.kind);
         let (ids, bounds) = match &cells.values {
@@ -64,25 +65,31 @@ impl Dictionary {
     }
 
     fn add_strings(&mut self, all: &Strings) -> (Vec<u32>, Bounds) {
-        let Self { page, len, strings, hasher, .. } = self;
-        fn text<'a>(page: &'a [u8], &[start, end, _]: &[u32; 3]) -> &'a [u8] {
+        self.data_pages += 1;
+        let Self { page, len, strings, hasher, data_pages, .. } = self;
+        fn text<'a>(page: &'a [u8], &[start, end, ..]: &[u32; 4]) -> &'a [u8] {
             &page[start as usize..end as usize]
         }
-        let mut new = Vec::new();
+        // Only a value's first use in the data page is compared for the bounds.
+        let mut distinct = Vec::new();
         let ids = all.iter().map(|value| {
             let hash = hasher.hash_one(value);
-            if let Some(&[_, _, id]) = strings.find(hash, |entry| is_same(text(page, entry), value))
-            {
-                return id;
+            let found = strings.find_mut(hash, |entry| is_same(text(page, entry), value));
+            if let Some([_, _, id, last_used]) = found {
+                if last_used != data_pages {
+                    *last_used = *data_pages;
+                    distinct.push(value);
+                }
+                return *id;
             }
             plain::string(value, page);
-            let entry = [(page.len() - value.len()) as u32, page.len() as u32, *len];
+            let entry = [(page.len() - value.len()) as u32, page.len() as u32, *len, *data_pages];
             strings.insert_unique(hash, entry, |entry| hasher.hash_one(text(page, entry)));
-            new.push(value);
+            distinct.push(value);
             *len += 1;
             *len - 1
         });
-        (ids.collect(), Bounds::of_strings(new.into_iter()))
+        (ids.collect(), Bounds::of_strings(distinct.into_iter()))
     }
 
     fn add_numbers<T: Copy>(

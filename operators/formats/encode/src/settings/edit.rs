@@ -2,7 +2,7 @@
 
 use logferry_record::SettingError;
 
-use super::{ColumnSpec, Encoding, Format};
+use super::{ColumnSpec, ColumnType, Encoding, Format};
 
 fn refuse(key: &str, reason: impl AsRef<str>) -> Result<(), SettingError> {
     let reason = reason.as_ref();
@@ -26,6 +26,12 @@ impl Encoding {
         }
         if format == Format::Csv {
             self.check_dialect(earlier)?;
+        }
+        let has_times = earlier.columns.iter().any(|column| column.kind == ColumnType::Timestamp);
+        if format == Format::Orc && has_times && self.orc.timestamp != earlier.orc.timestamp {
+            let was = earlier.orc.timestamp;
+            let reason = format!("the files so far have {was} timestamps; keep \"{was}\"");
+            return refuse("orc.timestamp", reason);
         }
         if self.columns.is_empty() {
             return Ok(());

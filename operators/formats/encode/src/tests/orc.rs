@@ -85,6 +85,23 @@ fn the_last_second_of_1969_is_kept_in_rest_and_not_moved() {
     assert_eq!(readers.answers()[0]["rows"], expected);
 }
 
+#[test]
+fn plain_timestamps_hold_the_time_in_utc_and_cannot_be_mixed_with_instants() {
+    let instant = one_column("timestamp");
+    let plain = Encoding { orc: encoding("orc.timestamp = 'plain'").orc, ..instant.clone() };
+    let times = ["2026-03-01T08:00:00.000005+08:00", "1969-12-31T23:59:58.5Z"];
+    let mut readers = Readers::new();
+    readers.file(&plain, &encode(&plain, MEMORY, &[values(times)]).0);
+    let answer = &readers.answers()[0];
+    assert_eq!(answer["types"], json!(["timestamp[ns]"]));
+    assert_eq!(answer["rows"], json!([[1_772_323_200_000_005i64], [-1_500_000]]));
+
+    let refusal = plain.check_edit(&instant).unwrap_err().to_string();
+    assert!(refusal.contains("the files so far have instant timestamps"), "{refusal}");
+    let no_times = one_column("int64");
+    Encoding { orc: plain.orc, ..no_times.clone() }.check_edit(&no_times).unwrap();
+}
+
 fn summary(statistics: &ColumnStatistics) -> Json {
     let range = match statistics.type_statistics() {
         None => json!(null),

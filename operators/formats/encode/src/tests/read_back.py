@@ -18,6 +18,8 @@ import duckdb
 import pyarrow as pa
 import pyarrow.orc
 import pyarrow.parquet
+import pyorc
+from pyorc.predicates import PredicateColumn
 
 Request = dict[str, Any]
 
@@ -57,6 +59,7 @@ def read_parquet(request: Request) -> Any:
         "codec": chunks[0].compression if chunks else None,
         "delta": any("DELTA" in name for chunk in chunks for name in chunk.encodings),
         "statistics": all(chunk.is_stats_set for chunk in chunks),
+        "indexed": all(chunk.has_column_index and chunk.has_offset_index for chunk in chunks),
         "encodings": {c.path_in_schema: sorted(set(c.encodings) - {"RLE"}) for c in chunks},
         "bounds": [bounds(chunk.statistics) for chunk in chunks],
     }
@@ -64,7 +67,32 @@ def read_parquet(request: Request) -> Any:
 
 def read_orc(request: Request) -> Any:
     file = pyarrow.orc.ORCFile(request["path"])
-    return describe(file.read()) | {"parts": file.nstripes, "codec": file.compression}
+    facts = {"parts": file.nstripes, "codec": file.compression, "stride": file.row_index_stride}
+    return describe(file.read()) | facts
+
+
+def seek_orc(request: Request) -> Any:
+    """Has Apache's C++ reader jump by the row index, and compares that with reading straight on."""
+    with Path(request["path"]).open("rb") as file:
+        rows = list(pyorc.Reader(file))
+        reader = pyorc.Reader(file, batch_size=50)
+        starts = [
+            stripe.row_offset + row
+            for stripe in reader.iter_stripes()
+            for row in range(0, len(stripe), reader.row_index_stride)
+        ]
+        for row in reversed(starts):
+            reader.seek(row)
+            assert reader.read(50) == rows[row : row + 50], (request["path"], row)
+        found = []
+        for name, value in request["equal"]:
+            kind = reader.schema.fields[name].kind
+            predicate = PredicateColumn(pyorc.TypeKind(kind), name) == value
+            kept = list(pyorc.Reader(file, predicate=predicate))
+            # The first column is the row's number.
+            assert all(row == rows[row[0]] for row in kept), (request["path"], name)
+            found.append([kept[0][0], kept[-1][0], len(kept)] if kept else None)
+        return {"count": len(rows), "starts": starts, "found": found}
 
 
 def run_sql(request: Request) -> Any:
@@ -118,6 +146,7 @@ def read_csv(request: Request) -> Any:
 READERS = {
     "parquet": read_parquet,
     "orc": read_orc,
+    "orc-seek": seek_orc,
     "json": read_json,
     "csv": read_csv,
     "sql": run_sql,

@@ -295,7 +295,8 @@ fn every_encoding() -> impl Iterator<Item = Encoding> {
         let with = move |compression| Encoding { format, compression, ..encoding(COLUMNS) };
         codecs.into_iter().chain(framings).map(with)
     });
-    all.filter(|encoding| encoding.validate().is_ok())
+    let plain = encoding(&format!("format = 'orc'\norc.timestamp = 'plain'\n{COLUMNS}"));
+    all.filter(|encoding| encoding.validate().is_ok()).chain([plain])
 }
 
 #[test]

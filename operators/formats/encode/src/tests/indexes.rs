@@ -32,7 +32,7 @@ fn batches() -> Vec<Batch> {
             "n": (row / 10_000 != 1).then_some(row as i32 / 300 - 50),
             "f": rng.bool().then(|| f64::from(rng.i8(..)) / 4.0),
             "d": row as f64 / 2.0,
-            "t": (row % 5 > 0).then_some(1_772_323_200_000_000 + row as i64 * 5003),
+            "t": (!row.is_multiple_of(5)).then_some(1_772_323_200_000_000 + row as i64 * 5003),
         });
         line.to_string()
     };

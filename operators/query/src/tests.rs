@@ -3,3 +3,4 @@
 mod language;
 mod plain;
 mod random;
+mod searching;

@@ -3,9 +3,10 @@
 use std::fmt;
 
 use logferry_sequence::StoreError;
+use serde::{Deserialize, Serialize};
 
 /// A failed call. Each message names the thing concerned and, where there is one, the fix.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error, Serialize, Deserialize)]
 pub enum HomeError {
     /// Try again later. A write that ends so may or may not have happened.
     #[error("{0}")]
@@ -31,7 +32,7 @@ pub enum HomeError {
 }
 
 /// What kind of thing was not found, so that a caller can say where to look for it.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Missing {
     /// A logstore of that name.
     Logstore,

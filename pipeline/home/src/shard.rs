@@ -3,6 +3,7 @@
 //! Every entry says where the shard stood before it, so a reader can start at any entry, and can
 //! find a cursor or a time by bisection.
 
+mod event_times;
 mod maintenance;
 mod read;
 mod write;
@@ -20,6 +21,7 @@ pub use read::{BatchHeader, Batches, Page};
 pub(crate) use write::Receipt;
 pub use write::STAMP_JITTER_MAX;
 
+use self::event_times::EventBound;
 use crate::home::lock;
 use crate::{BatchHead, Gap, HomeError, Ledger, Logstore, ShardInfo, State};
 
@@ -94,6 +96,9 @@ struct ShardEntry {
     sequences: Vec<ProducerSequence>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     seals: bool,
+    /// Of the batches before this entry. Release 0.1.0 and repairs write none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    events: Option<EventBound>,
 }
 
 impl ShardEntry {
@@ -111,6 +116,9 @@ struct ShardState {
     producers: BTreeMap<String, Producer>,
     #[serde(default)]
     last_sweep: Timestamp,
+    /// For the next entry. It follows from the last one, so snapshots need not hold it.
+    #[serde(skip)]
+    events: Option<EventBound>,
 }
 
 /// A producer's highest number, when it may be forgotten, and how many sweeps it has outlived.
@@ -130,6 +138,7 @@ impl State for ShardState {
 
     fn apply(&mut self, _: Position, entry: ShardEntry) {
         self.tail = entry.tail();
+        self.events = entry.events_after();
         let now = entry.clock.unwrap_or(entry.time);
         if now >= self.last_sweep + SWEEP_INTERVAL {
             self.producers.retain(|_, Producer(_, expires, sweeps)| {

@@ -81,8 +81,16 @@ impl Shard {
                 default_time: None,
                 stored_bytes: end.stored_bytes - begin.stored_bytes,
             }));
-            let (clock, sequences) = Default::default();
-            ledger.replace_next(ShardEntry { begin, time, batches, clock, sequences, seals })
+            let (clock, sequences, events) = Default::default();
+            ledger.replace_next(ShardEntry {
+                begin,
+                time,
+                batches,
+                clock,
+                sequences,
+                seals,
+                events,
+            })
         };
         run.map(replace).collect()
     }

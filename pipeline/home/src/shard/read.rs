@@ -73,7 +73,11 @@ impl Page {
 }
 
 impl Shard {
-    fn entries(&self, from: Bookmark, limit: usize) -> Result<Vec<ShardEntry>, HomeError> {
+    pub(super) fn entries(
+        &self,
+        from: Bookmark,
+        limit: usize,
+    ) -> Result<Vec<ShardEntry>, HomeError> {
         let logged = read_events(&*self.sequence, from.position, limit);
         let logged = logged.map_err(|error| self.error_at(from.cursor, error))?;
         Ok(logged.into_iter().map(|logged| logged.event).collect())
@@ -198,7 +202,15 @@ impl Shard {
     /// The batches from `from` up to the cursor `end`, which the shard has reached.
     pub fn batches(self: &Arc<Self>, from: Bookmark, end: Cursor) -> Batches {
         let ((headers, buffer), gaps) = (Default::default(), lock(&self.lost).clone());
-        Batches { shard: self.clone(), next: from, end, gaps, page_entries: 4, headers, buffer }
+        let (shard, page_entries) = (self.clone(), 4);
+        Batches { shard, next: from, end, gaps, page_entries, headers, buffer, verifies: true }
+    }
+
+    /// As [`Self::batches`], for a reader that has one or more `leading` headers and decodes each
+    /// batch that it uses. The checksum is left to the decoding, which checks it anyway.
+    pub fn batches_from(self: &Arc<Self>, leading: &[BatchHeader], end: Cursor) -> Batches {
+        let headers = leading.iter().copied().collect();
+        Batches { headers, verifies: false, ..self.batches(leading[0].begin, end) }
     }
 
     fn ends_early(&self, cursor: Cursor) -> HomeError {
@@ -219,6 +231,7 @@ pub struct Batches {
     headers: VecDeque<BatchHeader>,
     /// The bytes of the leading headers.
     buffer: Bytes,
+    verifies: bool,
 }
 
 impl Batches {
@@ -265,7 +278,11 @@ impl Batches {
         let bytes = self.buffer.split_to(self.buffer.len().min(header.head.stored_bytes as usize));
         let mut batch = header.head.with_bytes(bytes);
         batch.default_time.get_or_insert(header.time);
-        batch.verify().map_err(|error| fail(HomeError::Damaged(format!("damaged: {error}"))))?;
+        if self.verifies {
+            batch
+                .verify()
+                .map_err(|error| fail(HomeError::Damaged(format!("damaged: {error}"))))?;
+        }
         self.headers.pop_front();
         self.next = header.end;
         Ok((header, batch))

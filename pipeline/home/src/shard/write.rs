@@ -7,6 +7,7 @@ use std::time::Duration;
 use logferry_record::Timestamp;
 use logferry_sequence::Body;
 
+use super::event_times::EventBound;
 use super::{Bookmark, ProducerSequence, Shard, ShardEntry, ShardState, ShardTail};
 use crate::epochs::CLOCK_SKEW_MAX;
 use crate::home::lock;
@@ -160,7 +161,8 @@ impl Shard {
         }
         let clock = (time > now + CLOCK_SKEW_MAX).then_some(now);
         let (batches, sequences) = Default::default();
-        Ok(ShardEntry { begin: end, time, clock, batches, sequences, seals: false })
+        let events = Some(ledger.state().events.unwrap_or(EventBound::empty(end.cursor)));
+        Ok(ShardEntry { begin: end, time, clock, batches, sequences, seals: false, events })
     }
 
     /// Appends empty entries for as long as one `is_needed`.

@@ -25,6 +25,8 @@ pub enum Command {
     Write(Box<write::Arguments>),
     /// Print a logstore's records as JSON Lines
     Read(read::Arguments),
+    /// Print or count the records in a logstore that match a query
+    Search(Box<search::Arguments>),
     /// Print a job file that ships log files to Parquet
     Init(init::Arguments),
     /// Validate job files, test their buckets, and preview rows and object keys
@@ -69,6 +71,7 @@ impl Command {
             Self::Logstore(action) => logstore::run(global, action),
             Self::Write(arguments) => write::run(global, *arguments),
             Self::Read(arguments) => read::run(global, arguments),
+            Self::Search(arguments) => search::run(global, *arguments),
             Self::Init(arguments) => init::run(global, arguments),
             Self::Check(arguments) => check::run(global, arguments),
             Self::Run(arguments) => run::run(global, arguments),

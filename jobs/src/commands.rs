@@ -14,6 +14,7 @@ pub mod logstore;
 pub mod read;
 pub mod replay;
 pub mod run;
+pub mod search;
 pub mod serve;
 pub mod stats;
 pub mod status;

@@ -18,7 +18,7 @@ pub fn print<T: Serialize>(
     result: &T,
     for_people: impl FnOnce(&T) -> String,
 ) -> CommandResult {
-    let mut out = io::stdout().lock();
+    let mut out = io::BufWriter::new(io::stdout().lock());
     if global.json {
         serde_json::to_writer_pretty(&mut out, result).map_err(io::Error::from)?;
         writeln!(out)?;
@@ -30,6 +30,9 @@ pub fn print<T: Serialize>(
 
 /// One line with its control characters spelled out.
 pub fn printable(line: &str) -> String {
+    if !line.contains(char::is_control) {
+        return line.to_owned();
+    }
     let spell = |c: char| {
         if c.is_control() && c != '\t' { c.escape_default().to_string() } else { c.into() }
     };
@@ -42,9 +45,18 @@ pub fn table<const N: usize>(
     rows: impl IntoIterator<Item = [String; N]>,
     if_empty: &str,
 ) -> String {
+    table_of(&header, rows.into_iter().map(Vec::from), if_empty)
+}
+
+/// As [`table`], with any number of columns.
+pub fn table_of(
+    header: &[&str],
+    rows: impl IntoIterator<Item = Vec<String>>,
+    if_empty: &str,
+) -> String {
     let mut table = Table::new();
     table.load_preset(presets::NOTHING).set_header(header);
-    table.add_rows(rows.into_iter().map(|row| row.map(|cell| printable(&cell))));
+    table.add_rows(rows.into_iter().map(|row| row.into_iter().map(|cell| printable(&cell))));
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
     if table.is_empty() { if_empty.to_owned() } else { table.trim_fmt() }
 }

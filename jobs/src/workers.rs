@@ -39,7 +39,7 @@ fn parse_min_free(text: &str) -> Result<u64, String> {
     if text == "0" { Ok(0) } else { parse_size(text) }
 }
 
-fn parse_memory(text: &str) -> Result<usize, String> {
+pub fn parse_memory(text: &str) -> Result<usize, String> {
     match parse_size(text)? {
         ..MEMORY_BYTES_MIN => Err("give at least 16MiB".to_owned()),
         bytes => Ok(usize::try_from(bytes).unwrap_or(usize::MAX)),

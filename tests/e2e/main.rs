@@ -15,6 +15,7 @@ mod logstore;
 mod manual;
 mod old_homes;
 mod recovery;
+mod search;
 mod server;
 mod ship;
 mod ship_crashes;

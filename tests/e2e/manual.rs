@@ -33,6 +33,8 @@ pages! {
     nginx: "docs/guides/nginx.md",
     masking: "docs/guides/masking.md",
     backfill: "docs/guides/backfill.md",
+    incident: "docs/guides/incident.md",
+    task_statistics: "docs/guides/task-statistics.md",
     log_service: "docs/guides/log-service.md",
     cluster: "docs/guides/cluster.md",
     backup: "docs/guides/backup.md",

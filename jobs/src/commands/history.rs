@@ -1,9 +1,11 @@
 //! `tasks` and `logs`: a job's history, oldest first.
 
+use std::time::Duration;
+
 use clap::Args;
 use logferry_home::Name;
 use logferry_record::{ShardId, Timestamp};
-use logferry_spec::parse_moment;
+use logferry_spec::{parse_duration, parse_moment};
 use logferry_status::history::{self, Query};
 use regex::Regex;
 
@@ -21,6 +23,9 @@ pub struct Arguments {
     /// Only what happened from this time on
     #[arg(long, value_name = "TIME", value_parser = parse_moment)]
     from: Option<Timestamp>,
+    /// Only what happened in the last so long, such as 10m
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, conflicts_with = "from")]
+    since: Option<Duration>,
     /// Only what happened before this time
     #[arg(long, value_name = "TIME", value_parser = parse_moment)]
     to: Option<Timestamp>,
@@ -42,8 +47,9 @@ pub struct TasksArguments {
 }
 
 impl Arguments {
-    fn query(&self, failed: bool) -> Query {
-        let Self { from, to, limit, .. } = *self;
+    fn query(&self, now: Timestamp, failed: bool) -> Query {
+        let Self { from, since, to, limit, .. } = *self;
+        let from = from.or(since.map(|since| now - since));
         Query { shard: self.shard.map(ShardId), from, to, grep: self.grep.clone(), failed, limit }
     }
 
@@ -56,7 +62,8 @@ impl Arguments {
 
 pub fn tasks(global: &Global, TasksArguments { common, failed }: TasksArguments) -> CommandResult {
     let home = global.open_home()?;
-    let tasks = history::tasks(&home, home.catalog().job(&common.job)?, &common.query(failed))?;
+    let tasks =
+        history::tasks(&home, home.catalog().job(&common.job)?, &common.query(home.now(), failed))?;
     common.mention_limit(tasks.len());
     print(global, &tasks, |tasks| {
         let rows = tasks.iter().map(|task| {
@@ -82,7 +89,11 @@ pub fn tasks(global: &Global, TasksArguments { common, failed }: TasksArguments)
 
 pub fn logs(global: &Global, arguments: Arguments) -> CommandResult {
     let home = global.open_home()?;
-    let lines = history::logs(&home, home.catalog().job(&arguments.job)?, &arguments.query(false))?;
+    let lines = history::logs(
+        &home,
+        home.catalog().job(&arguments.job)?,
+        &arguments.query(home.now(), false),
+    )?;
     arguments.mention_limit(lines.len());
     print(global, &lines, |lines| {
         let lines = lines.iter().map(|line| {

@@ -3,12 +3,13 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
+use std::time::Duration;
 
 use clap::Args;
 use logferry_encode::{JsonOptions, write_json_lines};
 use logferry_home::{Bookmark, Home, Logstore, Name, ShardInfo, ShardTail};
 use logferry_record::{ShardId, Timestamp};
-use logferry_spec::parse_moment;
+use logferry_spec::{parse_duration, parse_moment};
 
 use crate::error::{CommandError, CommandResult};
 use crate::global::Global;
@@ -23,6 +24,9 @@ pub struct Arguments {
     /// Only what was received from this time on
     #[arg(long, value_name = "TIME", value_parser = parse_moment)]
     from: Option<Timestamp>,
+    /// Only what was received in the last so long, such as 10m
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, conflicts_with = "from")]
+    since: Option<Duration>,
     /// Only what was received before this time
     #[arg(long, value_name = "TIME", value_parser = parse_moment)]
     to: Option<Timestamp>,
@@ -37,8 +41,9 @@ pub struct Arguments {
     nanos: bool,
 }
 
-pub fn run(global: &Global, arguments: Arguments) -> CommandResult {
+pub fn run(global: &Global, mut arguments: Arguments) -> CommandResult {
     let home = global.open_home()?;
+    arguments.from = arguments.from.or(arguments.since.map(|since| home.now() - since));
     let mut logstore = home.catalog().logstore(&arguments.name)?.clone();
     arguments.shard.map(|shard| logstore.shard(ShardId(shard))).transpose()?;
     let mut positions = BTreeMap::new();

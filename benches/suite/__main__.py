@@ -24,13 +24,27 @@ from suite.subjects import (
     peers,
     s3,
     scale,
+    search,
     server,
     shapes,
 )
 
 SUBJECTS = {
     module.__name__.rpartition(".")[2].replace("_", "-"): module
-    for module in (peers, etl, cluster, event_time, inputs, files, server, shapes, scale, s3, idle)
+    for module in (
+        peers,
+        etl,
+        cluster,
+        event_time,
+        inputs,
+        files,
+        server,
+        shapes,
+        search,
+        scale,
+        s3,
+        idle,
+    )
 }
 
 

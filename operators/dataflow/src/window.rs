@@ -13,6 +13,8 @@
 //! ```
 
 mod cutter;
+#[cfg(test)]
+mod edit_tests;
 mod replan;
 mod schedule;
 mod shard;
@@ -172,9 +174,9 @@ impl Shards {
                 config.source.shards[old.source.shards.len()..]
                     .iter()
                     .for_each(|it| self.add_child(it));
-                if old.job != config.job {
-                    let now = self.env.process.instant();
-                    self.live.values_mut().for_each(|(state, _)| state.retry_now(now));
+                let now = self.env.process.instant();
+                for (state, _) in self.live.values_mut() {
+                    state.on_update(&old.job, &config.job, now);
                 }
             }
             Control::Delete => self.config = None,

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use logferry_home::journal::{Journal, Totals};
-use logferry_home::{BatchHeader, Bookmark, Gap, HomeError, Name, TaskError};
+use logferry_home::{BatchHeader, Bookmark, Gap, HomeError, Job, Name, TaskError};
 use logferry_record::{ShardId, Timestamp};
 use logferry_runtime::Retry;
 
@@ -79,6 +79,8 @@ pub(super) struct ShardState {
 
     /// When the storage call that is under way began.
     call_started: Option<Instant>,
+    /// Whether the job or its source has changed since then.
+    is_call_outdated: bool,
     call_retry: Retry<TaskError>,
     /// The latest pause between calls that poll, and when it ends.
     poll: Option<(Duration, Instant)>,
@@ -104,6 +106,7 @@ impl ShardState {
             has_sealed: false,
             expiry: Expiry::None,
             call_started: None,
+            is_call_outdated: false,
             call_retry: Retry::default(),
             poll: None,
             request: None,
@@ -121,13 +124,19 @@ impl ShardState {
         self.tasks.as_ref().filter(|_| !self.is_stale).map(Tasks::low_watermark)
     }
 
-    /// Ends the backoff of whatever fails, since an edit may have fixed the cause.
-    pub fn retry_now(&mut self, now: Instant) {
-        self.tasks.iter_mut().for_each(|tasks| tasks.schedule.retry_now(now));
-        self.call_retry.retry_at(now);
-        self.read_retry.retry_at(now);
+    /// Forgets what storage said of the job as it was, and of a call that is still under way.
+    pub fn on_update(&mut self, old: &Job, new: &Job, now: Instant) {
+        self.is_call_outdated = self.call_started.is_some();
         if self.expiry == Expiry::PastEnd {
             self.expiry = Expiry::Unexplained;
+        }
+        // A later end gives the parents more to do.
+        self.are_parents_finished &= old.end_time == new.end_time;
+        if old != new {
+            // An edit may have fixed whatever fails.
+            self.tasks.iter_mut().for_each(|tasks| tasks.schedule.retry_now(now));
+            self.call_retry.retry_at(now);
+            self.read_retry.retry_at(now);
         }
     }
 
@@ -165,6 +174,7 @@ impl ShardState {
     pub fn on_reply(&mut self, env: &JobEnv, Reply { journal, result }: Reply) {
         let now = env.process.instant();
         let started = self.call_started.take().expect("a call was under way");
+        let is_outdated = std::mem::take(&mut self.is_call_outdated);
         if let Some(journal) = journal {
             // After a failed append it is unknown whether the entry is there.
             self.is_stale = result.is_err();
@@ -206,6 +216,9 @@ impl ShardState {
                 self.events.push(JobEvent::Planned(bytes));
                 tasks.cutter.drain_to(tail);
             }
+            // Either would last, so it is asked again of the job as it is now.
+            (Answer::ParentsFinished(true) | Answer::Resume { has_ended: true, .. }, _)
+                if is_outdated => {}
             (Answer::ParentsFinished(true), _) => {
                 (self.are_parents_finished, self.poll) = (true, None)
             }

@@ -33,12 +33,12 @@ fn at(seconds: i64) -> Timestamp {
     Timestamp::from_parts(seconds, 0).unwrap()
 }
 
-fn rule(size: u64, interval: u64) -> CutRule {
+pub(super) fn rule(size: u64, interval: u64) -> CutRule {
     let (interval, delay) = (Duration::from_secs(interval), Duration::ZERO);
     CutRule { size, interval, delay, start_time: None, end_time: None, layout: None }
 }
 
-fn policy(retry: RetryPolicy) -> TaskPolicy {
+pub(super) fn policy(retry: RetryPolicy) -> TaskPolicy {
     TaskPolicy {
         version: SpecVersion(0),
         open_max: 4,

@@ -45,9 +45,7 @@ pub use ledger::{Ledger, Logged, State};
 pub use logstores::{SHARDS_DEFAULT, SHARDS_MAX};
 pub use names::{Id, Name};
 pub use payload::{BatchHead, Payload};
-pub use shard::{
-    BatchHeader, Batches, Bookmark, Page, ProducerSequence, STAMP_JITTER_MAX, Shard, ShardTail,
-};
+pub use shard::{BatchHeader, Batches, Bookmark, Page, ProducerSequence, Shard, ShardTail};
 pub use staging::{OutputJournal, Staged};
 pub use task::{ErrorKind, TaskError, task_id};
 

@@ -19,7 +19,6 @@ use serde::{Deserialize, Serialize};
 
 pub use read::{BatchHeader, Batches, Page};
 pub(crate) use write::Receipt;
-pub use write::STAMP_JITTER_MAX;
 
 use self::event_times::EventBound;
 use crate::home::lock;

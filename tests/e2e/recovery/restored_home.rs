@@ -98,11 +98,78 @@ fn a_new_record_with_the_cursor_and_time_of_a_lost_one_is_shipped() {
 
         write(&sandbox, 12);
         let said = sandbox.exits(0, ADOPT);
-        assert_eq!(said.contains("check for duplicates"), !edit.is_empty(), "{said}");
+        // A window whose first batch is lost holds nothing of this home.
+        assert_eq!(said.contains("check for duplicates"), !is_shipped_before_the_backup, "{said}");
         // This one begins inside the window.
         sandbox.ok(ADOPT);
         sandbox.ok(DRAIN);
         assert_once(numbers(&sandbox), 0..13);
+    }
+}
+
+#[test]
+fn a_record_that_a_clock_set_back_stamps_inside_a_lost_window_is_shipped() {
+    let typed = "on_mismatch = 'fail'\ncolumns = [{ name = 'n', type = 'int64' }]";
+    // The settings in the backup, those that write the window, and those after the restore.
+    for (backed_up, lost, restored) in
+        [("", "", ""), ("", typed, ""), ("", typed, typed), (typed, typed, "")]
+    {
+        let sandbox = with_job(backed_up);
+        let write_at = |offset: &str, line: String| {
+            sandbox.file("line.jsonl", line);
+            let mut command = with_clock(&sandbox, "write logs line.jsonl");
+            command.env("FAKETIME", offset);
+            Running::start(command).exits(0);
+        };
+        let long = |settings| format!("interval = '15m'\npartition = '%Y'\n{settings}");
+        define(&sandbox, &long(backed_up));
+        sandbox.ok(DRAIN);
+        write_at("-10m", records(0..1));
+        back_up(&sandbox);
+        (1..3).for_each(|n| write(&sandbox, n));
+        define(&sandbox, &long(lost));
+        sandbox.ok(DRAIN);
+        assert_eq!(objects(&sandbox).len(), 1);
+        restore(&sandbox);
+
+        define(&sandbox, &long(restored));
+        assert_held(&sandbox);
+        // The typed columns cannot encode it.
+        let odd = backed_up == typed;
+        write_at("-5m", if odd { "{\"n\": \"three\"}\n".into() } else { records(3..4) });
+        let audit = sandbox.json(ADOPT);
+        sandbox.ok(DRAIN);
+        let text = String::from_iter(
+            objects(&sandbox).iter().map(|key| sandbox.text(&format!("out/{key}"))),
+        );
+        let found = Vec::from_iter(parse_lines(&text).iter().map(|row| row["n"].clone()));
+        assert_eq!(json!(found), json!([0, 1, 2, if odd { json!("three") } else { json!(3) }]));
+        assert!(change_kinds(&audit).contains(&"doubtful"), "{audit}");
+    }
+}
+
+#[test]
+fn records_that_only_a_lost_definition_would_match_are_shipped_again_with_a_warning() {
+    let (before, lost) = ("columns = ['other']", "columns = ['other', 'key']");
+    for is_edited_again in [false, true] {
+        let sandbox = with_job(before);
+        // Both definitions give this record the same row.
+        sandbox.write("logs", "{\"other\": 1}\n");
+        write(&sandbox, 1);
+        back_up(&sandbox);
+        write(&sandbox, 2);
+        define(&sandbox, lost);
+        sandbox.ok(DRAIN);
+        restore(&sandbox);
+
+        if is_edited_again {
+            define(&sandbox, lost);
+            assert_held(&sandbox);
+        }
+        let audit = sandbox.json(ADOPT);
+        assert_eq!(change_kinds(&audit).contains(&"doubtful"), !is_edited_again, "{audit}");
+        sandbox.ok(DRAIN);
+        assert_eq!(objects(&sandbox).len(), if is_edited_again { 1 } else { 2 });
     }
 }
 

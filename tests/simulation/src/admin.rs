@@ -1,7 +1,7 @@
 //! The commands that people run, each in a process of its own. Any of them may fail half-way.
 
 use logferry_home::{Home, HomeError};
-use logferry_table::{Mode, verify};
+use logferry_table::{Audit, ChangeKind, Mode, TableError, verify};
 
 use crate::jobs::{self, Settings, name};
 use crate::world::World;
@@ -100,10 +100,20 @@ pub fn follow_advice(world: &World, error: &str) -> bool {
         ["verify", job, "--adopt"] if world.times("restore") > 0 => {
             world.log("verify --adopt", job);
             if let Ok(home) = open() {
-                verify(&home, &name(job), Mode::Adopt, &|_, _| ()).ok();
+                adopt(world, &home, job).ok();
             }
         }
         _ => return false,
     }
     true
+}
+
+/// Runs `verify --adopt`, and notes if it warns of duplicates.
+pub fn adopt(world: &World, home: &Home, job: &str) -> Result<Audit, TableError> {
+    let audit = verify(home, &name(job), Mode::Adopt, &|_, _| ())?;
+    for doubt in audit.changes.iter().filter(|change| change.kind == ChangeKind::Doubtful) {
+        world.log("warning of duplicates", &doubt.message);
+        world.buckets.doubtful.borrow_mut().extend(doubt.object.clone());
+    }
+    Ok(audit)
 }

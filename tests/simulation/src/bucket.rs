@@ -27,6 +27,10 @@ pub struct Buckets {
     /// The jobs for which someone has run `job replan` or `job skip`. What an earlier attempt at
     /// such a window has uploaded may stay beside the journaled objects.
     pub overridden: RefCell<BTreeSet<String>>,
+    /// The objects that adoption has said may hold records which it ships again.
+    pub doubtful: RefCell<Vec<String>>,
+    /// The records that were shipped twice after a restore, each with the key of its earlier copy.
+    duplicates: RefCell<Vec<(String, String)>>,
     late_uploads: RefCell<Vec<(Location, Bytes)>>,
     contents: RefCell<BTreeMap<Location, Bytes>>,
     /// The numbers of the records in each object that has any.
@@ -117,7 +121,7 @@ impl Buckets {
         let rows = Vec::from_iter(str::from_utf8(&content).unwrap().lines().map(number_in));
         world.log("upload", format_args!("of {rows:?} to {url}/{key}"));
         let old_rows = self.rows.borrow_mut().insert(location.clone(), rows.clone());
-        let is_strict = !self.is_overridden(job_of(key));
+        let is_strict = !self.overridden.borrow().contains(job_of(key));
         if let Some(old) = old {
             // A restored home has forgotten the edits of columns that came after its copy.
             let is_same =
@@ -128,13 +132,26 @@ impl Buckets {
         for n in rows {
             let first = self.copies.borrow_mut().insert((job_of(key).into(), n), location.clone());
             if let Some(first) = first.filter(|first| is_strict && *first != location) {
-                panic!("record {n} is shipped twice: in {first:?} and in {location:?}");
+                let message =
+                    format!("record {n} is shipped twice: in {first:?} and in {location:?}");
+                assert!(world.times("restore") > 0, "{message}");
+                self.duplicates.borrow_mut().push((message, first.1));
             }
         }
     }
 
+    /// Adoption has named the window of each record that was shipped again.
+    pub fn check_duplicates(&self) {
+        for (message, key) in self.duplicates.borrow().iter() {
+            let (_, window) = key.rsplit_once('_').unwrap();
+            assert!(self.doubtful.borrow().iter().any(|url| url.ends_with(window)), "{message}");
+        }
+    }
+
+    /// Whether the buckets may hold a record of `job` twice.
     pub fn is_overridden(&self, job: &str) -> bool {
         self.overridden.borrow().contains(job)
+            || self.duplicates.borrow().iter().any(|(_, key)| job_of(key) == job)
     }
 
     pub fn content(&self, location: &Location) -> Option<Bytes> {

@@ -88,6 +88,7 @@ pub fn check(world: &World, started: Timestamp) {
         }
         journals::check(world, &catalog, job, source, started);
     }
+    world.buckets.check_duplicates();
     for logstore in catalog.logstores.values() {
         let expired = logstore.shards.iter().filter(|shard| shard.floor.records > 0);
         world.count("shard with expired records", expired.count() as u64);
@@ -96,8 +97,10 @@ pub fn check(world: &World, started: Timestamp) {
 
 /// `verify` finds the table sound and counts its objects, after a restore once it has adopted them.
 fn check_audit(world: &World, home: &Home, job: &Job) {
-    let mode = if world.features.restores { Mode::Adopt } else { Mode::Check };
-    let audit = verify(home, &job.name, mode, &|_, _| ()).unwrap();
+    let audit = match world.features.restores {
+        true => crate::admin::adopt(world, home, job.name.name()).unwrap(),
+        false => verify(home, &job.name, Mode::Check, &|_, _| ()).unwrap(),
+    };
     if !world.buckets.is_overridden(job.name.name()) {
         assert!(audit.faults.is_empty(), "verify finds faults: {:?}", audit.faults);
         let objects = world.buckets.objects_of(job.name.name()).len() as u64;

@@ -51,7 +51,7 @@ pub(super) fn adopt(
     let (windows, mut shards) =
         (Vec::from_iter(std::mem::take(&mut draft.windows).into_values()), Vec::new());
     for found in windows.chunk_by(|a, b| a.id.shard == b.id.shard) {
-        shards.extend(CatchUp::prepare(ship_job, found[0].id.shard, found)?);
+        shards.extend(CatchUp::prepare(ship_job, found[0].id.shard, found, &mut draft.changes)?);
     }
     for shard in &shards {
         for (unknown, object) in

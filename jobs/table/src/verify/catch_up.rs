@@ -11,8 +11,9 @@ use logferry_objects::WindowId;
 use logferry_record::ShardId;
 use logferry_runtime::runtime;
 
-use super::coverage::FoundWindow;
+use super::coverage::{Coverage, FoundWindow};
 use super::encoding::{Window, read_range};
+use super::report::{Change, ChangeKind, rows};
 use crate::error::TableError;
 use crate::ship_job::ShipJob;
 
@@ -32,11 +33,12 @@ pub(super) struct CatchUp {
 
 impl CatchUp {
     /// Writes what is needed beside `found`, which are in order. `None` if they hold nothing that
-    /// the job has yet to ship.
+    /// the job has yet to ship. Records that they may or may not hold are named in `changes`.
     pub fn prepare(
         ship_job: &ShipJob,
         shard: ShardId,
         found: &[FoundWindow],
+        changes: &mut Vec<Change>,
     ) -> Result<Option<Self>, TableError> {
         let (home, source, job) = (&ship_job.home, ship_job.source()?, ship_job.job());
         // The shard may have been made after the backup.
@@ -57,7 +59,9 @@ impl CatchUp {
         for (index, &(begin, window)) in begins.iter().enumerate() {
             let next =
                 begins[index..].iter().map(|it| it.0).find(|next| next.cursor > begin.cursor);
-            ranges.push((begin, window.end(ship_job, &handle, begin, next)?, window));
+            let coverage = window.coverage(ship_job, &handle, begin, next)?;
+            changes.extend(doubt(ship_job, window, &coverage)?);
+            ranges.push((begin, coverage.end, window));
         }
         let foreign = ranges.iter().filter(|(.., window)| !window.is_in_flight);
         let Some(limit) = foreign.map(|&(_, end, _)| end).max() else { return Ok(None) };
@@ -260,4 +264,30 @@ impl CatchUp {
         }
         Ok(true)
     }
+}
+
+/// Says which records are shipped although `window` may hold them.
+fn doubt(
+    ship_job: &ShipJob,
+    window: &FoundWindow,
+    &Coverage { end, doubtful_end }: &Coverage,
+) -> Result<Option<Change>, TableError> {
+    let Some(key) = window.objects.keys().next().filter(|_| end.records < doubtful_end.records)
+    else {
+        return Ok(None);
+    };
+    let (url, shard) = (ship_job.plan(window.version)?.url_of(key), window.id.shard);
+    // Logged at once as well, since an adoption that fails later prints no changes.
+    tracing::warn!(
+        "job {}, shard {shard}: rows of {url} may be shipped twice; check for duplicates",
+        ship_job.job().name
+    );
+    let message = format!(
+        "may hold the {} at cursors {} to {}, but neither its key nor its rows \
+         prove it; they are shipped, so check for duplicates",
+        rows(doubtful_end.records - end.records),
+        end.cursor,
+        doubtful_end.cursor,
+    );
+    Ok(Some(Change { shard: Some(shard), ..Change::at(&url, ChangeKind::Doubtful, message) }))
 }

@@ -1,19 +1,21 @@
 //! Which records of a shard a window that was found in the bucket holds.
 //!
 //! After a restore the shard has only the start of such a window, or none of it, and new records
-//! reuse the cursors that follow. A key gives the window's cursors and receive times, and a record
-//! is in the window only if it lies within both, and the objects' rows do not show otherwise. A key
-//! of release 0.1.0 gives only the start, so there the rows alone decide.
+//! reuse the cursors that follow. A clock that was wrong or was set back makes them reuse its times
+//! too, so lying within a key's cursors and times proves nothing. A record counts as shipped only if
+//! its row is in the objects, or the key names its batch or a later one. Any other is shipped: a
+//! second copy can be removed, and a lost record cannot be brought back.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use logferry_encode::row_hashes;
 use logferry_home::journal::{Cut, KeyFormat};
-use logferry_home::{BatchHeader, Bookmark, STAMP_JITTER_MAX, Shard, SpecVersion, TaskError};
+use logferry_home::{BatchHeader, Bookmark, Shard, SpecVersion, TaskError};
 use logferry_objects::{ObjectChunk, ShipPlan, WindowId};
 use logferry_record::StoredBatch;
 use logferry_runtime::runtime;
@@ -30,6 +32,20 @@ pub(super) struct FoundWindow {
     pub objects: BTreeMap<String, u64>,
     /// Whether it is an unfinished task's own, which the job could finish by itself.
     pub is_in_flight: bool,
+}
+
+/// How much of a shard a found window holds.
+pub(super) struct Coverage {
+    /// It holds the records up to here.
+    pub end: Bookmark,
+    /// It may hold those from there up to here.
+    pub doubtful_end: Bookmark,
+}
+
+impl Coverage {
+    fn certain(end: Bookmark) -> Self {
+        Self { end, doubtful_end: end }
+    }
 }
 
 impl FoundWindow {
@@ -73,13 +89,13 @@ impl FoundWindow {
     }
 
     /// Where they end, given where they `begin` and where the `next` found window's do.
-    pub fn end(
+    pub fn coverage(
         &self,
         ship_job: &ShipJob,
         shard: &Shard,
         begin: Bookmark,
         next: Option<Bookmark>,
-    ) -> Result<Bookmark, TableError> {
+    ) -> Result<Coverage, TableError> {
         match (self.id.end, next) {
             (Some((end, last_time)), _) => {
                 let by_time = shard.seek_time(begin, last_time + Duration::from_nanos(1))?;
@@ -87,31 +103,90 @@ impl FoundWindow {
                 // Rows are compared from the window's start, even if the job is past that.
                 let floor = ship_job.source()?.shard(self.id.shard)?.floor;
                 let start = shard.seek_cursor(floor, self.id.begin)?;
-                let end = match self.end_of_matching_rows(ship_job, start, limit)? {
-                    Some(end) => end,
-                    None => self.end_by_times(ship_job, start, limit)?,
-                };
-                Ok(end.max(begin))
+                let Coverage { end, doubtful_end } = self.within_key(ship_job, start, limit)?;
+                Ok(Coverage { end: end.max(begin), doubtful_end: doubtful_end.max(begin) })
             }
-            (None, Some(next)) if next.records - begin.records == self.rows() => Ok(next),
-            (None, next) => self.end_by_content(ship_job, begin, next.unwrap_or(shard.tail()?.end)),
+            (None, Some(next)) if next.records - begin.records == self.rows() => {
+                Ok(Coverage::certain(next))
+            }
+            (None, next) => self.by_content(ship_job, begin, next.unwrap_or(shard.tail()?.end)),
         }
     }
 
-    /// Where the rows stop coming next in the window's objects, or else `limit`. A record that was
-    /// written after a restore can lie within the window's times if its shard's time was ahead of
-    /// the clock. `None` if no rows have matched, which proves nothing: the objects may have been
-    /// written with settings that the restored home has lost.
+    /// What it holds of the range that its key's cursors and times allow.
+    fn within_key(
+        &self,
+        ship_job: &ShipJob,
+        begin: Bookmark,
+        limit: Bookmark,
+    ) -> Result<Coverage, TableError> {
+        let Some(named) = self.end_of_named_batches(ship_job, begin, limit)? else {
+            return Ok(Coverage::certain(begin));
+        };
+        // Two definitions can give some records the same rows, so the first match may end early.
+        let mut matched = None;
+        for plan in self.plans(ship_job)? {
+            matched = matched.max(self.end_of_matching_rows(ship_job, plan, begin, limit)?);
+            if matched.is_some_and(|end| end.cursor == limit.cursor) {
+                break;
+            }
+        }
+        // A row that differs is of a new record, or was written by a definition that is lost.
+        Ok(Coverage { end: matched.unwrap_or(named), doubtful_end: limit })
+    }
+
+    /// The end of the last batch that the key names by its receive time. A restore loses only a
+    /// shard's end, so all before that batch are the window's too. `None` if the shard has another
+    /// batch in place of the window's first.
+    fn end_of_named_batches(
+        &self,
+        ship_job: &ShipJob,
+        begin: Bookmark,
+        limit: Bookmark,
+    ) -> Result<Option<Bookmark>, TableError> {
+        let mut end = begin;
+        for read in read_range(ship_job, self.id.shard, begin, limit.cursor)? {
+            let header = read?.0;
+            if header.time == self.id.first_time
+                || self.id.end == Some((header.end.cursor, header.time))
+            {
+                end = header.end;
+            } else if header.begin.cursor == self.id.begin {
+                return Ok(None);
+            }
+        }
+        Ok(Some(end))
+    }
+
+    /// The definitions that may have written its objects, each with other rows. A key does not say
+    /// which did, and the restored home may have lost that one.
+    fn plans(&self, ship_job: &ShipJob) -> Result<Vec<Arc<ShipPlan>>, TableError> {
+        let mut plans = vec![ship_job.plan(self.version)?];
+        for plan in ship_job.versions().filter_map(|version| ship_job.plan(version).ok()) {
+            let could_write =
+                |key: &String| plan.layout.matches(key) && plan.url_of(key) == plans[0].url_of(key);
+            if self.objects.keys().all(could_write)
+                && plans.iter().all(|other| other.encoding != plan.encoding)
+            {
+                plans.push(plan);
+            }
+        }
+        Ok(plans)
+    }
+
+    /// Where the rows stop coming next in the window's objects, or else `limit`. `None` if no rows
+    /// have matched, which proves nothing: another plan may have written the objects.
     fn end_of_matching_rows(
         &self,
         ship_job: &ShipJob,
+        plan: Arc<ShipPlan>,
         begin: Bookmark,
         limit: Bookmark,
     ) -> Result<Option<Bookmark>, TableError> {
         if begin.cursor != self.id.begin {
             return Ok(None);
         }
-        let (mut rows, mut has_matched) = (UnmatchedRows::download(self, ship_job)?, false);
+        let (mut rows, mut has_matched) = (UnmatchedRows::download(self, ship_job, plan)?, false);
         for read in read_range(ship_job, self.id.shard, begin, limit.cursor)? {
             let (header, batch) = read?;
             match rows.take(batch)? {
@@ -123,68 +198,41 @@ impl FoundWindow {
         Ok(has_matched.then_some(limit))
     }
 
-    /// Like that, where rows cannot tell. A batch that was stamped just after the one before it was
-    /// written while the shard was ahead of the clock, perhaps after the restore. Unless the key
-    /// names a later batch, it is shipped: a second copy can be removed, and a lost record cannot
-    /// be brought back.
-    fn end_by_times(
+    /// For a key of release 0.1.0, which gives only the start: up to the last batch whose rows come
+    /// next in the window's objects.
+    fn by_content(
         &self,
         ship_job: &ShipJob,
         begin: Bookmark,
         limit: Bookmark,
-    ) -> Result<Bookmark, TableError> {
-        let (mut previous, mut doubtful) = (self.id.first_time, None);
-        for read in read_range(ship_job, self.id.shard, begin, limit.cursor)? {
-            let header = read?.0;
-            if self.id.end == Some((header.end.cursor, header.time)) {
-                return Ok(limit);
-            } else if previous < header.time && header.time <= previous + STAMP_JITTER_MAX {
-                doubtful.get_or_insert(header.begin);
-            }
-            previous = header.time;
-        }
-        if let (Some(from), Some(key)) = (doubtful, self.objects.keys().next()) {
-            tracing::warn!(
-                "job {}, shard {}: the records at cursors {} to {} were written while the shard was ahead \
-                 of the clock, and may be in {key} already; they are shipped, so check for duplicates",
-                ship_job.job().name,
-                self.id.shard,
-                from.cursor,
-                limit.cursor,
-            );
-        }
-        Ok(doubtful.unwrap_or(limit))
-    }
-
-    /// The end of the last batch whose rows come next in the window's objects.
-    fn end_by_content(
-        &self,
-        ship_job: &ShipJob,
-        begin: Bookmark,
-        limit: Bookmark,
-    ) -> Result<Bookmark, TableError> {
-        let mut rows = UnmatchedRows::download(self, ship_job)?;
+    ) -> Result<Coverage, TableError> {
         let mut interval = Duration::ZERO;
         for version in ship_job.versions() {
             interval = interval.max(ship_job.spec(version)?.interval);
         }
-        let mut end = None;
-        for read in read_range(ship_job, self.id.shard, begin, limit.cursor)? {
-            let (header, batch) = read?;
-            // The key itself shows that the first batch is in the window.
-            let end = end.get_or_insert(header.end);
-            if header.time >= self.id.first_time + interval
-                || rows.by_key.values().all(VecDeque::is_empty)
-            {
-                break;
+        let shard = ship_job.home.shard(&*ship_job.source()?, self.id.shard)?;
+        let limit = limit.min(shard.seek_time(begin, self.id.first_time + interval)?);
+        // The key itself shows that the first batch is in the window.
+        let first_end = shard.next_header(begin)?.map_or(begin, |first| first.end);
+        for plan in self.plans(ship_job)? {
+            let (mut rows, mut end) = (UnmatchedRows::download(self, ship_job, plan)?, None);
+            for read in read_range(ship_job, self.id.shard, begin, limit.cursor)? {
+                let (header, batch) = read?;
+                if rows.by_key.values().all(VecDeque::is_empty) {
+                    break;
+                }
+                match rows.take(batch)? {
+                    Some(true) => end = Some(header.end),
+                    Some(false) => break,
+                    None => {}
+                }
             }
-            match rows.take(batch)? {
-                Some(true) => *end = header.end,
-                Some(false) => break,
-                None => {}
+            if let Some(end) = end {
+                return Ok(Coverage::certain(end));
             }
         }
-        Ok(end.unwrap_or(begin))
+        let has_more_rows = self.rows() > first_end.records - begin.records;
+        Ok(Coverage { end: first_end, doubtful_end: if has_more_rows { limit } else { first_end } })
     }
 }
 
@@ -195,8 +243,12 @@ struct UnmatchedRows<'a> {
 }
 
 impl<'a> UnmatchedRows<'a> {
-    fn download(found: &FoundWindow, ship_job: &'a ShipJob) -> Result<Self, TableError> {
-        let (plan, mut by_key) = (ship_job.plan(found.version)?, BTreeMap::new());
+    fn download(
+        found: &FoundWindow,
+        ship_job: &'a ShipJob,
+        plan: Arc<ShipPlan>,
+    ) -> Result<Self, TableError> {
+        let mut by_key = BTreeMap::new();
         for key in found.objects.keys() {
             let object = runtime().block_on(plan.bucket.download(key))?;
             by_key.extend(object.map(|(_, file)| (key.clone(), hashes(&plan, file))));
@@ -210,8 +262,10 @@ impl<'a> UnmatchedRows<'a> {
     /// Whether the rows of `batch` come next. `None` if none of its partitions has an object, as
     /// when an upload was interrupted.
     fn take(&mut self, batch: StoredBatch) -> Result<Option<bool>, TableError> {
+        // What this plan cannot encode is in none of its objects.
+        let Some(objects) = rows_by_key(&self.window, batch)? else { return Ok(Some(false)) };
         let mut matches = None;
-        for (key, rows) in rows_by_key(&self.window, batch)? {
+        for (key, rows) in objects {
             if let Some(left) = self.by_key.get_mut(&key) {
                 *matches.get_or_insert(true) &= left.drain(..rows.len().min(left.len())).eq(rows);
             }
@@ -227,12 +281,12 @@ fn hashes(plan: &ShipPlan, file: File) -> VecDeque<u64> {
     hashes
 }
 
-/// The hashes of the rows that `batch` gives each object of `window`.
+/// The hashes of the rows that `batch` gives each object of `window`, if it can be encoded.
 fn rows_by_key(
     window: &Window,
     batch: StoredBatch,
-) -> Result<Vec<(String, VecDeque<u64>)>, TableError> {
-    let (mut rows, mut key, mut content) = (Vec::new(), String::new(), Vec::new());
+) -> Result<Option<BTreeMap<String, VecDeque<u64>>>, TableError> {
+    let (mut rows, mut key, mut content) = (BTreeMap::new(), String::new(), Vec::new());
     let failed =
         |error: io::Error| TaskError::transient(format!("cannot use a temporary file: {error}"));
     let encoded = window.chunks([Ok(batch)].into_iter(), |chunk| {
@@ -243,14 +297,13 @@ fn rows_by_key(
             ObjectChunk::Close(_) => {
                 let file = tempfile::tempfile().map_err(failed)?;
                 file.write_all_at(&content, 0).map_err(failed)?;
-                rows.push((key.clone(), hashes(&window.plan, file)));
+                rows.insert(key.clone(), hashes(&window.plan, file));
             }
         }
         Ok(())
     });
     match encoded {
-        // What this version cannot encode is in none of its objects.
-        Err(error) if error.kind.is_permanent() => Ok(Vec::new()),
-        encoded => Ok(encoded.map(|()| rows)?),
+        Err(error) if error.kind.is_permanent() => Ok(None),
+        encoded => Ok(encoded.map(|()| Some(rows))?),
     }
 }

@@ -45,6 +45,8 @@ pub enum ChangeKind {
     Forgotten,
     /// The job will not ship records that adopted objects hold.
     Covered,
+    /// The job will ship records that an adopted object may hold too.
+    Doubtful,
     /// An object was written, for records between or beside those in adopted objects.
     Written,
     /// A marker was brought up to date.

@@ -15,7 +15,7 @@ use crate::{HomeError, Id, Ledger, Payload};
 
 /// How far after its shard's time a batch is stamped, while that is ahead of the clock. Far less
 /// than an append takes, so that the clock still catches up.
-pub const STAMP_JITTER_MAX: Duration = Duration::from_micros(1);
+const STAMP_JITTER_MAX: Duration = Duration::from_micros(1);
 
 /// How an append ended.
 #[derive(Clone, Copy, Debug, PartialEq)]

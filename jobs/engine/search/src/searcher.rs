@@ -146,3 +146,39 @@ impl Searcher {
         Ok(lines)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use logferry_home::TargetShard;
+    use logferry_query::Filter;
+    use logferry_record::{BatchBuilder, Origin, Timestamp, Value};
+
+    use super::*;
+
+    #[test]
+    fn narrowing_skips_history_and_keeps_the_newest_matches() {
+        let directory = tempfile::tempdir().unwrap();
+        let home = Home::open(directory.path().to_str().unwrap()).unwrap();
+        let logstore = Logstore::new("logs".parse().unwrap(), 1, None, home.now()).unwrap();
+        let logstore = home.create_logstore(logstore).unwrap();
+        let target = TargetShard::at(&logstore, &logstore.shards[0], None);
+        // The newest event of all is written well before the end, and the last write is late.
+        for second in (1..=200).chain([1000]).chain(201..260).chain([0]) {
+            let (mut builder, text) = (BatchBuilder::default(), second.to_string());
+            let time = Timestamp::from_parts(second, 0);
+            builder.push(time, &Origin::default(), [("n", Value::text(&text))]);
+            home.append(&target, vec![builder.finish().unwrap()].into(), None, None).unwrap();
+        }
+        let searcher = Searcher { workers: 2, memory: 1 << 20 };
+        let newest = |query: &str| {
+            let search = Search::new(Filter::new(&query.parse().unwrap()));
+            let narrowed = searcher.narrow(&search, &home, &logstore, 3).unwrap();
+            let scan = Arc::new(narrowed.plan(&home, &logstore).unwrap());
+            let seconds =
+                searcher.newest(&scan, 3).unwrap().into_iter().map(|it| it.time.seconds());
+            (Vec::from_iter(seconds), scan.record_count())
+        };
+        assert_eq!(newest("*"), (vec![1000, 259, 258], 4));
+        assert_eq!(newest("n < 100"), (vec![99, 98, 97], 261));
+    }
+}

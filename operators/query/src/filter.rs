@@ -56,6 +56,12 @@ impl Filter {
         self.fields.as_ref().is_none_or(|fields| fields.iter().any(|field| field.needs(key)))
     }
 
+    /// As [`Self::needs`], for a column whose values have only the bytes in `alphabet`, if that is
+    /// not empty. This spares a search for an id the columns of numbers, times and addresses.
+    pub fn needs_column(&self, key: &str, alphabet: &[u8]) -> bool {
+        self.needs(key) && (alphabet.is_empty() || self.root.may_match_in(key, alphabet))
+    }
+
     /// Whether each record of `batch` matches.
     pub fn rows(&self, batch: &Batch) -> Vec<bool> {
         self.root.rows(batch)
@@ -120,6 +126,20 @@ impl Node {
             Self::Anywhere(matcher) => mark_anywhere(matcher, batch, &mut rows),
         }
         rows
+    }
+
+    /// Whether any term may match in such a column. If none can, leaving it out changes no term.
+    fn may_match_in(&self, key: &str, alphabet: &[u8]) -> bool {
+        match self {
+            Self::And(parts) | Self::Or(parts) => {
+                parts.iter().any(|part| part.may_match_in(key, alphabet))
+            }
+            Self::Not(inner) => inner.may_match_in(key, alphabet),
+            Self::InField(field, matcher) => field.needs(key) && matcher.may_match_in(alphabet),
+            Self::Anywhere(matcher) => {
+                matcher.may_match_in(alphabet) || matcher.matches(Value::text(key))
+            }
+        }
     }
 
     /// `is_wanted` is false under an odd number of `not`s.

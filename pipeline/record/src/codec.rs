@@ -121,6 +121,15 @@ impl StoredBatch {
 
     /// The records with only the fields whose key is `wanted`.
     pub fn decode_keys(&self, wanted: &dyn Fn(&str) -> bool) -> Result<Batch, BatchError> {
+        self.decode_columns(&|key, _| wanted(key))
+    }
+
+    /// As [`Self::decode_keys`]. Beside the key, `wanted` gets the few bytes that all of the column's
+    /// values are made of, or none if they are not known.
+    pub fn decode_columns(
+        &self,
+        wanted: &dyn Fn(&str, &[u8]) -> bool,
+    ) -> Result<Batch, BatchError> {
         let (version, default_time) =
             (self.verified_version()?, self.default_time.unwrap_or_default());
         decode::decode(version, self.bytes.slice(CHECKED_FROM..), default_time, wanted)

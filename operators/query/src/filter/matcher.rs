@@ -70,6 +70,11 @@ impl Matcher {
         matches!(self.rule, Rule::Present)
     }
 
+    /// False only if no value can match that has nothing but the bytes in `alphabet`.
+    pub fn may_match_in(&self, alphabet: &[u8]) -> bool {
+        alphabet.contains(&b'\\') || self.needle.as_ref().is_none_or(|it| it.is_made_of(alphabet))
+    }
+
     #[inline]
     pub fn matches(&self, value: Value<'_>) -> bool {
         let itself_or_element = |test: &dyn Fn(&[u8]) -> bool| {

@@ -16,6 +16,11 @@ impl Needle {
         (!bytes.is_empty()).then(|| Self(bytes.to_vec()))
     }
 
+    /// Whether it can be spelled with the bytes in `alphabet`.
+    pub fn is_made_of(&self, alphabet: &[u8]) -> bool {
+        self.0.iter().all(|byte| alphabet.iter().any(|other| other.eq_ignore_ascii_case(byte)))
+    }
+
     /// Where it first occurs. `memmem` cannot ignore case, so this compares three of its bytes with
     /// a block of places at a time, in a loop that compiles to vector instructions.
     pub fn find(&self, text: &[u8]) -> Option<usize> {

@@ -193,10 +193,10 @@ impl Scan {
         mut each: impl FnMut(Matches<'_>) -> Result<(), HomeError>,
     ) -> Result<(), HomeError> {
         let Search { filter, .. } = &self.search;
-        let needs = |key: &str| {
+        let needs = |key: &str, alphabet: &[u8]| {
             let unseen = self.expected.iter().filter(|(_, is_seen)| !is_seen.load(Relaxed));
             unseen.filter(|(field, _)| field.needs(key)).for_each(|it| it.1.store(true, Relaxed));
-            filter.needs(key) || wanted(key)
+            filter.needs_column(key, alphabet) || wanted(key)
         };
         if self.is_out_of_time() {
             return Ok(());
@@ -205,7 +205,7 @@ impl Scan {
             if self.is_out_of_time() {
                 return Ok(false);
             }
-            let batch = stored.decode_keys(&needs);
+            let batch = stored.decode_columns(&needs);
             let batch = batch.map_err(|error| self.damage(span.id, header.begin.cursor, error))?;
             self.records.fetch_add(stored.size.records.into(), Relaxed);
             self.raw_bytes.fetch_add(stored.size.raw_bytes, Relaxed);

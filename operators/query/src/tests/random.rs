@@ -107,7 +107,8 @@ fn the_filter_agrees_with_a_plain_evaluator() {
         for _ in 0..25 {
             let plain = query(rng, 2);
             let filter = Filter::new(&Query::parse(&plain.text()).unwrap());
-            let batch = stored.decode_keys(&|key| filter.needs(key)).unwrap();
+            let batch =
+                stored.decode_columns(&|key, bytes| filter.needs_column(key, bytes)).unwrap();
             dictionaries += batch.columns().iter().filter(|it| it.codes().is_some()).count();
             let rows = filter.rows(&batch);
             for (record, &row) in records.iter().zip(&rows) {
@@ -123,4 +124,34 @@ fn the_filter_agrees_with_a_plain_evaluator() {
     }
     assert_eq!(Vec::from_iter(versions), [1, 2]);
     assert!(dictionaries > 50 && divided > 200, "{dictionaries} dictionaries, {divided} divided");
+}
+
+#[test]
+fn columns_that_cannot_spell_a_term_are_left_out() {
+    let record = |n: u64| {
+        let escaped = json!([format!("{n}\n7")]);
+        let fields =
+            [("n", json!(n * 1_000_003)), ("k", json!(format!("ABC{n:05}"))), ("o", escaped)];
+        let fields = fields.map(|(key, value)| (key.to_owned(), value)).into();
+        PlainRecord { topic: String::new(), pod: None, fields }
+    };
+    let records = Vec::from_iter((0..200).map(record));
+    let stored = stored(records.iter().map(|record| (Timestamp::default(), record)));
+    let cases = [
+        ("abc00017", "k o", 1),
+        ("not abc0001*", "k o", 190),
+        ("zebra", "o", 0),
+        ("n", "n o", 200),
+        ("2000006", "n k o", 1),
+        ("n:zebra or k:abc00003", "k", 1),
+        ("n > 0", "n", 199),
+    ];
+    for (query, keys, matches) in cases {
+        let filter = Filter::new(&Query::parse(query).unwrap());
+        let batch = stored.decode_columns(&|key, bytes| filter.needs_column(key, bytes)).unwrap();
+        assert_eq!(Vec::from_iter(batch.columns().iter().map(|it| it.key())).join(" "), keys);
+        let rows = filter.rows(&batch);
+        assert_eq!(rows, filter.rows(&stored.decode().unwrap()), "{query}");
+        assert_eq!(rows.iter().filter(|&&row| row).count(), matches, "{query}");
+    }
 }

@@ -79,7 +79,7 @@ pub(super) fn decode(
     version: Version,
     mut rest: Bytes,
     default_time: Timestamp,
-    wanted: &dyn Fn(&str) -> bool,
+    wanted: &dyn Fn(&str, &[u8]) -> bool,
 ) -> Option<Batch> {
     let directory = decode_directory(version, &mut rest)?;
     let mut columns = Vec::new();
@@ -89,7 +89,7 @@ pub(super) fn decode(
         let values = entry.values.take(&mut rest)?;
         let codes =
             entry.codes.as_ref().map_or(Some(Bytes::new()), |it| it.block.take(&mut rest))?;
-        let keep = wanted(&entry.key);
+        let keep = wanted(&entry.key, &entry.values.alphabet);
         kept_as.push(keep.then_some(columns.len() as u32));
         if keep {
             columns.push(decode_column(entry, [lengths, values, codes])?);

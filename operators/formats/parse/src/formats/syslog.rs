@@ -87,6 +87,7 @@ struct Header<'a> {
     sequence: &'a [u8],
     log_sequence: &'a [u8],
     uptime: &'a [u8],
+    node: &'a [u8],
     zone: &'a [u8],
     is_unsynced: bool,
 }
@@ -122,6 +123,9 @@ impl<'a> Header<'a> {
         }
         push_present(fields, [("sequence", self.sequence), ("log_sequence", self.log_sequence)]);
         push_present(fields, [("uptime", self.uptime), ("zone", self.zone)]);
+        if !self.node.is_empty() {
+            fields.push_text("node", self.node);
+        }
         if self.is_unsynced {
             fields.push("clock_unsynced", Span::Borrowed(b"true"), Kind::Json);
         }
@@ -190,11 +194,24 @@ fn traditional(
         if starts_with_cisco_tag(rest) {
             break;
         }
-        let Some(after) = cisco_prefix(rest, &mut header) else { return Ok(None) };
+        let after = cisco_node(rest, &mut header).or_else(|| cisco_prefix(rest, &mut header));
+        let Some(after) = after else { return Ok(None) };
         rest = after;
     }
     header.message = tag(rest, &mut header).unwrap_or(rest);
     Ok(Some(header))
+}
+
+/// Reads the card that IOS XR names before the time, as in `RP/0/RSP0/CPU0:Mar 1`, and any host
+/// before that.
+fn cisco_node<'a>(text: &'a [u8], header: &mut Header<'a>) -> Option<&'a [u8]> {
+    let (first, after_first) = first_word(text);
+    let has_host = header.hostname.is_empty() && !first.contains(&b':');
+    let (host, text) = if has_host { (first, after_first) } else { (header.hostname, text) };
+    let (node, rest) = text.split_at(first_word(text).0.iter().position(|&byte| byte == b':')?);
+    (header.node.is_empty() && node.windows(4).any(|part| part == b"/CPU")).then_some(())?;
+    (header.hostname, header.node) = (host, node);
+    Some(&rest[1..])
 }
 
 /// Reads one of the words with a colon that Cisco puts before the time.
@@ -222,11 +239,14 @@ fn hostname<'a>(text: &'a [u8], header: &mut Header<'a>) -> &'a [u8] {
     };
     let (word, rest) = first_word(text);
     let name = match word.strip_suffix(b":") {
+        Some(b"") => return rest,
         _ if !header.hostname.is_empty() => return text,
         Some(name) if starts_with_cisco_tag(rest) && !name.ends_with(b"]") => name,
         // An IPv6 address can end in two colons.
         Some(name) if !name.ends_with(b":") => return text,
-        _ if word.iter().any(|byte| matches!(byte, b'[' | b'=')) => return text,
+        _ if word.iter().any(|byte| matches!(byte, b'[' | b'=' | b'|' | b'{' | b',' | b'"')) => {
+            return text;
+        }
         _ => word,
     };
     header.hostname = name;

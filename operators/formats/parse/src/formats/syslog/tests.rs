@@ -112,6 +112,29 @@ fn cisco_devices() {
 }
 
 #[test]
+fn other_devices() {
+    check(&[
+        (
+            "<14>81: core-1 RP/0/RSP0/CPU0:Mar  1 10:00:00.000 CET: ifmgr[130]: %PKT-3-UP : Gi0",
+            "TIME|hostname=core-1|appname=ifmgr|procid=130|message=%PKT-3-UP : Gi0|sequence=81|zone=CET|node=RP/0/RSP0/CPU0",
+        ),
+        (
+            "<14>81: LC/0/1/CPU0:Mar  1 10:00:00 : fib[7]: full",
+            "TIME|appname=fib|procid=7|message=full|sequence=81|node=LC/0/1/CPU0",
+        ),
+        (
+            "<14>Mar  1 2026 18:00:00+08:00 sw %%01SHELL/5/CMD(l)[3]:ran",
+            "TIME|hostname=sw|appname=%%01SHELL/5/CMD(l)|procid=3|message=ran",
+        ),
+        ("2026-03-01 05:00:00 -0500 h app: x", "TIME|hostname=h|appname=app|message=x"),
+        ("2026-03-01T11:00:00+0100 h app[1]: x", "TIME|hostname=h|appname=app|procid=1|message=x"),
+        ("<14>Mar 1 10:00:00 CEF:0|Acme|Fire wall|", "TIME|appname=CEF|message=0|Acme|Fire wall|"),
+        (r#"<14>Mar 1 10:00:00 {"a": 1}"#, r#"TIME|message={"a": 1}"#),
+        ("<14>2026:03:01-10:00:00 fw ulogd[1]: x", "message=2026:03:01-10:00:00 fw ulogd[1]: x"),
+    ]);
+}
+
+#[test]
 fn the_zone_and_the_year_complete_a_time() {
     for (line, year, expected) in [
         ("Mar  3 10:00:00 h", march(), "2026-03-03T02:00:00Z"),
@@ -145,6 +168,8 @@ fn no_word_is_lost() {
         "Mar  1 10:00:00",
         " UTC",
         "*",
+        "/CPU0:",
+        "+08:00",
         "\"]",
         "\t",
     ];

@@ -2,10 +2,10 @@
 //!
 //! ```text
 //! Mar  1 10:00:00        Mar 01 2026 10:00:00.123 UTC    2026-03-01T10:00:00+01:00
-//! Mar  1 10:00:00 2026   2026 Mar  1 10:00:00 CET        2026-03-01 10:00:00
+//! Mar  1 10:00:00 2026   2026 Mar  1 10:00:00 CET        2026-03-01 10:00:00 +0100
 //! ```
 
-use chrono::{Datelike, NaiveDate, Timelike};
+use chrono::{Datelike, NaiveDate, Offset, Timelike, Utc};
 use logferry_record::{Timestamp, Zone, parse_time_in};
 
 use super::{digits, first_word, starts_with_cisco_tag};
@@ -21,7 +21,8 @@ pub(super) struct WrittenTime<'a> {
     form: Form<'a>,
     /// An abbreviation other than UTC. Those are ambiguous, so it is kept and not applied.
     pub zone_name: &'a [u8],
-    is_utc: bool,
+    /// UTC or an offset, where it is not a part of `form`.
+    zone: Option<Zone>,
 }
 
 enum Form<'a> {
@@ -34,17 +35,19 @@ impl<'a> WrittenTime<'a> {
     #[inline]
     pub fn read(text: &'a [u8]) -> Option<(Self, &'a [u8])> {
         let (form, rest) = year_first(text).or_else(|| named_month(text))?;
+        let (offset, rest) = offset(rest).map_or((None, rest), |(it, rest)| (Some(it), rest));
         if !matches!(rest, [] | [b' ' | b':', ..]) {
             return None;
         }
         let (name, rest) = zone_name(rest).unwrap_or((b"", rest));
         let is_utc = matches!(name, b"UTC" | b"GMT");
-        Some((Self { form, zone_name: if is_utc { b"" } else { name }, is_utc }, rest))
+        let zone = offset.or_else(|| is_utc.then(|| Zone::Fixed(Utc.fix())));
+        Some((Self { form, zone_name: if is_utc { b"" } else { name }, zone }, rest))
     }
 
     #[inline]
     pub fn instant(&self, zone: Option<Zone>, default_year: Year) -> Option<Timestamp> {
-        let zone = zone.filter(|_| !self.is_utc);
+        let zone = self.zone.or(zone);
         match self.form {
             Form::YearFirst(text) => parse_time_in(text, zone),
             Form::NamedMonth { year, month, day, clock: [hour, minute, second, nanos] } => {
@@ -103,6 +106,16 @@ fn named_month(mut text: &[u8]) -> Option<(Form<'_>, &[u8])> {
     Some((Form::NamedMonth { year, month, day, clock }, text))
 }
 
+/// Reads `+08:00` or `-0500`, with or without a space before it.
+#[inline]
+fn offset(text: &[u8]) -> Option<(Zone, &[u8])> {
+    let text = text.strip_prefix(b" ").unwrap_or(text);
+    let [b'+' | b'-', _, _, after_hours, ..] = text else { return None };
+    let (written, rest) = text.split_at_checked(if *after_hours == b':' { 6 } else { 5 })?;
+    (written.is_ascii() && matches!(rest, [] | [b' ' | b':', ..])).then_some(())?;
+    Some((Zone::Fixed(str::from_utf8(written).ok()?.parse().ok()?), rest))
+}
+
 /// Reads ` UTC`, or another abbreviation where Cisco puts one, since a host's name could be alike.
 #[inline]
 fn zone_name(text: &[u8]) -> Option<(&[u8], &[u8])> {
@@ -111,7 +124,7 @@ fn zone_name(text: &[u8]) -> Option<(&[u8], &[u8])> {
     let is_zone = match (name, rest) {
         (b"UTC" | b"GMT", [] | [b' ' | b':', ..]) => true,
         ([_, _, b'T'] | [_, _, _, b'T'] | b"MSK", [b':', b' ', rest @ ..]) => {
-            starts_with_cisco_tag(rest)
+            starts_with_cisco_tag(rest) || first_word(rest).0.ends_with(b"]:")
         }
         _ => false,
     };

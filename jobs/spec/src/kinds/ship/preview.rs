@@ -64,6 +64,20 @@ fn note_losses(
         let more = if left_out.len() > FIELDS_NAMED_MAX { " and more" } else { "" };
         notes.push(format!("no column takes {named}{more}; rest = \"_rest\" would keep them"));
     }
+    let has_field = |name: &str| {
+        let mut keys = batch.columns().iter().map(|column| column.key());
+        keys.any(|key| {
+            name.strip_prefix(key).is_some_and(|it| it.is_empty() || it.starts_with('.'))
+        })
+    };
+    // Names that start with two underscores are metadata.
+    let empty = encoding.columns.iter().map(|column| &column.name).filter(|&name| {
+        !name.starts_with("__") && Some(name) != encoding.rest.as_ref() && !has_field(name)
+    });
+    let empty: Vec<_> = empty.take(FIELDS_NAMED_MAX).map(|name| format!("{name:?}")).collect();
+    if !empty.is_empty() {
+        notes.push(format!("no sample record has a field for column {}", empty.join(", ")));
+    }
     encoder.push(batch)?;
     let outcome = match (encoding.on_mismatch, &encoding.rest) {
         (OnMismatch::Fail, _) => "would hold the job".to_owned(),

@@ -4,6 +4,7 @@
 use logferry_engine::{JobSummary, Summary};
 use logferry_home::journal::Totals;
 use logferry_parse::Counts;
+use logferry_record::RuleCounts;
 
 use crate::output::{count, counted, size};
 
@@ -42,6 +43,8 @@ fn of_job(job: &JobSummary) -> Vec<String> {
     };
     let mut remarks = remarks_on(&job.totals, &job.job.to_string());
     remarks.extend(job.input.iter().flat_map(remarks_on_input));
+    remarks.extend(of_rules(&job.totals.rules).map(|line| format!("hits in {line}")));
+    remarks.extend(job.totals.rules.warnings().map(|warning| format!("warning: {warning}")));
     remarks
         .extend((job.markers > 0).then(|| format!("{} written", counted(job.markers, "marker"))));
     remarks.extend(
@@ -68,6 +71,17 @@ pub fn remarks_on(totals: &Totals, job: &str) -> Vec<String> {
         (totals.skipped, "record", "in gaps, and so skipped"),
     ];
     misfits.chain(those_that_happened(&others)).collect()
+}
+
+/// A line for each step, such as `step 2: email = 3, hash "user" = 10`.
+pub fn of_rules(rules: &RuleCounts) -> impl Iterator<Item = String> {
+    rules.0.chunk_by(|a, b| a.rule.step == b.rule.step).map(|counts| {
+        let hits = counts.iter().map(|it| match &it.rule.field {
+            Some(field) => format!("{} {field:?} = {}", it.rule.name, count(it.hits)),
+            None => format!("{} = {}", it.rule.name, count(it.hits)),
+        });
+        format!("step {}: {}", counts[0].rule.step, Vec::from_iter(hits).join(", "))
+    })
 }
 
 /// `10 lines (1.2 KiB) read = 9 records stored + 1 blank`

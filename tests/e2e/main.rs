@@ -13,6 +13,7 @@ mod install;
 mod job_files;
 mod logstore;
 mod manual;
+mod masking;
 mod old_homes;
 mod recovery;
 mod search;

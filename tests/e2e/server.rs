@@ -55,6 +55,7 @@ checks! { health:
     a_healthy_server_fires_no_alert_and_a_missing_process_does,
     a_failing_export_says_why_in_the_api,
     dead_letters_are_counted_until_they_are_replayed,
+    the_hits_of_a_sandboxed_rule_are_metrics,
     an_end_before_all_the_data_is_no_success,
     a_job_that_falls_behind_says_so,
     a_clock_that_was_ahead_shows_until_it_is_reset,

@@ -52,6 +52,12 @@ groups:
         annotations:
           summary: "More than 1% of the lines that job {{ $labels.name }} reads do not parse"
 
+      - alert: LogferryRuleMissesFields
+        expr: increase(logferry_job_rule_near_misses_total{rule=~"drop|hash|fields"}[1h]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "Job {{ $labels.name }} passes fields that spell {{ $labels.field }} differently"
+
       - alert: LogferryClockAhead
         expr: logferry_logstore_time_ahead_seconds > 0
         for: 5m

@@ -10,6 +10,7 @@ use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use logferry_home::{Home, HomeError, Logstore, Name, ShardTail};
+use logferry_record::{Rule, RuleCount};
 use logferry_status::status::{self, JobStatus, State};
 
 use crate::access::{Right, Scope};
@@ -97,6 +98,14 @@ const JOB_METRICS: [JobMetric; 19] = [
     }),
 ];
 
+type RuleMetric = (&'static str, &'static str, fn(&RuleCount) -> u64);
+
+const RULE_METRICS: [RuleMetric; 3] = [
+    ("records_total", "Records that a rule of mask or fields was applied to.", |it| it.records),
+    ("hits_total", "Its matches, or the fields that had its name.", |it| it.hits),
+    ("near_misses_total", "Fields that it missed by letter case or spaces.", |it| it.near_misses),
+];
+
 #[derive(Default)]
 struct LogstoreSums {
     label: String,
@@ -162,6 +171,18 @@ fn survey(home: &Home) -> Result<String, HomeError> {
     });
     page.add("job_problem", "1 for each problem that a job has.", problems);
 
+    for (name, help, value) in RULE_METRICS {
+        let counts = jobs.iter().flat_map(|job| job.totals.rules.0.iter().map(move |it| (job, it)));
+        let samples = counts.map(|(job, count)| {
+            let Rule { step, name, field } = &count.rule;
+            let field = field.as_deref().unwrap_or_default();
+            let own =
+                [labels(job), label("step", step), label("rule", name), label("field", field)];
+            (own.join(","), value(count))
+        });
+        page.add(&format!("job_rule_{name}"), help, samples);
+    }
+
     let catalog = home.catalog();
     let logstores = catalog.logstores.values().map(|it| LogstoreSums::of(home, it));
     let logstores = logstores.collect::<Result<Vec<_>, _>>()?;
@@ -188,8 +209,8 @@ fn survey(home: &Home) -> Result<String, HomeError> {
     Ok(page.0)
 }
 
-/// Names hold no quote, backslash or line end, so nothing needs escaping.
 fn label(name: &str, value: impl Display) -> String {
+    let value = value.to_string().replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
     format!("{name}=\"{value}\"")
 }
 

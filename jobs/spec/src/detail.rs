@@ -1,6 +1,7 @@
 //! The part of a preview that depends on the job's kind. These are the fields of `check --json`.
 
 use logferry_encode::ColumnSpec;
+use logferry_record::RuleCounts;
 use serde::Serialize;
 
 /// What a job does with a sample.
@@ -28,7 +29,7 @@ pub struct IngestPreview {
     pub records: Vec<String>,
 }
 
-/// What an ETL job makes of a sample. It is empty if a function runs outside the process.
+/// What an ETL job makes of a sample. It is empty if a function outside the process is not called.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct EtlPreview {
     /// How many records went in.
@@ -41,6 +42,10 @@ pub struct EtlPreview {
     pub examples: Vec<Example>,
     /// The first lines that the function logged.
     pub log: Vec<String>,
+    /// What the rules of `mask` and `fields` found.
+    pub rules: RuleCounts,
+    /// The fields and metadata that come out, and that masking does not cover.
+    pub unmasked: Vec<String>,
 }
 
 /// One record through the function. Records are lines of JSON.

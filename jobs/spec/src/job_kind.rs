@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use logferry_bucket::BucketSpec;
 use logferry_home::{Job, Name, StartAt};
-use logferry_record::Timestamp;
+use logferry_record::{Rule, Timestamp};
 
 use crate::detail::Detail;
 use crate::reader::{Read, Table};
@@ -79,6 +79,11 @@ pub trait JobKind: Any {
 
     /// Whether a shard waits until its parents are finished, which keeps each key in order.
     fn waits_for_parent_shards(&self) -> bool {
+        false
+    }
+
+    /// Whether its function has `rule`, which an earlier version may have counted.
+    fn has_rule(&self, _rule: &Rule) -> bool {
         false
     }
 

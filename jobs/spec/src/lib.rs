@@ -58,7 +58,7 @@ pub use load::{from_api, from_api_uncompiled, load, logstore_from_api};
 pub use location::FileError;
 pub use logstore::LogstoreDefinition;
 pub use named::{Named, NamedFunction};
-pub use preview::{Preview, preview};
+pub use preview::{Preview, PreviewOptions, preview, preview_with};
 pub use quantities::{parse_duration, parse_moment, parse_size};
 pub use render::{form_settings, to_table, to_toml};
 pub use sampling::sample;

@@ -1,7 +1,7 @@
 //! Shows what jobs would do, on sample records.
 //!
 //! Samples pass from an ingest job's files through functions to a bucket, even if nothing has run
-//! yet. Nothing is written, and no program or URL is called.
+//! yet. Nothing is written, and no program or URL is called unless that is asked for.
 
 use std::sync::Arc;
 
@@ -28,12 +28,27 @@ pub struct Preview {
     pub detail: Option<Detail>,
 }
 
-/// Previews `jobs`, which [`crate::dry_run`] gives. `offline` leaves files in buckets unread.
+/// What a preview may reach outside the process.
+#[derive(Clone, Copy, Debug)]
+pub struct PreviewOptions {
+    /// Leaves files in buckets unread.
+    pub offline: bool,
+    /// Calls commands and URLs on the sample.
+    pub call_functions: bool,
+}
+
+/// As [`preview_with`], calling no command or URL.
 pub fn preview(home: &Home, jobs: &[Arc<Job>], offline: bool) -> Vec<Preview> {
+    preview_with(home, jobs, PreviewOptions { offline, call_functions: false })
+}
+
+/// Previews `jobs`, which [`crate::dry_run`] gives.
+pub fn preview_with(home: &Home, jobs: &[Arc<Job>], options: PreviewOptions) -> Vec<Preview> {
     let mut waiting: Vec<_> = (jobs.iter().enumerate())
         .filter_map(|(index, job)| Some((index, job, Spec::of(job).ok()?)))
         .collect();
-    let mut samples = Samples::new(home, offline);
+    let mut samples = Samples::new(home, options.offline);
+    samples.calls_functions = options.call_functions;
     let mut previews = Vec::new();
     while !waiting.is_empty() {
         // Upstream jobs go first, so that their output is in the samples.

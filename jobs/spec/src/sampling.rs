@@ -57,12 +57,14 @@ pub struct Samples<'a> {
     pub home: &'a Home,
     /// Whether files in buckets are left unread.
     pub offline: bool,
+    /// Whether commands and URLs are called.
+    pub calls_functions: bool,
     added: HashMap<Name, Sample>,
 }
 
 impl<'a> Samples<'a> {
     pub fn new(home: &'a Home, offline: bool) -> Self {
-        Self { home, offline, added: HashMap::new() }
+        Self { home, offline, calls_functions: false, added: HashMap::new() }
     }
 
     /// Adds a job's output to the sample of `logstore`, and returns it decoded.

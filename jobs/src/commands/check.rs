@@ -6,12 +6,16 @@ use std::path::PathBuf;
 use clap::Args;
 use comfy_table::{Table, presets};
 use logferry_bucket::{Bucket, BucketSpec};
-use logferry_spec::{Definitions, Detail, EtlPreview, IngestPreview, Preview, ShipPreview};
+use logferry_spec::{
+    Definitions, Detail, EtlPreview, IngestPreview, Preview, PreviewOptions, ShipPreview,
+    preview_with,
+};
 use serde::Serialize;
 
 use crate::error::{CommandError, CommandResult};
 use crate::global::Global;
 use crate::output::{self, count, counted, printable};
+use crate::summary::of_rules;
 
 const RECORD_CHARS_MAX: usize = 400;
 const CELL_CHARS_MAX: usize = 40;
@@ -24,6 +28,9 @@ pub struct Arguments {
     /// Do not contact or test buckets
     #[arg(long)]
     offline: bool,
+    /// Also call commands and URLs on sample records, with whatever side effects they have
+    #[arg(long)]
+    call_functions: bool,
 }
 
 #[derive(Serialize)]
@@ -48,7 +55,8 @@ pub fn run(global: &Global, arguments: Arguments) -> CommandResult {
     let warnings = [definitions.warnings.clone(), applied.warnings].concat();
     warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
 
-    let jobs = logferry_spec::preview(&home, &applied.jobs, arguments.offline);
+    let Arguments { offline, call_functions, .. } = arguments;
+    let jobs = preview_with(&home, &applied.jobs, PreviewOptions { offline, call_functions });
     let buckets = if arguments.offline { Vec::new() } else { test_buckets(&definitions) };
     let of_jobs =
         jobs.iter().filter_map(|job| Some(format!("job {}: {}", job.name, job.problem.as_ref()?)));
@@ -152,6 +160,7 @@ fn describe_etl(etl: &EtlPreview) -> Vec<String> {
         }
     }
     lines.extend(etl.log.iter().map(|line| record("log     ", line)));
+    lines.extend(of_rules(&etl.rules).map(|line| format!("hits in {line}")));
     lines
 }
 

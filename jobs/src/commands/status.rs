@@ -7,7 +7,7 @@ use logferry_status::status::{self, JobStatus, Lag};
 use crate::error::{CommandError, CommandResult};
 use crate::global::Global;
 use crate::output::{counted, moment, print, size, span, table};
-use crate::summary::{remarks_on, remarks_on_input};
+use crate::summary::{of_rules, remarks_on, remarks_on_input};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -40,6 +40,9 @@ pub fn run(global: &Global, Arguments { job, check }: Arguments) -> CommandResul
                 });
                 table(["JOB", "KIND", "STATE", "LAG", "WHY"], rows, &format!("no jobs in {home}"))
             })?;
+            for job in jobs.iter().filter(|_| !global.json) {
+                job.warnings.iter().for_each(|it| tracing::warn!("job {}: {it}", job.job));
+            }
             jobs
         }
     };
@@ -97,7 +100,9 @@ fn in_full(job: &JobStatus) -> String {
             moment(time)
         )
     }));
+    lines.extend(of_rules(&totals.rules).map(|line| format!("hits      {line}")));
     lines.extend(others.map(|problem| format!("problem   {}", problem.message)));
+    lines.extend(job.warnings.iter().map(|warning| format!("warning   {warning}")));
     let remarks =
         remarks_on(totals, &name).into_iter().chain(job.input.iter().flat_map(remarks_on_input));
     lines.extend(remarks.map(|remark| format!("note      {remark}")));

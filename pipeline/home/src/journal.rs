@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use logferry_bucket::EndpointId;
-use logferry_record::Timestamp;
+use logferry_record::{RuleCounts, Timestamp};
 use logferry_sequence::Position;
 use serde::{Deserialize, Serialize};
 
@@ -107,6 +107,9 @@ pub struct Output {
     /// Records of the range that are in objects which were adopted from the bucket.
     #[serde(skip_serializing_if = "is_zero")]
     pub adopted: u64,
+    /// What the rules of `mask` and `fields` found.
+    #[serde(skip_serializing_if = "RuleCounts::is_empty")]
+    pub rules: RuleCounts,
     /// What the function logged.
     pub log: String,
 }
@@ -205,6 +208,8 @@ pub struct Totals {
     #[serde(skip_serializing_if = "is_zero")]
     pub skipped: u64,
     pub failures: u64,
+    #[serde(skip_serializing_if = "RuleCounts::is_empty")]
+    pub rules: RuleCounts,
     pub misfits: BTreeMap<String, u64>,
     pub repeated_keys: u64,
     pub invalid_utf8: u64,
@@ -223,6 +228,7 @@ impl Totals {
             dead_letters: output.dead_letters,
             skipped: output.skipped,
             failures: 0,
+            rules: output.rules.clone(),
             misfits: output.misfits.clone(),
             repeated_keys: output.repeated_keys,
             invalid_utf8: output.invalid_utf8,
@@ -240,6 +246,7 @@ impl Totals {
         self.dead_letters += other.dead_letters;
         self.skipped += other.skipped;
         self.failures += other.failures;
+        self.rules.add(&other.rules);
         self.repeated_keys += other.repeated_keys;
         self.invalid_utf8 += other.invalid_utf8;
         for (column, count) in &other.misfits {

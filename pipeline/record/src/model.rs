@@ -16,6 +16,8 @@ pub mod reserved {
     pub const TAG_PREFIX: &str = "__tag__:";
     /// The only field of a line that did not parse.
     pub const RAW_LOG: &str = "__raw_log__";
+    /// The text before and after a pattern's match.
+    pub const UNMATCHED: &str = "__unmatched__";
 }
 
 /// The stored time of a record that takes its batch's default time.

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import requests
 from harness import BINARY, ROOT, Server, cli, lines, new_key, wait_until
+from prometheus_client.parser import text_string_to_metric_families
 
 from jobs import SHIP, export
 
@@ -43,13 +44,19 @@ def fires(samples, alerts):
     return done.returncode == 0
 
 
-def console_job(server, name):
+def console(server, call, **arguments):
     with requests.Session() as browser:
         headers = {"x-logferry-console": "1"}
         api = f"{server.url}/console/api"
         key = {"id": ROOT[0], "secret": ROOT[1]}
         browser.post(f"{api}/sign-in", json=key, headers=headers).raise_for_status()
-        return browser.post(f"{api}/job", json={"name": name, "minutes": 5}, headers=headers).json()
+        reply = browser.post(f"{api}/{call}", json=arguments, headers=headers)
+        assert reply.ok, reply.text
+        return reply.json()
+
+
+def console_job(server, name):
+    return console(server, "job", name=name, minutes=5)
 
 
 def shows(server, name, problem, words, *alerts):
@@ -121,6 +128,26 @@ def dead_letters_are_counted_until_they_are_replayed():
     cli("run", "fixed.toml", "--drain")
     cli("replay", "clean")
     recovers(server)
+
+
+def the_hits_of_a_sandboxed_rule_are_metrics() -> None:
+    server = Server()
+    server.ok("POST", "/ingest/web", data='{"m":"a@b.io c@d.io","Pin":1}\n')
+    table = {
+        "name": "clean",
+        "logstore": "web",
+        "target": "clean",
+        "interval": "1s",
+        "function": [{"template": "fields"}, {"template": "mask"}],
+        "parameter": {"drop": ["pin", 'a"\\\n']},
+    }
+    console(server, "submit-job", kind="etl", table=table, save=True)
+    labels = '{name="clean",kind="etl",step="%d",rule="%s",field="%s"}'
+    emails = "logferry_job_rule_hits_total" + labels % (2, "email", "")
+    samples = wait_until(lambda: (found := scrape(server)).get(emails) == "2" and found)
+    assert samples["logferry_job_rule_near_misses_total" + labels % (1, "drop", "pin")] == "1"
+    families = text_string_to_metric_families(server.call("GET", "/metrics").text)
+    assert 'a"\\\n' in {it.labels.get("field") for family in families for it in family.samples}
 
 
 def an_end_before_all_the_data_is_no_success():

@@ -91,6 +91,8 @@ pub struct JobStatus {
     pub needs_attention: bool,
     /// What a person should deal with, the gravest first.
     pub problems: Vec<Problem>,
+    /// What may be a mistake, but needs no attention if it is meant.
+    pub warnings: Vec<String>,
     /// What it reads.
     pub from: String,
     /// What it writes.

@@ -50,6 +50,7 @@ impl<'a> Survey<'a> {
             reason,
             needs_attention: false,
             problems: Vec::new(),
+            warnings: Vec::new(),
             from,
             to,
             file: self.job.file.clone(),
@@ -74,6 +75,8 @@ impl<'a> Survey<'a> {
             (status.state, status.reason) = (State::Failing, unreadable(&error));
             status.last_error = Some(status.reason.clone());
         }
+        status.totals.rules.0.retain(|count| self.spec.has_rule(&count.rule));
+        status.warnings.extend(status.totals.rules.warnings());
         self.conclude(&mut status);
         Ok(status)
     }

@@ -4,10 +4,12 @@ mod definition;
 pub(crate) mod function;
 mod parameters;
 mod preview;
+mod sample_call;
 mod settings;
+mod unmasked;
 
 use logferry_home::{Job, Name, StartAt};
-use logferry_record::Timestamp;
+use logferry_record::{Rule, Timestamp};
 
 pub use self::definition::{EtlSpec, OnFailure};
 use crate::detail::Detail;
@@ -62,6 +64,10 @@ impl JobKind for EtlSpec {
         true
     }
 
+    fn has_rule(&self, rule: &Rule) -> bool {
+        self.function.has_rule(rule)
+    }
+
     fn duplicated_work(&self, other: &dyn JobKind) -> Option<String> {
         let (other, target) = (other.downcast::<Self>()?, self.target.as_ref()?);
         let is_same = self.logstore == other.logstore && self.target == other.target;
@@ -78,6 +84,7 @@ impl JobKind for EtlSpec {
             self,
             self.tenant(job, job.version()),
             &samples.of(&self.logstore, notes)?,
+            samples.calls_functions.then(|| sample_call::call(self, job, samples.home.now())),
             notes,
         )?;
         if let Some(target) = &self.target {

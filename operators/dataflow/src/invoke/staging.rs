@@ -54,7 +54,7 @@ impl Destination {
 
     fn stage_outcome(
         &self,
-        CallOutput { output: mut records, dead_letters }: CallOutput,
+        CallOutput { output: mut records, dead_letters, rules }: CallOutput,
     ) -> Result<AttemptOutput, TaskError> {
         let (plan, catalog) = (&self.plan, self.home.catalog());
         let mut targets = Vec::new();
@@ -84,6 +84,7 @@ impl Destination {
             output.records += u64::from(head.size.records);
             output.bytes += head.size.raw_bytes;
         }
+        output.rules = rules;
         output.dead_letters =
             batches[returned..].iter().map(|(_, head)| u64::from(head.size.records)).sum();
         let read = |index: usize| {

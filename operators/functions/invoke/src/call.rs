@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use logferry_record::{Cursor, ShardId, Timestamp};
+use logferry_record::{Cursor, RuleCounts, ShardId, Timestamp};
 
 use crate::spill::SpillBuffer;
 
@@ -44,6 +44,8 @@ pub struct CallOutput {
     pub output: SpillBuffer,
     /// For the dead-letter logstore.
     pub dead_letters: SpillBuffer,
+    /// What the rules of `mask` and `fields` found.
+    pub rules: RuleCounts,
 }
 
 /// How an attempt ended.

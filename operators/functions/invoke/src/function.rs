@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use logferry_record::{Cursor, SettingError, StoredBatch};
+use logferry_record::{Cursor, Rule, RuleCounts, SettingError, StoredBatch};
 use logferry_transform::{Parameter, Step, expand_variables};
 use serde::{Deserialize, Serialize};
 
@@ -40,6 +40,14 @@ pub struct FunctionSpec {
     pub stages: Vec<Stage>,
     /// Where commands run and relative paths start.
     pub directory: PathBuf,
+}
+
+impl FunctionSpec {
+    /// Whether it has `rule`, which an earlier version may have counted.
+    pub fn has_rule(&self, rule: &Rule) -> bool {
+        let stage = rule.step.checked_sub(1).and_then(|index| self.stages.get(index));
+        matches!(stage, Some(Stage::InProcess(step)) if step.has_rule(rule))
+    }
 }
 
 /// One function in the list.
@@ -245,7 +253,8 @@ impl Function {
                     Box::new(pass.output.batches())
                 }
             };
-            pass.output = stage.call(attempt, event_call, &batches, number == self.rest.len())?;
+            let is_last = number == self.rest.len();
+            pass.output = stage.call(attempt, event_call, &batches, is_last, &mut pass.rules)?;
             is_untouched = false;
         }
         Ok(pass)
@@ -266,6 +275,7 @@ impl ExternalStage {
         event_call: &Call,
         batches: &dyn Fn() -> Batches<'a>,
         is_last: bool,
+        rules: &mut RuleCounts,
     ) -> Result<SpillBuffer, CallError> {
         // A command may take long, and needs no sandbox slot.
         attempt.admission.lease = None;
@@ -290,9 +300,10 @@ impl ExternalStage {
         let mut output = attempt.output(is_last);
         for batch in returned.batches() {
             // Which input record this one came from is not known, so the whole pass fails.
-            transform(attempt, &self.then, batch?, &mut output, |_, _, failures| {
+            let found = transform(attempt, &self.then, batch?, &mut output, |_, _, failures| {
                 failures.first().map_or(Ok(()), |it| Err(CallError::Function(it.reason.clone())))
             })?;
+            rules.add(&found);
         }
         Ok(output)
     }

@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use logferry_record::{Batch, Cursor, StoredBatch};
+use logferry_record::{Batch, Cursor, RuleCounts, StoredBatch};
 use logferry_transform::RecordFailure;
 
 use crate::attempt::Attempt;
@@ -19,10 +19,10 @@ pub(crate) fn transform(
     batch: StoredBatch,
     output: &mut SpillBuffer,
     on_failures: impl FnOnce(&Attempt, &Batch, &[RecordFailure]) -> Result<(), CallError>,
-) -> Result<(), CallError> {
+) -> Result<RuleCounts, CallError> {
     if steps.is_identity() {
         batch.verify()?;
-        return output.push(batch);
+        return output.push(batch).map(|()| RuleCounts::default());
     }
     let result = steps.run(attempt, &batch, output)?;
     for line in &result.log {
@@ -34,19 +34,20 @@ pub(crate) fn transform(
     if result.timed_out || attempt.time_left().is_zero() {
         return Err(attempt.timed_out("the function"));
     }
-    Ok(())
+    Ok(result.rules)
 }
 
 /// The output of a function's first program, whose failures are known to be input records.
 pub(crate) struct PassOutput {
     pub output: SpillBuffer,
     pub dead_letters: DeadLetters,
+    pub rules: RuleCounts,
 }
 
 impl PassOutput {
     pub fn new(attempt: &Attempt, is_last: bool, earlier_dead_letters: usize) -> Self {
         let dead_letters = DeadLetters::new(attempt, earlier_dead_letters);
-        Self { output: attempt.output(is_last), dead_letters }
+        Self { output: attempt.output(is_last), dead_letters, rules: RuleCounts::default() }
     }
 
     pub fn push(
@@ -55,13 +56,20 @@ impl PassOutput {
         steps: &Steps,
         (cursor, batch): (Cursor, StoredBatch),
     ) -> Result<(), CallError> {
-        transform(attempt, steps, batch, &mut self.output, |attempt, batch, failures| {
-            self.dead_letters.add(&attempt.call, cursor, batch, failures)
-        })
+        let rules =
+            transform(attempt, steps, batch, &mut self.output, |attempt, batch, failures| {
+                self.dead_letters.add(&attempt.call, cursor, batch, failures)
+            })?;
+        self.rules.add(&rules);
+        Ok(())
     }
 
     pub fn into_output(self) -> CallOutput {
-        CallOutput { output: self.output, dead_letters: self.dead_letters.buffer }
+        CallOutput {
+            output: self.output,
+            dead_letters: self.dead_letters.buffer,
+            rules: self.rules,
+        }
     }
 }
 

@@ -154,8 +154,9 @@ impl Bisection<'_> {
     fn call(&mut self, numbers: &Range<usize>) -> Result<(), CallError> {
         let part = self.records.part(self.attempt, numbers)?;
         let event_call = self.event_call(numbers, part.cursors());
-        let PassOutput { output, dead_letters } = &mut self.output;
+        let PassOutput { output, dead_letters, rules } = &mut self.output;
         let pass = (self.pass)(self.attempt, &event_call, &|| part.read(), dead_letters.count)?;
+        rules.add(&pass.rules);
         dead_letters.count = pass.dead_letters.count;
         dead_letters.buffer.append(&pass.dead_letters.buffer)?;
         output.append(&pass.output)

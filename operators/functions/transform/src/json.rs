@@ -120,6 +120,13 @@ pub(crate) fn unquote(literal: &str) -> Cow<'_, str> {
         .map_or(inside.into(), |bytes| String::from_utf8_lossy(&bytes).into_owned().into())
 }
 
+/// Whether `text` starts like an object or a list of them, in JSON or as Python prints it.
+pub(crate) fn starts_like_object(text: &[u8]) -> bool {
+    let mut marks = text.iter().filter(|byte| !byte.is_ascii_whitespace());
+    marks.find(|&&byte| byte != b'[') == Some(&b'{')
+        && matches!(marks.next(), Some(b'"' | b'\'' | b'\\'))
+}
+
 /// The string literal for `text`.
 pub(crate) fn quote(text: &str) -> String {
     serde_json::Value::from(text).to_string()

@@ -6,8 +6,10 @@
 //! This crate is a part of the `logferry` binary and offers no interface of its own.
 #![doc(hidden)]
 
+mod coverage;
 mod deadline;
 mod guard;
+mod hits;
 mod json;
 mod program;
 mod reason;
@@ -19,6 +21,7 @@ mod templates;
 mod tests;
 mod variables;
 
+pub use coverage::unmasked;
 pub use guard::is_catching_panics;
 pub use program::{Output, Program, RecordFailure};
 pub use script::COMPILER_STACK_BYTES;

@@ -7,12 +7,13 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use logferry_record::{Batch, BatchBuilder, SettingError, StoredBatch};
+use logferry_record::{Batch, BatchBuilder, RuleCounts, SettingError, StoredBatch};
 use logferry_runtime::{Clock, SystemClock};
 use serde::{Deserialize, Serialize};
 use tracing::Dispatch;
 
 use crate::guard::catch_panic;
+use crate::hits::Hits;
 use crate::reason::Reason;
 use crate::row::{Row, Stage};
 use crate::script::{self, Script};
@@ -29,8 +30,14 @@ const REPEATED_ORIGIN_BYTES_MAX: usize = 16 << 20;
 /// Compiled steps. A clone shares them.
 #[derive(Clone)]
 pub struct Program {
-    /// Each with its label for messages, such as `step 2 (vrl)`.
-    stages: Arc<[(String, Box<dyn Stage>)]>,
+    stages: Arc<[CompiledStep]>,
+}
+
+struct CompiledStep {
+    number: usize,
+    /// For messages, such as `step 2 (vrl)`.
+    label: String,
+    stage: Box<dyn Stage>,
 }
 
 /// A program's output for one batch.
@@ -41,6 +48,8 @@ pub struct Output {
     pub batches: Vec<StoredBatch>,
     /// The records that did not, in order.
     pub failures: Vec<RecordFailure>,
+    /// What the rules of `mask` and `fields` found in the records that came through.
+    pub rules: RuleCounts,
     /// Lines from VRL's `log`: the first hundred, then a count of the rest.
     pub log: Vec<String>,
     /// Whether it stopped before the last record, so that the output is incomplete.
@@ -77,7 +86,7 @@ impl Program {
                     [_] => error,
                     _ => SettingError::new(error.key, format!("{label}: {}", error.message)),
                 })?;
-            stages.extend(stage.map(|stage| (label, stage)));
+            stages.extend(stage.map(|stage| CompiledStep { number, label, stage }));
         }
         Ok(Self { stages: stages.into() })
     }
@@ -97,6 +106,8 @@ impl Program {
     pub fn run_within(&self, batch: &Batch, timeout: Duration) -> Output {
         let mut output = Output::default();
         let (mut builder, mut origin_bytes) = (BatchBuilder::default(), 0);
+        let hits = self.stages.iter().map(|step| Hits::new(step.number, step.stage.rules()));
+        let mut hits: Vec<_> = hits.collect();
         // Some of the vrl crate's own warnings quote the record.
         let _muted = tracing::dispatcher::set_default(&Dispatch::none());
         deadline::set(SystemClock.instant().checked_add(timeout));
@@ -104,7 +115,8 @@ impl Program {
             if output.timed_out {
                 return;
             }
-            let result = self.transform(Row::new(record));
+            let result = self.transform(Row::new(record), &mut hits);
+            hits.iter_mut().for_each(|hits| hits.end_record(result.is_ok()));
             output.timed_out = deadline::has_passed();
             match result {
                 _ if output.timed_out => {}
@@ -124,15 +136,17 @@ impl Program {
         });
         deadline::set(None);
         output.batches.extend(builder.finish());
+        output.rules = RuleCounts(hits.into_iter().flat_map(Hits::finish).collect());
         output.log = script::take_log();
         output
     }
 
-    fn transform<'a>(&'a self, row: Row<'a>) -> Result<Vec<Row<'a>>, String> {
+    fn transform<'a>(&'a self, row: Row<'a>, hits: &mut [Hits]) -> Result<Vec<Row<'a>>, String> {
         let mut rows = vec![row];
         let mut next = Vec::new();
-        for (label, stage) in self.stages.iter() {
-            catch_panic(|| rows.drain(..).try_for_each(|row| stage.apply(row, &mut next)))
+        for (CompiledStep { label, stage, .. }, hits) in self.stages.iter().zip(hits) {
+            hits.saw(rows.len());
+            catch_panic(|| rows.drain(..).try_for_each(|row| stage.apply(row, &mut next, hits)))
                 .unwrap_or_else(|| Err("an internal error stopped it".into()))
                 .and_then(|()| check_size(&next))
                 .map_err(|reason| format!("{label}: {reason}"))?;
@@ -145,7 +159,7 @@ impl Program {
 impl fmt::Debug for Program {
     /// Only the labels: the stages hold expanded variables.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.stages.iter().map(|(label, _)| label)).finish()
+        f.debug_list().entries(self.stages.iter().map(|step| &step.label)).finish()
     }
 }
 

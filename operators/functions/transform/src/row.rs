@@ -4,13 +4,24 @@ use std::borrow::Cow;
 
 use logferry_record::{Kind, Origin, Record, Timestamp, Value, parse_time, reserved};
 
+use crate::hits::{Hits, Rules};
 use crate::json;
 use crate::reason::Reason;
 
 /// A compiled step.
 pub(crate) trait Stage: Send + Sync {
-    /// Adds to `output` what becomes of `row`.
-    fn apply<'a>(&'a self, row: Row<'a>, output: &mut Vec<Row<'a>>) -> Result<(), Reason>;
+    /// Adds to `output` what becomes of `row`, and to `hits` what its rules find there.
+    fn apply<'a>(
+        &'a self,
+        row: Row<'a>,
+        output: &mut Vec<Row<'a>>,
+        hits: &mut Hits,
+    ) -> Result<(), Reason>;
+
+    /// The rules whose hits it counts.
+    fn rules(&self) -> Option<&Rules> {
+        None
+    }
 }
 
 #[derive(Clone)]
@@ -18,13 +29,19 @@ pub(crate) struct Field<'a> {
     pub key: Cow<'a, str>,
     pub kind: Kind,
     pub bytes: Cow<'a, [u8]>,
+    /// Whether it is a line that did not parse, and so may hold any field of the record.
+    pub is_unparsed: bool,
 }
 
 impl<'a> Field<'a> {
+    pub fn new(key: Cow<'a, str>, kind: Kind, bytes: Cow<'a, [u8]>) -> Self {
+        Self { is_unparsed: key == reserved::RAW_LOG, key, kind, bytes }
+    }
+
     /// A field that owns its text, which need not be UTF-8.
     pub fn text(key: impl Into<Cow<'a, str>>, bytes: impl Into<Vec<u8>>) -> Self {
         let bytes = bytes.into();
-        Self { key: key.into(), kind: Value::text_or_bytes(&bytes).kind, bytes: bytes.into() }
+        Self::new(key.into(), Value::text_or_bytes(&bytes).kind, bytes.into())
     }
 
     /// A field from valid JSON on one line. A string becomes text.
@@ -32,7 +49,7 @@ impl<'a> Field<'a> {
         if literal.starts_with('"') {
             return Self::text(key, json::unquote(literal).into_owned());
         }
-        Self { key: key.into(), kind: Kind::Json, bytes: literal.as_bytes().to_vec().into() }
+        Self::new(key.into(), Kind::Json, literal.as_bytes().to_vec().into())
     }
 
     pub fn value(&self) -> Value<'_> {
@@ -65,11 +82,8 @@ pub(crate) fn is_reserved(name: &str) -> bool {
 
 impl<'a> Row<'a> {
     pub fn new(record: Record<'a>) -> Self {
-        let fields = record.fields().map(|(key, value)| Field {
-            key: key.into(),
-            kind: value.kind,
-            bytes: value.bytes.into(),
-        });
+        let fields =
+            record.fields().map(|(key, it)| Field::new(key.into(), it.kind, it.bytes.into()));
         Self { time: record.time, origin: Cow::Borrowed(record.origin), fields: fields.collect() }
     }
 

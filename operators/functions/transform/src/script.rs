@@ -24,6 +24,7 @@ pub use self::nesting::COMPILER_STACK_BYTES;
 use self::target::RecordTarget;
 use self::values::ExposedField;
 pub(crate) use self::values::to_field;
+use crate::hits::Hits;
 use crate::reason::Reason;
 use crate::row::{Field, Row, Stage, is_reserved};
 use crate::variables::Parameter;
@@ -94,7 +95,12 @@ enum Visibility<'r> {
 }
 
 impl Stage for Script {
-    fn apply<'a>(&'a self, row: Row<'a>, output: &mut Vec<Row<'a>>) -> Result<(), Reason> {
+    fn apply<'a>(
+        &'a self,
+        row: Row<'a>,
+        output: &mut Vec<Row<'a>>,
+        _: &mut Hits,
+    ) -> Result<(), Reason> {
         let (object, visibilities) = self.expose(&row)?;
         let mut target = RecordTarget::new(object, self.expose_metadata(&row)?, &self.constants);
         if let Completion::Aborted = self.compiled.run(&mut target)? {

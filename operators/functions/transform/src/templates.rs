@@ -1,11 +1,12 @@
 //! The built-in functions, which are set up by `parameter` alone.
 //!
-//! No two take a parameter of the same name, so the templates of a job can share one table.
+//! A parameter's name means one thing in all of them, so the templates of a job can share one table.
 
 mod fields;
 mod filter;
 mod ip_lookup;
 mod mask;
+mod named_fields;
 mod parse;
 mod paths;
 mod settings;
@@ -14,6 +15,7 @@ use std::path::Path;
 
 use logferry_record::SettingError;
 
+pub(crate) use self::settings::names_in;
 use self::settings::{Settings, choices};
 use crate::row::Stage;
 use crate::variables::{Environment, Parameter, expand_from};

@@ -2,6 +2,9 @@
 //!
 //! Records are written as JSON objects, with repeated keys and digits kept.
 
+mod fail_closed;
+mod hits;
+
 use std::env::VarError;
 use std::path::Path;
 
@@ -210,7 +213,7 @@ fn unknown_names_are_refused_with_the_nearest() {
     );
     assert_eq!(
         refusal(template("fields", json!({ "renam": {} }))),
-        "parameter.renam: fields has no such parameter; the nearest is \"rename\", of keep, drop, rename"
+        "parameter.renam: fields has no such parameter; the nearest is \"rename\", of keep, drop, rename, metadata"
     );
     let steps = [vrl(".a = 1"), template("replicate", json!({ "a": 1 }))];
     assert_eq!(
@@ -220,9 +223,10 @@ fn unknown_names_are_refused_with_the_nearest() {
 }
 
 #[test]
-fn no_two_templates_share_a_parameter_name() {
+fn templates_share_no_parameter_name_but_metadata() {
     let templates = ["replicate", "parse", "filter", "fields", "mask", "ip_lookup"];
-    let names = templates.map(|name| parameter_names(name).unwrap()).concat();
+    let mut names = templates.map(|name| parameter_names(name).unwrap()).concat();
+    names.retain(|name| *name != "metadata");
     assert_eq!(names.iter().collect::<std::collections::HashSet<_>>().len(), names.len());
 }
 

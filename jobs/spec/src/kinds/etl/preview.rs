@@ -4,20 +4,26 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::rc::Rc;
 
-use logferry_invoke::{DryRun, DryRunError, Function, Stage, Tenant};
+use logferry_invoke::{Call, DryRunError, Function, Stage, Tenant};
 use logferry_record::{Batch, StoredBatch};
+use logferry_transform::Output;
 
 use super::definition::EtlSpec;
+use super::{sample_call, unmasked};
 use crate::detail::{EtlPreview, Example};
 use crate::sampling::{RECORDS_SHOWN, lines, select};
 
 const LOG_LINES_SHOWN: usize = 5;
 
-/// Also returns the batches that would reach the target.
+/// The function's output for some records, and how many records that has.
+type Run<'a> = dyn FnMut(&StoredBatch) -> Result<(Output, u64), String> + 'a;
+
+/// Also returns the batches that would reach the target. With a `call`, commands and URLs are run.
 pub(super) fn preview(
     spec: &EtlSpec,
     tenant: Option<Tenant>,
     sample: &[Rc<Batch>],
+    call: Option<Call>,
     notes: &mut Vec<String>,
 ) -> Result<(EtlPreview, Vec<StoredBatch>), String> {
     let (stages, directory) = (&spec.function.stages, &spec.function.directory);
@@ -29,10 +35,16 @@ pub(super) fn preview(
         }
     }
     let is_pure = stages.iter().all(|stage| matches!(stage, Stage::InProcess(_)));
-    if !is_pure {
-        notes.push("a function that runs outside logferry is not called for a preview".to_owned());
+    let has_handler = stages.iter().any(|stage| matches!(stage, Stage::Python { .. }));
+    let mut call = call.filter(|_| !is_pure && !has_handler);
+    if has_handler {
+        notes.push("a Python handler writes for itself, so it is not called for a preview".into());
+    } else if !is_pure && call.is_none() {
+        let note = "a function that runs outside logferry is not called for a preview, except by \
+                    `logferry check --call-functions`";
+        notes.push(note.to_owned());
     }
-    let Some(batch) = sample.first().filter(|_| is_pure) else {
+    let Some(batch) = sample.first().filter(|_| is_pure || call.is_some()) else {
         return Ok(Default::default());
     };
     let function = Function::new(&spec.function, tenant.as_ref()).map_err(|it| it.to_string())?;
@@ -40,25 +52,40 @@ pub(super) fn preview(
         DryRunError::Invalid(error) => error.to_string(),
         DryRunError::Limit(message) => message,
     })?;
-    let Some(input) = select(batch, |_| true) else { return Ok(Default::default()) };
-    let (mut output, returned) = dry_run.run(&input)?;
+    let rows_max = if is_pure { usize::MAX } else { sample_call::RECORDS_MAX };
+    let Some(input) = select(batch, |row| row < rows_max) else { return Ok(Default::default()) };
+    let run: &mut Run<'_> = &mut |input| {
+        let leading = dry_run.run(input)?;
+        match &mut call {
+            Some(call) => sample_call::run(&function, call, input, leading.0.failures),
+            None => Ok(leading),
+        }
+    };
+    let (mut output, returned) = run(&input)?;
+    if !output.failures.is_empty() && spec.dead_letter().is_none() {
+        notes.push("a record that fails holds the job; see on_failure".to_owned());
+    }
+    notes.extend(output.rules.warnings());
+    let unmasked = unmasked::report(stages, &output.batches, notes);
     let later_failure =
         output.failures.first().map(|it| it.row).filter(|&row| row >= RECORDS_SHOWN);
     let rows = (0..RECORDS_SHOWN).chain(later_failure);
     output.log.truncate(LOG_LINES_SHOWN);
     let shown = EtlPreview {
-        sampled: batch.record_count() as u64,
+        sampled: input.size.records.into(),
         returned,
         failed: output.failures.len() as u64,
-        examples: rows.filter_map(|row| example(&mut dry_run, batch, row)).collect(),
+        examples: rows.filter_map(|row| example(run, batch, row)).collect(),
         log: output.log,
+        rules: output.rules,
+        unmasked,
     };
     Ok((shown, output.batches))
 }
 
-fn example(dry_run: &mut DryRun, batch: &Batch, row: usize) -> Option<Example> {
+fn example(run: &mut Run<'_>, batch: &Batch, row: usize) -> Option<Example> {
     let alone = select(batch, |other| other == row)?;
-    let (mut output, _) = dry_run.run(&alone).ok()?;
+    let (mut output, _) = run(&alone).ok()?;
     let after = output.batches.iter().filter_map(|batch| batch.decode().ok());
     Some(Example {
         before: lines(&alone.decode().ok()?).concat(),

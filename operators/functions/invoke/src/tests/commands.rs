@@ -3,7 +3,7 @@ use super::*;
 #[test]
 fn cat_gives_back_every_record_with_its_metadata() {
     let input = large();
-    let CallOutput { output, dead_letters } = Fixture::new([command(&["cat"])]).outcome(&input);
+    let CallOutput { output, dead_letters, .. } = Fixture::new([command(&["cat"])]).outcome(&input);
     assert!(whole(&batches(&output)) == whole(&input));
     assert!(dead_letters.sizes().is_empty());
 }

@@ -16,7 +16,7 @@ fn originals(dead_letters: &SpillBuffer, job: &str) -> Vec<StoredBatch> {
 fn all_but_the_failing_records_are_output_once() {
     let input = numbered(100, 3);
     let fixture = Fixture::new([fails_on("0|47|99")]).isolating(3);
-    let CallOutput { output, dead_letters } = fixture.outcome(&input);
+    let CallOutput { output, dead_letters, .. } = fixture.outcome(&input);
     assert_eq!(numbers(&output), all_but(0..100, &[0, 47, 99]));
     assert_eq!(column(&dead_letters, "__cursor__"), ["100", "104", "109"]);
     assert_eq!(column(&dead_letters, "__shard__"), ["3"; 3]);
@@ -37,7 +37,7 @@ fn all_but_the_failing_records_are_output_once() {
 #[test]
 fn a_function_that_takes_only_twenty_records_loses_nothing() {
     let fixture = Fixture::new([sh("tee rows; test $(wc -l < rows) -le 20")]).isolating(0);
-    let CallOutput { output, dead_letters } = fixture.outcome(&numbered(205, 0));
+    let CallOutput { output, dead_letters, .. } = fixture.outcome(&numbered(205, 0));
     assert_eq!(numbers(&output), all_but(0..205, &[]));
     assert!(dead_letters.sizes().is_empty());
 }
@@ -77,7 +77,7 @@ fn a_dead_letter_is_the_input_whichever_stage_fails() {
         fails_on("31"),
         vrl("assert!(.n != 12); .seen = true"),
     ];
-    let CallOutput { output, dead_letters } =
+    let CallOutput { output, dead_letters, .. } =
         Fixture::new(stages.clone()).isolating(4).outcome(&input);
     let failing = [5, 12, 31, 64];
     assert_eq!(numbers(&output), all_but(0..70, &failing));

@@ -41,7 +41,7 @@ fn a_record_that_cannot_be_masked_reaches_neither_output_nor_log() {
     assert_fails(held, "at cursor 104");
 
     let CallResult { result, log } = run(&fixture.isolating(1), &input).1;
-    let CallOutput { output, dead_letters } = result.unwrap();
+    let CallOutput { output, dead_letters, .. } = result.unwrap();
     assert_eq!(column(&output, "noise"), ["masked"; 89]);
     assert!(!log.contains(&raw));
     assert_eq!(column(&dead_letters, "noise"), [raw]);

@@ -127,7 +127,7 @@ fn a_server_that_never_reads_times_out() {
 fn a_refused_record_is_isolated() {
     let server = Server::start();
     let CallResult { result, log } = server.fixture("/picky").isolating(1).call(&numbered(20, 0));
-    let CallOutput { output, dead_letters } = result.unwrap();
+    let CallOutput { output, dead_letters, .. } = result.unwrap();
     assert_eq!((numbers(&output), numbers(&dead_letters)), (all_but(0..20, &[7]), vec![7]));
     assert!(log.starts_with("not seven\n"), "{log}");
 }

@@ -60,7 +60,7 @@ fn convert<'a>(
     }
     let mut literal = String::new();
     write(&mut literal, &value, before, 0)?;
-    Ok(Field { key, kind: Kind::Json, bytes: literal.into_bytes().into() })
+    Ok(Field::new(key, Kind::Json, literal.into_bytes().into()))
 }
 
 fn is_text(value: &Value) -> bool {

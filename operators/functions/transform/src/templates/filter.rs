@@ -9,6 +9,7 @@ use vrl::value::{ObjectMap, Value};
 
 use super::Template;
 use super::settings::{Settings, choices, one_or_many, refuse};
+use crate::hits::Hits;
 use crate::reason::Reason;
 use crate::row::{Row, Stage};
 use crate::script::Snippet;
@@ -120,7 +121,12 @@ fn as_text(value: &Json) -> Option<Value> {
 }
 
 impl Stage for Filter {
-    fn apply<'a>(&'a self, row: Row<'a>, output: &mut Vec<Row<'a>>) -> Result<(), Reason> {
+    fn apply<'a>(
+        &'a self,
+        row: Row<'a>,
+        output: &mut Vec<Row<'a>>,
+        _: &mut Hits,
+    ) -> Result<(), Reason> {
         let all_hold = |conditions: &Vec<Condition>| conditions.iter().all(|it| it.holds(&row));
         if self.keep_if.as_ref().is_none_or(all_hold)
             && !self.drop_if.as_ref().is_some_and(all_hold)

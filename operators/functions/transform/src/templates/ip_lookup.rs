@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::Template;
 use super::settings::{Settings, refuse};
+use crate::hits::Hits;
 use crate::reason::Reason;
 use crate::row::{Field, Row, Stage};
 
@@ -74,7 +75,12 @@ fn address(text: &[u8]) -> Option<IpAddr> {
 }
 
 impl Stage for IpLookup {
-    fn apply<'a>(&'a self, mut row: Row<'a>, output: &mut Vec<Row<'a>>) -> Result<(), Reason> {
+    fn apply<'a>(
+        &'a self,
+        mut row: Row<'a>,
+        output: &mut Vec<Row<'a>>,
+        _: &mut Hits,
+    ) -> Result<(), Reason> {
         let address = row.lookup(&self.field).and_then(|field| address(&field.bytes));
         // The reader would take an IPv6 address's first bits for an IPv4 address.
         let covered =

@@ -1,26 +1,29 @@
 //! The `mask` template: hides personal data in text, in nested values and in keys.
 //!
-//! It fails closed: a value that cannot be searched fails its record or is replaced whole, and is
-//! never passed on as it came.
+//! It fails closed: a value that cannot be searched, or text in which a named field may lie, fails
+//! its record or is replaced whole, and is never passed on as it came.
 
 mod addresses;
 mod cards;
+mod escapes;
 mod text;
 
 use std::borrow::Cow;
 use std::ops::Range;
 
 use hmac::{Hmac, Mac};
-use logferry_record::{SettingError, reserved};
+use logferry_record::{Origin, SettingError, reserved};
 use sha2::Sha256;
 
 use self::text::Masker;
 use super::Template;
-use super::paths::Paths;
+use super::named_fields::NamedFields;
+use super::paths::{OBJECT_IN_TEXT, Paths};
 use super::settings::{Settings, refuse};
+use crate::hits::{Hits, Rules};
 use crate::json::{self, JsonTree};
 use crate::reason::Reason;
-use crate::row::{Field, Row, Stage, is_reserved};
+use crate::row::{Field, Row, Stage};
 
 pub(super) const TEMPLATE: Template = Template {
     name: "mask",
@@ -36,10 +39,16 @@ pub(super) const TEMPLATE: Template = Template {
         "replacement",
         "hash",
         "hash_key",
+        "metadata",
     ],
     build: Some(build),
     reads_files: false,
 };
+
+const NOT_HASHED: &str = "hash cannot be applied to a line that did not parse; hash its text \
+                          (__raw_log__, or the field that parse kept) too, or drop it first";
+const NOT_SEARCHED: &str = "fields cannot be applied to a line that did not parse; name its text \
+                            (__raw_log__, or the field that parse kept) there too, or drop it first";
 
 struct Mask {
     masker: Masker,
@@ -48,12 +57,15 @@ struct Mask {
     except: Paths,
     hash: Paths,
     hasher: Hmac<Sha256>,
-    /// The topic, source and tags that `fields` or `hash` name.
-    metadata: Vec<String>,
+    /// For the topic, the source and the tags that no setting names.
+    metadata_mode: MaskMode,
+    named: NamedFields,
+    rules: Rules,
 }
 
 fn build(settings: &Settings<'_>) -> Result<Box<dyn Stage>, SettingError> {
-    let masker = Masker::new(settings)?;
+    let mut rules = Rules::default();
+    let masker = Masker::new(settings, &mut rules)?;
     let fields = settings.list("fields")?;
     let hash = settings.list("hash")?.unwrap_or_default();
     let key = settings.text("hash_key")?;
@@ -68,13 +80,13 @@ fn build(settings: &Settings<'_>) -> Result<Box<dyn Stage>, SettingError> {
         }
         _ => {}
     }
-    let mut metadata = Vec::new();
     for (parameter, names) in [("fields", fields.as_deref().unwrap_or_default()), ("hash", &hash)] {
         if names.iter().any(|name| [reserved::TIME, reserved::TIME_NS_PART].contains(name)) {
             return Err(refuse(parameter, "a record's time cannot be masked"));
         }
-        metadata.extend(names.iter().filter(|name| is_reserved(name)).map(|it| it.to_string()));
     }
+    let metadata = settings.flag("metadata")?.unwrap_or(false);
+    let named = NamedFields::new(settings, &["hash", "fields", "except"], &mut rules);
     Ok(Box::new(Mask {
         masker,
         fields: fields.map(Paths::from_iter),
@@ -82,7 +94,9 @@ fn build(settings: &Settings<'_>) -> Result<Box<dyn Stage>, SettingError> {
         hash: hash.into_iter().collect(),
         hasher: Hmac::new_from_slice(key.unwrap_or_default().as_bytes())
             .expect("HMAC takes a key of any length"),
-        metadata,
+        metadata_mode: if metadata { MaskMode::Search } else { MaskMode::Leave },
+        named,
+        rules,
     }))
 }
 
@@ -112,10 +126,10 @@ impl Mask {
     }
 
     /// What `text` becomes, if it changes.
-    fn apply_mode(&self, text: &[u8], mode: MaskMode) -> Option<Vec<u8>> {
+    fn apply_mode(&self, text: &[u8], mode: MaskMode, hits: &mut Hits) -> Option<Vec<u8>> {
         match mode {
             MaskMode::Leave => None,
-            MaskMode::Search => self.masker.mask(text),
+            MaskMode::Search => self.masker.mask(text, hits),
             MaskMode::Hash => {
                 let digest = self.hasher.clone().chain_update(text).finalize().into_bytes();
                 Some(format!("{digest:x}").into_bytes())
@@ -123,18 +137,54 @@ impl Mask {
         }
     }
 
+    /// As [`Self::apply_mode`], for what has to stay UTF-8.
+    fn apply_to_str(&self, text: &str, mode: MaskMode, hits: &mut Hits) -> Option<String> {
+        Some(String::from_utf8_lossy(&self.apply_mode(text.as_bytes(), mode, hits)?).into_owned())
+    }
+
+    /// Fails text that holds an object, if a name leads into it and `mode` does not do as much.
+    fn check_text(&self, text: &[u8], path: &str, mode: MaskMode) -> Result<(), Reason> {
+        let is_unhashed = mode != MaskMode::Hash && self.hash.leads_into(path);
+        let is_unsearched = mode == MaskMode::Leave
+            && !self.except.names(path)
+            && self.fields.as_ref().is_some_and(|fields| fields.leads_into(path));
+        if (is_unhashed || is_unsearched) && json::starts_like_object(text) {
+            return Err(OBJECT_IN_TEXT.into());
+        }
+        Ok(())
+    }
+
+    /// Fails a line that did not parse, since the fields that are named cannot be found in it.
+    fn check_unparsed(&self, key: &str, mode: MaskMode) -> Result<(), Reason> {
+        match mode {
+            MaskMode::Hash => Ok(()),
+            _ if self.hash.names_a_field() => Err(NOT_HASHED.into()),
+            MaskMode::Leave
+                if !self.except.names(key)
+                    && self.fields.as_ref().is_some_and(Paths::names_a_field) =>
+            {
+                Err(NOT_SEARCHED.into())
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Appends a scalar or a key, and says whether it changed. A changed number becomes a string.
-    fn write_scalar(&self, literal: &str, mode: MaskMode, out: &mut String) -> bool {
+    fn write_scalar(
+        &self,
+        literal: &str,
+        mode: MaskMode,
+        out: &mut String,
+        hits: &mut Hits,
+    ) -> bool {
         let masked = match literal {
             "null" => None,
             "true" | "false" if mode == MaskMode::Search => None,
-            _ if literal.starts_with('"') => {
-                self.apply_mode(json::unquote(literal).as_bytes(), mode)
-            }
-            _ => self.apply_mode(literal.as_bytes(), mode),
+            _ if literal.starts_with('"') => self.apply_to_str(&json::unquote(literal), mode, hits),
+            _ => self.apply_to_str(literal, mode, hits),
         };
         match &masked {
-            Some(text) => out.push_str(&json::quote(&String::from_utf8_lossy(text))),
+            Some(text) => out.push_str(&json::quote(text)),
             None => out.push_str(literal),
         }
         masked.is_some()
@@ -148,15 +198,21 @@ impl Mask {
         path: Option<&str>,
         mode: MaskMode,
         out: &mut String,
-    ) -> bool {
+        hits: &mut Hits,
+    ) -> Result<bool, Reason> {
         let mut changed = false;
         match tree {
-            JsonTree::Scalar(literal) => changed = self.write_scalar(literal, mode, out),
+            JsonTree::Scalar(literal) => {
+                if let Some(path) = path.filter(|_| literal.starts_with('"')) {
+                    self.check_text(json::unquote(literal).as_bytes(), path, mode)?;
+                }
+                changed = self.write_scalar(literal, mode, out, hits);
+            }
             JsonTree::Array(items) => {
                 out.push('[');
                 for item in items {
                     json::separate(out);
-                    changed |= self.write(item, path, mode, out);
+                    changed |= self.write(item, path, mode, out, hits)?;
                 }
                 out.push(']');
             }
@@ -165,28 +221,40 @@ impl Mask {
                 for (key, value) in members {
                     json::separate(out);
                     let for_key = if mode == MaskMode::Hash { MaskMode::Search } else { mode };
-                    changed |= self.write_scalar(key, for_key, out);
+                    changed |= self.write_scalar(key, for_key, out, hits);
                     out.push(':');
                     let path = path.map(|path| format!("{path}.{}", json::unquote(key)));
                     let inner = path.as_ref().map_or(mode, |it| self.mode(it, mode));
                     let path = path.filter(|path| self.leads_into(path));
-                    changed |= self.write(value, path.as_deref(), inner, out);
+                    changed |= self.write(value, path.as_deref(), inner, out, hits)?;
                 }
                 out.push('}');
             }
         }
-        changed
+        Ok(changed)
     }
 
-    fn mask_value(&self, field: &mut Field<'_>, inherited: MaskMode) -> Result<(), Reason> {
+    fn mask_value(
+        &self,
+        field: &mut Field<'_>,
+        inherited: MaskMode,
+        hits: &mut Hits,
+    ) -> Result<(), Reason> {
         let mode = self.mode(&field.key, inherited);
+        if field.is_unparsed {
+            self.check_unparsed(&field.key, mode)?;
+            field.is_unparsed = mode != MaskMode::Hash;
+        }
         let path = Some(&*field.key).filter(|path| self.leads_into(path));
         let masked = match field.literal()? {
             _ if mode == MaskMode::Leave && path.is_none() => None,
-            None => self.apply_mode(&field.bytes, mode).map(|text| Field::text("", text)),
+            None => {
+                path.map_or(Ok(()), |path| self.check_text(&field.bytes, path, mode))?;
+                self.apply_mode(&field.bytes, mode, hits).map(|text| Field::text("", text))
+            }
             Some(literal) => {
                 let mut out = String::new();
-                let changed = self.write(&JsonTree::parse(literal)?, path, mode, &mut out);
+                let changed = self.write(&JsonTree::parse(literal)?, path, mode, &mut out, hits)?;
                 changed.then(|| Field::from_json("", &out))
             }
         };
@@ -195,32 +263,53 @@ impl Mask {
         }
         Ok(())
     }
-}
 
-impl Stage for Mask {
-    fn apply<'a>(&'a self, mut row: Row<'a>, output: &mut Vec<Row<'a>>) -> Result<(), Reason> {
-        let general = if self.fields.is_none() { MaskMode::Search } else { MaskMode::Leave };
-        for field in &mut row.fields {
-            self.mask_value(field, general)?;
-            if let Some(key) = self.apply_mode(field.key.as_bytes(), general) {
-                field.key = Cow::Owned(String::from_utf8_lossy(&key).into_owned());
+    fn mask_metadata(&self, origin: &mut Origin, hits: &mut Hits) {
+        let mut mask = |text: &mut String, mode| {
+            if !text.is_empty()
+                && let Some(masked) = self.apply_to_str(text, mode, hits)
+            {
+                *text = masked;
             }
+        };
+        let mode = |name: &str| self.mode(name, self.metadata_mode);
+        mask(&mut origin.topic, mode(reserved::TOPIC));
+        mask(&mut origin.source, mode(reserved::SOURCE));
+        for (name, value) in &mut origin.tags {
+            mask(value, mode(&format!("{}{name}", reserved::TAG_PREFIX)));
+            mask(name, self.metadata_mode);
         }
-        let mut metadata = Vec::new();
-        for name in &self.metadata {
-            if let Some(field) = row.metadata(name).filter(|field| !field.bytes.is_empty()) {
-                let mut field = Field { key: name.into(), ..field };
-                self.mask_value(&mut field, MaskMode::Leave)?;
-                metadata.push(field);
-            }
-        }
-        row.set_metadata(metadata)?;
-        output.push(row);
-        Ok(())
     }
 }
 
-/// The ranges of the digit groups in `run`, a part of `text` where single bytes separate them.
+impl Stage for Mask {
+    fn apply<'a>(
+        &'a self,
+        mut row: Row<'a>,
+        output: &mut Vec<Row<'a>>,
+        hits: &mut Hits,
+    ) -> Result<(), Reason> {
+        self.named.count(&row, hits);
+        let general = if self.fields.is_none() { MaskMode::Search } else { MaskMode::Leave };
+        for field in &mut row.fields {
+            self.mask_value(field, general, hits)?;
+            if let Some(key) = self.apply_to_str(&field.key, general, hits) {
+                field.key = Cow::Owned(key);
+            }
+        }
+        if self.metadata_mode == MaskMode::Search || self.named.names_metadata() {
+            self.mask_metadata(row.origin.to_mut(), hits);
+        }
+        output.push(row);
+        Ok(())
+    }
+
+    fn rules(&self) -> Option<&Rules> {
+        Some(&self.rules)
+    }
+}
+
+/// The ranges of the digit groups in `run`, which is a part of `text`.
 fn digit_groups(text: &[u8], run: Range<usize>) -> Vec<Range<usize>> {
     let mut next = run.start;
     let groups = text[run].split(|byte| !byte.is_ascii_digit()).map(|digits| {
@@ -228,7 +317,7 @@ fn digit_groups(text: &[u8], run: Range<usize>) -> Vec<Range<usize>> {
         next = group.end + 1;
         group
     });
-    groups.collect()
+    groups.filter(|group| !group.is_empty()).collect()
 }
 
 #[cfg(test)]

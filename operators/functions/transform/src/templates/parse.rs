@@ -9,11 +9,12 @@ mod patterns;
 mod structured;
 mod time;
 
-use logferry_record::{SettingError, Timestamp};
+use logferry_record::{SettingError, Timestamp, reserved};
 
 use self::time::TimeField;
 use super::Template;
 use super::settings::{Settings, refuse};
+use crate::hits::Hits;
 use crate::reason::Reason;
 use crate::row::{Field, Row, Stage};
 
@@ -65,7 +66,10 @@ const FORMAT_PARAMETERS: [&str; 6] =
 #[derive(Clone, Copy)]
 enum OnError {
     Fail,
+    /// Keeps the record, as one that `drop` and `hash` cannot be applied to.
     Keep,
+    /// Keeps the record, whose text is then an ordinary field.
+    Text,
     Drop,
 }
 
@@ -84,7 +88,12 @@ fn build(settings: &Settings<'_>) -> Result<Box<dyn Stage>, SettingError> {
     if let Some(odd) = FORMAT_PARAMETERS.iter().find(|it| settings.has(it) && !taken.contains(it)) {
         return Err(refuse(odd, "this format does not use it"));
     }
-    let on_error = [("fail", OnError::Fail), ("keep", OnError::Keep), ("drop", OnError::Drop)];
+    let on_error = [
+        ("fail", OnError::Fail),
+        ("keep", OnError::Keep),
+        ("text", OnError::Text),
+        ("drop", OnError::Drop),
+    ];
     Ok(Box::new(Parse {
         format: build_format(settings)?,
         field: settings.text("field")?.unwrap_or("content").into(),
@@ -95,12 +104,29 @@ fn build(settings: &Settings<'_>) -> Result<Box<dyn Stage>, SettingError> {
 }
 
 impl Parse {
+    /// Whether `field` goes once it is parsed.
+    fn replaces(&self, field: &Field<'_>) -> bool {
+        !self.keep_field && field.key == self.field
+    }
+
     fn parse<'a>(&'a self, row: &Row<'a>) -> Result<Row<'a>, Reason> {
         let text = row.lookup(&self.field).ok_or("the field to parse is missing")?;
         let line = text.bytes.strip_suffix(b"\n").unwrap_or(&text.bytes);
-        let new = self.format.read(line.strip_suffix(b"\r").unwrap_or(line), row.time)?;
-        let others = row.fields.iter().filter(|field| self.keep_field || field.key != self.field);
-        let fields = others.cloned().collect();
+        let mut new = self.format.read(line.strip_suffix(b"\r").unwrap_or(line), row.time)?;
+        let others = row.fields.iter().filter(|field| !self.replaces(field));
+        let mut fields: Vec<_> = others.cloned().collect();
+        let is_kept_whole = fields.len() == row.fields.len();
+        for field in fields.iter_mut().filter(|field| field.key == self.field) {
+            field.is_unparsed = false;
+        }
+        if let Some(unmatched) = new.pop_if(|field| field.key == reserved::UNMATCHED) {
+            // What an earlier step left unmatched must not be replaced.
+            let earlier = fields.iter().filter(|field| field.key == reserved::UNMATCHED);
+            let texts: Vec<&[u8]> = earlier.chain([&unmatched]).map(|it| &*it.bytes).collect();
+            new.extend(
+                (!is_kept_whole).then(|| Field::text(reserved::UNMATCHED, texts.join(&b' '))),
+            );
+        }
         let mut parsed = Row { time: row.time, origin: row.origin.clone(), fields };
         parsed.merge(new)?;
         if let Some(time) = &self.time {
@@ -111,11 +137,23 @@ impl Parse {
 }
 
 impl Stage for Parse {
-    fn apply<'a>(&'a self, row: Row<'a>, output: &mut Vec<Row<'a>>) -> Result<(), Reason> {
+    fn apply<'a>(
+        &'a self,
+        mut row: Row<'a>,
+        output: &mut Vec<Row<'a>>,
+        _: &mut Hits,
+    ) -> Result<(), Reason> {
         match (self.parse(&row), self.on_error) {
             (Ok(parsed), _) => output.push(parsed),
             (Err(reason), OnError::Fail) => return Err(reason),
-            (Err(_), OnError::Keep) => output.push(row),
+            (Err(_), OnError::Keep) => {
+                // Text that would have stayed anyway gives away no more than usual.
+                for field in &mut row.fields {
+                    field.is_unparsed |= self.replaces(field);
+                }
+                output.push(row);
+            }
+            (Err(_), OnError::Text) => output.push(row),
             (Err(_), OnError::Drop) => {}
         }
         Ok(())

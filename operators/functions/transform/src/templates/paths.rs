@@ -3,6 +3,12 @@
 
 use foldhash::HashSet;
 
+use crate::row::is_reserved;
+
+/// Why a name with a dot cannot be applied to a record.
+pub(super) const OBJECT_IN_TEXT: &str =
+    "a name leads into an object that is stored as text; parse that field first, or name all of it";
+
 #[derive(Default)]
 pub(super) struct Paths {
     named: HashSet<String>,
@@ -23,6 +29,11 @@ impl<'a> FromIterator<&'a str> for Paths {
 impl Paths {
     pub fn names(&self, path: &str) -> bool {
         self.named.contains(path)
+    }
+
+    /// Whether any name is not that of metadata.
+    pub fn names_a_field(&self) -> bool {
+        self.named.iter().any(|name| !is_reserved(name))
     }
 
     /// Whether something inside `path` is named.

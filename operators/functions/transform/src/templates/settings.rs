@@ -85,6 +85,11 @@ impl Settings<'_> {
         })
     }
 
+    /// The names in a list, or the keys of a table, each as written and as expanded.
+    pub fn names(&self, name: &str) -> impl Iterator<Item = (&str, &str)> {
+        names_in(self.written.get(name)).into_iter().zip(names_in(self.expanded.get(name)))
+    }
+
     pub fn table(&self, name: &str) -> Result<Option<&Parameter>, SettingError> {
         self.read(name, "a table that is not empty", |value| {
             value.as_object().filter(|table| !table.is_empty())
@@ -121,6 +126,15 @@ impl Settings<'_> {
 
     pub fn bad_regex(&self, name: &str, error: &regex::Error) -> SettingError {
         self.refuse_quoting(name, "it is not a valid regular expression", error)
+    }
+}
+
+/// The texts of a list, or the keys of a table.
+pub(crate) fn names_in(value: Option<&Value>) -> Vec<&str> {
+    match value {
+        Some(Value::Object(table)) => table.keys().map(String::as_str).collect(),
+        Some(list) => one_or_many(list).iter().filter_map(Value::as_str).collect(),
+        None => Vec::new(),
     }
 }
 

@@ -45,6 +45,25 @@ fn dots_lead_into_objects() {
 }
 
 #[test]
+fn metadata_goes_only_when_asked() {
+    for (parameter, expected) in [
+        (json!({ "keep": "a" }), "access 10.1.2.3 host zone"),
+        (json!({ "keep": "a", "metadata": true }), " "),
+        (json!({ "keep": ["a", "__topic__", "__tag__:zone"], "metadata": true }), "access  zone"),
+        (
+            json!({ "drop": ["__source__", "__tag__:zone.x"], "metadata": true }),
+            "access  host zone",
+        ),
+        (json!({ "rename": { "__tag__:host": "h" }, "metadata": true }), "access 10.1.2.3 zone"),
+    ] {
+        let (_, _, origin) = records(&run(&[template("fields", parameter)], &[LINE])).remove(0);
+        let tags = origin.tags.into_iter().map(|(name, _)| name);
+        let left: Vec<_> = [origin.topic, origin.source].into_iter().chain(tags).collect();
+        assert_eq!(left.join(" "), expected);
+    }
+}
+
+#[test]
 fn contradictions_are_refused() {
     for (parameter, message) in [
         (json!({}), "keep: name a field in keep, drop or rename"),
@@ -59,7 +78,15 @@ fn contradictions_are_refused() {
         ),
         (
             json!({ "drop": "__source__" }),
-            "drop: this template leaves metadata alone; change it in VRL",
+            "drop: it names a topic, a source or a tag; set metadata = true",
+        ),
+        (
+            json!({ "drop": "__time__", "metadata": true }),
+            "drop: a record's time cannot be dropped",
+        ),
+        (
+            json!({ "rename": { "a": "__topic__" } }),
+            "rename: this template does not set metadata; do that in VRL",
         ),
     ] {
         assert_eq!(refusal(template("fields", parameter)), format!("parameter.{message}"));

@@ -14,9 +14,16 @@ const GROUP_DIGITS: Range<usize> = 4..9;
 /// A hexadecimal word this long is an id or a digest.
 const HEX_ID_LENGTH: usize = 24;
 
-/// Digits in groups. `+` is a space in a URL's query.
-static RUN: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new("[0-9](?:[ +-]?[0-9]){12,}").expect("a valid pattern"));
+/// Digits in groups. `+` is a space in a URL's query. Then come the no-break space, in UTF-8 and
+/// in Latin-1, and the narrow spaces and dashes of word processors.
+static RUN: LazyLock<Regex> = LazyLock::new(|| {
+    let separator = r"[ +.-]|\xc2?\xa0|\xe2\x80[\x87\x89\xaf\x90-\x93]";
+    Regex::new(&format!("(?-u)[0-9](?:(?:{separator})?[0-9]){{12,}}")).expect("a valid pattern")
+});
+
+static UUID: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new("[[:xdigit:]]{8}(?:-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}").expect("a valid pattern")
+});
 
 /// Reports every stretch of whole groups that is a card number. Stretches may overlap.
 pub(super) fn find(text: &[u8], mut found: impl FnMut(Range<usize>)) {
@@ -25,15 +32,19 @@ pub(super) fn find(text: &[u8], mut found: impl FnMut(Range<usize>)) {
         let groups = super::digit_groups(text, run.range());
         for (index, first) in groups.iter().enumerate() {
             digits.clear();
-            for group in &groups[index..] {
-                let alone = group == first;
+            let mut dots = 0;
+            for (gaps, group) in groups[index..].iter().enumerate() {
+                let alone = gaps == 0;
+                dots += usize::from(!alone && text[group.start - 1] == b'.');
                 if digits.len() + group.len() >= DIGITS.end
                     || (!alone && group.len() >= GROUP_DIGITS.end)
                 {
                     break;
                 }
                 digits.extend(text[group.clone()].iter().map(|digit| digit - b'0'));
-                if is_card(&digits) && !(alone && is_part_of_other(text, group)) {
+                // One dot, or dots among spaces, are decimal points.
+                let has_fraction = dots > 0 && (dots == 1 || dots < gaps);
+                if is_card(&digits) && !has_fraction && !(alone && is_part_of_other(text, group)) {
                     found(first.start..group.end);
                 }
                 if !GROUP_DIGITS.contains(&group.len()) {
@@ -41,6 +52,15 @@ pub(super) fn find(text: &[u8], mut found: impl FnMut(Range<usize>)) {
                 }
             }
         }
+    }
+}
+
+/// A test of whether a range of `text` touches a UUID, whose groups can look like a card's.
+pub(super) fn in_uuid(text: &[u8]) -> impl Fn(&Range<usize>) -> bool {
+    let uuids: Vec<_> = UUID.find_iter(text).map(|uuid| uuid.range()).collect();
+    move |range| {
+        let next = uuids.get(uuids.partition_point(|uuid| uuid.end <= range.start));
+        next.is_some_and(|uuid| uuid.start < range.end)
     }
 }
 

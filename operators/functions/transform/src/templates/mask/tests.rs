@@ -1,3 +1,4 @@
+use logferry_record::{BatchBuilder, Origin};
 use serde_json::{Value, json};
 
 use crate::row::Field;
@@ -43,6 +44,81 @@ fn card_numbers() {
             ("LIKE '%4111111111111111%'", "LIKE '%[card]%'"),
         ],
     );
+}
+
+#[test]
+fn cards_in_other_groupings() {
+    check_texts(
+        json!({}),
+        &[
+            ("5555.5555.5555.4444, 3782.822463.10005.", "[card], [card]."),
+            ("5555\u{a0}5555\u{202f}5555\u{2009}4444", "[card]"),
+            ("5555\u{2011}5555\u{2013}5555 4444", "[card]"),
+            (r"5555&nbsp;5555\u00a05555%C2%A04444", "[card]"),
+            ("55555555.55554444 5555.5555 5555.4444", "55555555.55554444 5555.5555 5555.4444"),
+        ],
+    );
+}
+
+#[test]
+fn escapes_and_colour_codes_hide_nothing_and_stay() {
+    check_texts(
+        json!({}),
+        &[
+            ("no#012198.51.100.9#0115555555555554444#015", "no#012198.51.100.0#011[card]#015"),
+            ("to#012ann@example.com#0121.2.3.4", "to#012[email]#0121.2.3.0"),
+            (
+                r"a\n2001:db8:a:b:c:d:e:f\tann@example.com\012b@c.io",
+                r"a\n2001:db8:a::\t[email]\012[email]",
+            ),
+            (r"ann\\u0040example.com ann\@\u4f8b.com 10\.1\.2\.3", "[email] [email] 10.1.2.0"),
+            ("ann&#64;example.com ann&amp;#x40;example.com", "[email] [email]"),
+            ("to\x1b[1;32mann@example.com\x1b[0m!", "to\x1b[1;32m[email]\x1b[0m!"),
+            ("#033[31m2001:db8:a:b:c:d:e:f#033[m", "#033[31m2001:db8:a::#033[m"),
+            ("ip\x1b[1m%2532001:db8:a:b:c:d:e:f", "ip\x1b[1m2001:db8:a::"),
+            (r"\u001b[4mann@example.com", r"\u001b[4m[email]"),
+            ("\x1b[31m\x1b[Kann\x1b[m\x1b[K@example.com", "\x1b[31m\x1b[K[email]"),
+            (r"C:\temp\new #123 &#65; \x1b[0m", r"C:\temp\new #123 &#65; \x1b[0m"),
+        ],
+    );
+}
+
+#[test]
+fn no_uuid_changes() {
+    let mut random = fastrand::Rng::with_seed(3);
+    let mut text = String::new();
+    for _ in 0..3000 {
+        // Letters are rare here, so that many of the groups are those of a card.
+        let mut digit = || random.choice(b"0123456789444555a").map(|&it| char::from(it)).unwrap();
+        let groups = [8, 4, 4, 4, 12].map(|length| String::from_iter((0..length).map(|_| digit())));
+        text += random.choice([" ", " #", " %", "-", " 4111 "]).unwrap();
+        text += &groups.join("-");
+    }
+    let beside = "41111111-1111-1111-8000-000000000000 4111-1111-1111-1111";
+    let masked = "41111111-1111-1111-8000-000000000000 [card]";
+    check_texts(json!({}), &[(&text, &text), (beside, masked)]);
+}
+
+#[test]
+fn metadata_is_searched_when_asked() {
+    let tags =
+        [("to", "a@b.io"), ("to", "c@d.io"), ("e@f.io", "1"), ("id", "7"), ("own", "g@h.io")];
+    let tags = tags.map(|(name, value)| (name.into(), value.into())).into();
+    let origin = Origin { topic: "for a@b.io".into(), source: "10.1.2.3".into(), tags };
+    let mut builder = BatchBuilder::default();
+    builder.push(Some(TIME), &origin, [("a", logferry_record::Value::text("x"))]);
+    let batch = builder.finish().unwrap().decode().unwrap();
+    let masked = |parameter| {
+        records(&compile(&[template("mask", parameter)]).unwrap().run(&batch)).remove(0).2
+    };
+    assert_eq!(masked(json!({})), origin);
+    let Origin { topic, source, tags } = masked(
+        json!({ "metadata": true, "except": "__tag__:own", "hash": "__tag__:id", "hash_key": "k" }),
+    );
+    assert_eq!([topic, source], ["for [email]", "10.1.2.0"]);
+    let tags = tags.iter().map(|(name, value)| format!("{name}={value:.7}"));
+    let expected = ["to=[email]", "to=[email]", "[email]=1", "id=9c737d1", "own=g@h.io"];
+    assert_eq!(Vec::from_iter(tags), expected);
 }
 
 #[test]

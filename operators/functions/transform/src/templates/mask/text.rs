@@ -6,12 +6,14 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use logferry_record::SettingError;
 use regex::bytes::Regex;
 
 use super::addresses::Truncation;
 use super::cards;
+use super::escapes::Decoded;
+use crate::hits::{Hits, RuleId, Rules};
 use crate::templates::settings::Settings;
 
 /// A URL inside a URL is encoded twice. Text with more layers than this is replaced whole.
@@ -24,23 +26,18 @@ static EMAIL: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!("(?i-u){local}@{domain}")).expect("a valid pattern")
 });
 
-/// One byte as URLs, nginx and JSON escape it.
-static ESCAPE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?:%|\\x|\\u00)[0-9a-fA-F]{2}").expect("a valid pattern"));
-
 pub(super) struct Masker {
-    email: bool,
-    card: bool,
-    ip: Option<Truncation>,
-    patterns: Vec<Regex>,
+    email: Option<RuleId>,
+    card: Option<RuleId>,
+    ip: Option<(RuleId, Truncation)>,
+    patterns: Vec<(RuleId, Regex)>,
     replacement: Option<String>,
 }
 
 struct Finding {
+    rule: RuleId,
     range: Range<usize>,
     replacement: Replacement,
-    /// Whether it starts with what may be the rest of an escape, as `20bob@…` in `%20bob@…`.
-    in_escape: bool,
 }
 
 enum Replacement {
@@ -51,41 +48,40 @@ enum Replacement {
 const REDACTED: &str = "[redacted]";
 
 impl Masker {
-    pub fn new(settings: &Settings<'_>) -> Result<Self, SettingError> {
+    pub fn new(settings: &Settings<'_>, rules: &mut Rules) -> Result<Self, SettingError> {
         let truncation = Truncation {
             ipv4_bits: settings.number_up_to("ipv4_prefix", 32)?.unwrap_or(24),
             ipv6_bits: settings.number_up_to("ipv6_prefix", 128)?.unwrap_or(48),
         };
-        let patterns = settings.list("patterns")?.into_iter().flatten();
-        Ok(Self {
-            email: settings.flag("email")?.unwrap_or(true),
-            card: settings.flag("card")?.unwrap_or(true),
-            ip: settings.flag("ip")?.unwrap_or(true).then_some(truncation),
-            patterns: patterns
-                .map(|it| settings.regex("patterns", it))
-                .collect::<Result<_, _>>()?,
-            replacement: settings.any_text("replacement")?.map(Into::into),
-        })
+        let mut rule = |name: &str| -> Result<_, SettingError> {
+            Ok(settings.flag(name)?.unwrap_or(true).then(|| rules.add(name, None)))
+        };
+        let (email, card, ip) = (rule("email")?, rule("card")?, rule("ip")?);
+        let mut patterns = Vec::new();
+        // A pattern may spell out what it hides, so it is known by its number.
+        for (number, pattern) in (1..).zip(settings.list("patterns")?.unwrap_or_default()) {
+            let rule = rules.add(&format!("pattern {number}"), None);
+            patterns.push((rule, settings.regex("patterns", pattern)?));
+        }
+        let replacement = settings.any_text("replacement")?.map(Into::into);
+        Ok(Self { email, card, ip: ip.map(|rule| (rule, truncation)), patterns, replacement })
     }
 
     pub fn finds_nothing(&self) -> bool {
-        !self.email && !self.card && self.ip.is_none() && self.patterns.is_empty()
+        self.email.is_none() && self.card.is_none() && self.ip.is_none() && self.patterns.is_empty()
     }
 
     /// The masked text, if anything was found.
-    pub fn mask(&self, text: &[u8]) -> Option<Vec<u8>> {
-        let mut findings = self.search(text, 0).unwrap_or_else(|| {
-            vec![Finding {
-                range: 0..text.len(),
-                replacement: Replacement::Label(REDACTED),
-                in_escape: false,
-            }]
-        });
+    pub fn mask(&self, text: &[u8], hits: &mut Hits) -> Option<Vec<u8>> {
+        let Some(mut findings) = self.search(text, 0) else {
+            return Some(self.replacement.as_deref().unwrap_or(REDACTED).into());
+        };
         if findings.is_empty() {
             return None;
         }
-        // Merge overlapping findings into the one that starts first.
         findings.sort_by_key(|it| (it.range.start, std::cmp::Reverse(it.range.end)));
+        count(&findings, hits);
+        // Merge overlapping findings into the one that starts first.
         findings.dedup_by(|next, first| {
             let overlaps = next.range.start < first.range.end;
             if overlaps {
@@ -119,68 +115,63 @@ impl Masker {
     fn search(&self, text: &[u8], layer: usize) -> Option<Vec<Finding>> {
         // The text as written counts too: `%41` in `LIKE '%4111…'` is no escape.
         let mut findings = self.find(text);
-        if let Some((decoded, offsets)) = decode(text) {
-            let mut inner = (layer < LAYERS_MAX).then(|| self.search(&decoded, layer + 1))??;
+        if let Some(decoded) = Decoded::new(text) {
+            let mut inner =
+                (layer < LAYERS_MAX).then(|| self.search(&decoded.text, layer + 1))??;
             for Finding { range, .. } in &mut inner {
-                *range = offsets[range.start]..offsets[range.end];
+                *range = decoded.written_range(range);
             }
-            let ends: HashSet<usize> = inner.iter().map(|finding| finding.range.end).collect();
-            findings.retain(|finding| !(finding.in_escape && ends.contains(&finding.range.end)));
+            // `20bob@…` in `%20bob@…` gives way to `bob@…`. A pattern means what it matches.
+            let ends: HashSet<_> = inner.iter().map(|it| (it.rule, it.range.end)).collect();
+            findings.retain(|Finding { rule, range, replacement }| {
+                matches!(replacement, Replacement::Label(REDACTED))
+                    || !(decoded.is_inside_escape(range.start)
+                        && ends.contains(&(*rule, range.end)))
+            });
             findings.append(&mut inner);
+        }
+        let is_card = |finding: &Finding| Some(finding.rule) == self.card;
+        if findings.iter().any(is_card) {
+            let in_uuid = cards::in_uuid(text);
+            findings.retain(|finding| !(is_card(finding) && in_uuid(&finding.range)));
         }
         Some(findings)
     }
 
     fn find(&self, text: &[u8]) -> Vec<Finding> {
         let mut findings = Vec::new();
-        let mut found = |range: Range<usize>, replacement, in_escape| {
-            findings.extend((!range.is_empty()).then_some(Finding {
-                range,
-                replacement,
-                in_escape,
-            }));
+        let mut found = |rule, range: Range<usize>, replacement| {
+            findings.extend((!range.is_empty()).then_some(Finding { rule, range, replacement }));
         };
-        let in_escape = |range: &Range<usize>| {
-            let escape = ESCAPE.find(&text[range.start.saturating_sub(1)..range.end]);
-            escape.is_some_and(|escape| escape.start() == 0)
-        };
-        if self.email && text.contains(&b'@') {
+        if let Some(rule) = self.email.filter(|_| text.contains(&b'@')) {
             for email in EMAIL.find_iter(text) {
-                found(email.range(), Replacement::Label("[email]"), in_escape(&email.range()));
+                found(rule, email.range(), Replacement::Label("[email]"));
             }
         }
-        if self.card {
-            cards::find(text, |card| {
-                found(card.clone(), Replacement::Label("[card]"), in_escape(&card))
-            });
+        if let Some(rule) = self.card {
+            cards::find(text, |card| found(rule, card, Replacement::Label("[card]")));
         }
-        if let Some(truncation) = self.ip {
-            truncation
-                .find(text, |range, address| found(range, Replacement::Truncated(address), false));
+        if let Some((rule, truncation)) = self.ip {
+            truncation.find(text, |range, it| found(rule, range, Replacement::Truncated(it)));
         }
-        for captures in self.patterns.iter().flat_map(|pattern| pattern.captures_iter(text)) {
-            let hidden = captures.name("mask").unwrap_or_else(|| captures.get_match());
-            found(hidden.range(), Replacement::Label(REDACTED), false);
+        for (rule, pattern) in &self.patterns {
+            for captures in pattern.captures_iter(text) {
+                let hidden = captures.name("mask").unwrap_or_else(|| captures.get_match());
+                found(*rule, hidden.range(), Replacement::Label(REDACTED));
+            }
         }
         findings
     }
 }
 
-/// `text` with one layer of escapes decoded, and where in `text` each byte and the end came from.
-fn decode(text: &[u8]) -> Option<(Vec<u8>, Vec<usize>)> {
-    memchr::memchr2(b'%', b'\\', text)?;
-    let (mut decoded, mut offsets) = (Vec::new(), Vec::new());
-    let mut done = 0;
-    for escape in ESCAPE.find_iter(text) {
-        let digits = std::str::from_utf8(&text[escape.end() - 2..escape.end()]).ok()?;
-        decoded.extend_from_slice(&text[done..escape.start()]);
-        decoded.push(u8::from_str_radix(digits, 16).ok()?);
-        offsets.extend(done..=escape.start());
-        done = escape.end();
+/// Counts sorted `findings`. Those of one rule that overlap, as in two layers, are one hit.
+fn count(findings: &[Finding], hits: &mut Hits) {
+    let mut ends: HashMap<RuleId, usize> = HashMap::default();
+    for Finding { rule, range, .. } in findings {
+        let end = ends.entry(*rule).or_default();
+        if range.start >= *end {
+            hits.hit(*rule);
+        }
+        *end = range.end.max(*end);
     }
-    (done > 0).then(|| {
-        decoded.extend_from_slice(&text[done..]);
-        offsets.extend(done..=text.len());
-        (decoded, offsets)
-    })
 }

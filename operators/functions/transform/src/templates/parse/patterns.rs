@@ -1,7 +1,12 @@
 //! Formats that are read by a pattern: regular expressions and grok.
+//!
+//! `.` matches a line feed, so that a closing `.*` takes a stack trace whole. Text before or after
+//! the match becomes the last field, `__unmatched__`.
 
-use logferry_record::{SettingError, Timestamp};
-use regex::bytes::Regex;
+use std::ops::Range;
+
+use logferry_record::{SettingError, Timestamp, reserved};
+use regex::bytes::{Regex, RegexBuilder};
 
 use super::{Built, Format};
 use crate::reason::Reason;
@@ -10,27 +15,27 @@ use crate::templates::settings::{Settings, refuse};
 
 const NO_MATCH: &str = "the text matches no pattern";
 const NO_NAMES: &str = "a pattern must name what it captures";
+/// The grok crate gives only named groups, so one is put around the whole pattern.
+const WHOLE_MATCH: &str = "__match__";
 
 fn patterns<'s>(settings: &'s Settings<'_>) -> Result<Vec<&'s str>, SettingError> {
     let patterns = settings.list("pattern")?.filter(|patterns| !patterns.is_empty());
     patterns.ok_or_else(|| refuse("pattern", "give a pattern, or a list to try in order"))
 }
 
-/// The named groups of `regex` that took part in a match of `text`.
-fn captured<'r, 't>(
-    regex: &'r Regex,
-    text: &'t [u8],
-) -> Option<impl Iterator<Item = (&'r str, &'t [u8])>> {
-    let captures = regex.captures(text)?;
-    let names = regex.capture_names().enumerate();
-    Some(names.filter_map(move |(index, name)| Some((name?, captures.get(index)?.as_bytes()))))
+/// The field for what `text` has around `matched`, unless that is blank.
+fn unmatched(text: &[u8], matched: Range<usize>) -> Option<Field<'static>> {
+    let sides = [&text[..matched.start], &text[matched.end..]].map(<[u8]>::trim_ascii);
+    let has_text = sides.iter().any(|side| !side.is_empty());
+    has_text.then(|| Field::text(reserved::UNMATCHED, sides.join(&b' ').trim_ascii()))
 }
 
 struct Regexes(Vec<Regex>);
 
 pub(super) fn regex(settings: &Settings<'_>) -> Built {
-    let regexes = patterns(settings)?.into_iter().map(|it| settings.regex("pattern", it));
-    let regexes: Vec<_> = regexes.collect::<Result<_, _>>()?;
+    let compile = |pattern| RegexBuilder::new(pattern).dot_matches_new_line(true).build();
+    let regexes: Result<Vec<_>, _> = patterns(settings)?.into_iter().map(compile).collect();
+    let regexes = regexes.map_err(|error| settings.bad_regex("pattern", &error))?;
     if regexes.iter().any(|regex| regex.capture_names().flatten().next().is_none()) {
         return Err(refuse("pattern", format!("{NO_NAMES}: (?<name>...)")));
     }
@@ -39,8 +44,11 @@ pub(super) fn regex(settings: &Settings<'_>) -> Built {
 
 impl Format for Regexes {
     fn read(&self, text: &[u8], _time: Timestamp) -> Result<Vec<Field<'_>>, Reason> {
-        let groups = self.0.iter().find_map(|regex| captured(regex, text)).ok_or(NO_MATCH)?;
-        Ok(groups.map(|(name, value)| Field::text(name, value)).collect())
+        let matched = self.0.iter().find_map(|regex| Some((regex, regex.captures(text)?)));
+        let (regex, captures) = matched.ok_or(NO_MATCH)?;
+        let groups = regex.capture_names().zip(captures.iter());
+        let fields = groups.filter_map(|(name, group)| Some(Field::text(name?, group?.as_bytes())));
+        Ok(fields.chain(unmatched(text, captures.get_match().range())).collect())
     }
 }
 
@@ -51,13 +59,14 @@ pub(super) fn grok(settings: &Settings<'_>) -> Built {
     for (name, definition) in settings.pairs("definitions")?.unwrap_or_default() {
         library.add_pattern(name, definition);
     }
-    let compile = |pattern| {
-        let pattern = library.compile(pattern, true).map_err(|error| {
+    let compile = |written: &str| {
+        let invalid = |error: grok::Error| {
             // The error shows the pattern with the definitions put in.
             let hidden = settings.has_variable("definitions");
             let name = if hidden { "definitions" } else { "pattern" };
             settings.refuse_quoting(name, "it is not valid grok", error)
-        })?;
+        };
+        let pattern = library.compile(written, true).map_err(invalid)?;
         let types = pattern.capture_names().filter_map(|name| pattern.get_extract(name));
         if types.into_iter().any(|kind| !["int", "float"].contains(&kind)) {
             return Err(refuse("pattern", "the type after a name must be int or float"));
@@ -65,7 +74,8 @@ pub(super) fn grok(settings: &Settings<'_>) -> Built {
         if pattern.capture_names().next().is_none() {
             return Err(refuse("pattern", format!("{NO_NAMES}: %{{WORD:name}}")));
         }
-        Ok(pattern)
+        // Oniguruma's `m` is other engines' `s`. The line feed ends a comment, if there is one.
+        library.compile(&format!("(?m)(?<{WHOLE_MATCH}>{written}(?x)\n)"), true).map_err(invalid)
     };
     Ok(Box::new(Grok(patterns(settings)?.into_iter().map(compile).collect::<Result<_, _>>()?)))
 }
@@ -74,7 +84,10 @@ impl Format for Grok {
     fn read(&self, text: &[u8], _time: Timestamp) -> Result<Vec<Field<'_>>, Reason> {
         let text = String::from_utf8_lossy(text);
         let matches = self.0.iter().find_map(|it| it.match_against(&text)).ok_or(NO_MATCH)?;
-        let mut found: Vec<_> = matches.iter().collect();
+        let mut found: Vec<_> = matches.iter().filter(|(name, _)| *name != WHOLE_MATCH).collect();
+        let whole = matches.get(WHOLE_MATCH).ok_or(NO_MATCH)?;
+        let start = whole.as_ptr().addr() - text.as_ptr().addr();
+        let rest = unmatched(text.as_bytes(), start..start + whole.len());
         found.sort_by_key(|(_, value)| value.as_ptr());
         let field = |(name, value): (&str, &str)| {
             let key = without_repeat_number(name).to_owned();
@@ -86,7 +99,7 @@ impl Format for Grok {
             let number = number.ok_or("a capture is not of the type that the pattern gives it")?;
             Ok(Field::from_json(key, &number.to_string()))
         };
-        found.into_iter().map(field).collect()
+        found.into_iter().map(field).chain(rest.map(Ok)).collect()
     }
 }
 

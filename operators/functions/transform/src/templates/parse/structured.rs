@@ -35,6 +35,7 @@ impl Format for Json {
 struct KeyValue {
     snippet: Snippet,
     settings: Value,
+    separator: String,
 }
 
 pub(super) fn key_value(settings: &Settings<'_>) -> Built {
@@ -49,7 +50,25 @@ pub(super) fn key_value(settings: &Settings<'_>) -> Built {
            parse_key_value!(strip_whitespace(.), %separator, %delimiter, whitespace: "strict")"#,
     );
     let settings = serde_json::json!({ "delimiter": delimiter, "separator": separator });
-    Ok(Box::new(KeyValue { snippet, settings: settings.into() }))
+    Ok(Box::new(KeyValue { snippet, settings: settings.into(), separator: separator.into() }))
+}
+
+impl KeyValue {
+    /// Whether `value` opens a quote that `text` never closes. The library then makes a key of each
+    /// later word, where no rule for that value would find it.
+    fn is_cut(&self, value: &Value, text: &[u8]) -> bool {
+        if let Some(repeats) = value.as_array() {
+            return repeats.iter().any(|value| self.is_cut(value, text));
+        }
+        let Some(value @ [quote @ (b'"' | b'\''), rest @ ..]) = value.as_bytes().map(|it| &it[..])
+        else {
+            return false;
+        };
+        // A quote that was itself quoted does not follow the separator.
+        let follows_separator =
+            |at: usize| text[..at].trim_ascii_end().ends_with(self.separator.trim_end().as_bytes());
+        !rest.contains(quote) && memchr::memmem::find_iter(text, value).any(follows_separator)
+    }
 }
 
 impl Format for KeyValue {
@@ -59,6 +78,12 @@ impl Format for KeyValue {
         }
         let pairs = self.snippet.evaluate(text, &self.settings).and_then(Value::into_object);
         let pairs = pairs.ok_or("the text is not a list of keys and values")?.into_iter();
-        pairs.map(|(key, value)| to_field(String::from(key).into(), value)).collect()
+        let field = |(key, value)| {
+            if self.is_cut(&value, text) {
+                return Err("a quote is not closed".into());
+            }
+            to_field(String::from(key).into(), value)
+        };
+        pairs.map(field).collect()
     }
 }

@@ -73,6 +73,37 @@ fn grok() {
 }
 
 #[test]
+fn a_dot_spans_lines_and_unmatched_text_is_kept() {
+    for (format, whole, part, commented) in [
+        ("regex", r"^(?<l>[A-Z]+) (?<m>.*)", r"id=(?<id>\d+)|^(?<x>x)", r"(?x) (?<id>\d+) # it"),
+        ("grok", "^%{WORD:l} %{GREEDYDATA:m}", "id=%{INT:id}|^(?<x>x)", "(?x) %{INT:id} # it"),
+    ] {
+        let with = |pattern| json!({ "format": format, "pattern": pattern });
+        check_texts(
+            with(whole),
+            &[("E bad\n\tat a\n\nb\n", r#"{"l":"E","m":"bad\n\tat a\n\nb"}"#)],
+        );
+        check_texts(
+            with(part),
+            &[
+                (" id=7 ", r#"{"id":"7"}"#),
+                ("é id=7 and\nmore", r#"{"id":"7","__unmatched__":"é and\nmore"}"#),
+                ("xy", r#"{"x":"x","__unmatched__":"y"}"#),
+            ],
+        );
+        check_texts(with(commented), &[("7", r#"{"id":"7"}"#)]);
+        let mut keeping = with(part);
+        keeping["keep_field"] = json!(true);
+        check_texts(keeping, &[("a id=7", r#"{"content":"a id=7","id":"7"}"#)]);
+        let after_another = r#"{"content":"b id=7","__unmatched__":"a"}"#;
+        check(
+            template("parse", with(part)),
+            &[(after_another, r#"{"id":"7","__unmatched__":"a b"}"#)],
+        );
+    }
+}
+
+#[test]
 fn json_objects() {
     let wrong = "the text is not a JSON object";
     check_texts(
@@ -122,6 +153,8 @@ fn keys_and_values() {
                 r#"{"e":"","flag":true,"m":"a \"b\" c=d","u":"/?a=1","z":"007"}"#,
             ),
             ("a=1 a=2", r#"{"a":["1","2"]}"#),
+            (r#"a=1 pin="cut in ha"#, "a quote is not closed"),
+            (r#"a="'tis" b="\"x" c=5""#, r#"{"a":"'tis","b":"\"x","c":"5\""}"#),
             ("plain words", "the text is not a list of keys and values"),
             (&long, "a text of keys and values may have at most 256 KiB"),
         ],

@@ -86,6 +86,15 @@ impl Problem {
         Self::new(ProblemKind::DeadLetters, message)
     }
 
+    pub(crate) fn letters_left_behind(logstore: &Name, waiting: u64) -> Self {
+        let letters = if waiting == 1 { "dead letter waits" } else { "dead letters wait" };
+        let message = format!(
+            "{waiting} {letters} in logstore {logstore}, which the job no longer uses; make that \
+             its dead_letter logstore again for a replay"
+        );
+        Self::new(ProblemKind::DeadLetters, message)
+    }
+
     pub(crate) fn nothing_in_range(logstore: &Name) -> Self {
         let message = format!(
             "it has delivered nothing, because end_at is before every record in logstore {logstore}; \

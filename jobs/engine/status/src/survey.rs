@@ -7,7 +7,7 @@ use logferry_home::{Backlog, Heartbeat, Home, HomeError, Job, Logstore, ShardInf
 use logferry_record::{Cursor, ShardId, Timestamp};
 use logferry_spec::{Spec, WindowTiming};
 
-use crate::dead_letters::count_waiting;
+use crate::dead_letters::{count_waiting, left_behind};
 use crate::health::{Problem, ProblemKind};
 use crate::history::{self, Query};
 use crate::status::{HomeState, JobStatus, Lag, ShardStatus, State};
@@ -222,7 +222,13 @@ impl<'a> Survey<'a> {
 
     fn add_dead_letters(&self, status: &mut JobStatus) -> Result<(), HomeError> {
         status.dead_letters_waiting = count_waiting(self.home, self.job)?;
-        let Some(waiting @ 1..) = status.dead_letters_waiting else { return Ok(()) };
+        let Some(waiting @ 1..) = status.dead_letters_waiting else {
+            let left = left_behind(self.home, self.job)?;
+            status
+                .problems
+                .extend(left.map(|(it, count)| Problem::letters_left_behind(&it, count)));
+            return Ok(());
+        };
         let mut problem = Problem::dead_letters(&self.job.name, waiting);
         let latest = history::tasks(self.home, self.job, &Query { limit: 1, ..Query::default() })?;
         let delivers_nothing = latest.iter().any(|task| task.dead_letters == task.records_in);

@@ -1,13 +1,14 @@
-//! The dataflows behind the console: statistics, and replays of dead letters.
+//! The work behind the console: statistics, replays of dead letters, and audits of buckets.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use logferry_cluster::Topology;
-use logferry_console::{Backend, Replay, ReplayResult};
+use logferry_console::{Backend, VerifyMode, Work};
 use logferry_engine::{Engine, Jobs, Launch};
-use logferry_home::{Home, HomeError, Job};
+use logferry_home::{Home, HomeError, Job, Name};
 use logferry_stats::{Statistics, StatsQuery};
+use logferry_table::Mode;
 use serde_json::{Value, json};
 
 const REPLAY_MEMORY_BYTES: usize = 32 << 20;
@@ -30,7 +31,7 @@ impl Backend for ConsoleBackend {
         Ok(json!(self.statistics.report(query)?))
     }
 
-    fn prepare_replay(&self, job: Arc<Job>) -> Result<Replay, HomeError> {
+    fn prepare_replay(&self, job: Arc<Job>) -> Result<Work, HomeError> {
         let engine = Engine::new(Launch {
             home: self.home.clone(),
             jobs: Jobs::Replay(job),
@@ -40,8 +41,21 @@ impl Backend for ConsoleBackend {
         })?;
         // No `Engine::leave`: that would stop the functions of every job in this process.
         Ok(Box::new(move || {
-            let error = engine.run(|_| {}).err().map(|error| error.to_string());
-            ReplayResult { summary: json!(engine.summary().jobs.pop()), error }
+            engine.run(|_| {}).map_err(|error| error.to_string())?;
+            Ok(json!(engine.summary().jobs.pop()))
         }))
+    }
+
+    fn prepare_verify(&self, job: Name, mode: VerifyMode) -> Work {
+        let home = self.home.clone();
+        let mode = match mode {
+            VerifyMode::Check => Mode::Check,
+            VerifyMode::Repair => Mode::Repair,
+            VerifyMode::Adopt => Mode::Adopt,
+        };
+        Box::new(move || {
+            let audit = logferry_table::verify(&home, &job, mode, &|_, _| {});
+            audit.map(|audit| json!(audit)).map_err(|error| error.to_string())
+        })
     }
 }

@@ -39,6 +39,13 @@ impl JobFiles {
         Ok(Self { home: home.clone(), paths, definitions, jobs: applied.jobs })
     }
 
+    /// Makes the jobs from the API follow the files' named buckets and functions.
+    pub fn update_api_jobs(&self) -> Result<(), CommandError> {
+        let notices = logferry_spec::follow_named(&self.home, &self.definitions.named)?;
+        notices.into_iter().for_each(|notice| tracing::warn!("{notice}"));
+        Ok(())
+    }
+
     /// Reads and stores the files again, hands the result to `apply`, and logs how that went.
     /// `runs_all_jobs` if this process runs a job whether or not it is in the files.
     pub fn reload(

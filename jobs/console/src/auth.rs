@@ -3,6 +3,7 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Json;
 use axum::body::{Body, HttpBody, to_bytes};
@@ -19,8 +20,8 @@ use tokio::time::timeout;
 use crate::call::{Call, Console};
 use crate::dispatch::dispatch;
 use crate::error::{ConsoleError, ConsoleResult};
-use crate::sessions::LIFETIME;
 
+const SESSION_LIFETIME: Duration = Duration::from_hours(12);
 const BODY_BYTES_MAX: usize = 256 << 10;
 /// Anybody can send this body, so it is small enough to count as a part of its connection.
 const SIGN_IN_BYTES_MAX: usize = 4 << 10;
@@ -53,24 +54,24 @@ pub(crate) async fn handle(
     if !is_from_console(&request.headers) {
         return Err(ConsoleError::forbidden("only the console's own pages may make this call"));
     }
-    let token = token(&request.headers).unwrap_or_default();
+    let token = token(&request.headers).unwrap_or_default().to_owned();
     match name.as_str() {
         "sign-in" => {
             let key_id = sign_in(&console, &request, body).await?;
-            console.sessions.end(token);
             tracing::info!(key = key_id, "signed in to the console");
-            let token = console.sessions.begin(&key_id, console.api.home.now());
-            Ok(with_cookie(&request.headers, &token, LIFETIME.as_secs()))
+            let ends = console.api.home.now() + SESSION_LIFETIME;
+            let token =
+                console.api.look_up_key(move |it| it.begin_session(&key_id, ends)).await??;
+            Ok(with_cookie(&request.headers, &token, SESSION_LIFETIME.as_secs()))
         }
         "sign-out" => {
-            console.sessions.end(token);
+            console.api.look_up_key(move |access| access.end_session(&token)).await??;
             Ok(with_cookie(&request.headers, "", 0))
         }
         _ => {
             let ended = || ConsoleError::new(StatusCode::UNAUTHORIZED, "the session has ended");
-            let key_id =
-                console.sessions.key_of(token, console.api.home.now()).ok_or_else(ended)?;
-            let principal = console.api.look_up_key(move |access| access.resume(&key_id)).await??;
+            let resume = move |access: &Access| access.resume_session(&token);
+            let principal = console.api.look_up_key(resume).await??.ok_or_else(ended)?;
             let is_root = principal.is_root();
             let result = run_call(console, name, principal, &request, body).await;
             result.map_err(|error| if is_root { error.with_cause_shown() } else { error })

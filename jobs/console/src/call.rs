@@ -7,17 +7,17 @@ use logferry_home::{Home, Name};
 use logferry_server::{Api, JobService, KeyedSemaphore, Principal, Right};
 use serde::de::DeserializeOwned;
 
+use crate::arrivals::Arrivals;
 use crate::backend::Backend;
+use crate::background::Background;
 use crate::error::{ConsoleError, ConsoleResult};
-use crate::replays::Replays;
-use crate::sessions::Sessions;
 use crate::sign_in_limit::SignInLimit;
 
 pub(crate) struct Console {
     pub api: Api,
     pub backend: Box<dyn Backend>,
-    pub sessions: Sessions,
-    pub replays: Replays,
+    pub arrivals: Arrivals,
+    pub background: Background,
     pub permits: KeyedSemaphore,
     pub sign_in_limit: SignInLimit,
 }
@@ -40,6 +40,11 @@ impl Call {
 
     pub fn arguments<T: DeserializeOwned>(&self) -> ConsoleResult<T> {
         serde_json::from_slice(&self.body).map_err(ConsoleError::bad)
+    }
+
+    pub fn require_root(&self) -> ConsoleResult<()> {
+        let error = || ConsoleError::forbidden("this takes a key with the admin right on `*`");
+        self.principal.is_root().then_some(()).ok_or_else(error)
     }
 
     pub fn require(&self, right: Right, logstore: &Name) -> ConsoleResult<()> {

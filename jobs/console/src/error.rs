@@ -15,8 +15,8 @@ pub(crate) type ConsoleResult<T = Value> = Result<T, ConsoleError>;
 
 pub(crate) struct ConsoleError {
     status: StatusCode,
-    key: Option<String>,
-    message: String,
+    pub key: Option<String>,
+    pub message: String,
     /// A cause that may name paths and addresses. It is logged, unless it is shown to root.
     cause: Option<String>,
     retry_after_seconds: Option<u64>,
@@ -43,6 +43,11 @@ impl ConsoleError {
 
     pub fn missing(message: impl ToString) -> Self {
         Self::new(StatusCode::NOT_FOUND, message)
+    }
+
+    /// The caller acted on a version that is no longer the present one.
+    pub fn stale(message: impl ToString) -> Self {
+        Self::new(StatusCode::CONFLICT, message)
     }
 
     pub fn too_many_sign_ins(wait: Duration) -> Self {
@@ -102,6 +107,7 @@ impl From<JobError> for ConsoleError {
             JobError::Forbidden(_) => Self::forbidden(error),
             JobError::Missing(_) => Self::missing(format!("{error} that this key may see")),
             JobError::Exists(_) => Self::bad(error).for_field("name"),
+            JobError::Stale(_) => Self::stale(error),
             JobError::Invalid(error) => error.into(),
             JobError::Quota(error) => error.into(),
             JobError::Home(error) => error.into(),

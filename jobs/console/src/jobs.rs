@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use logferry_home::Name;
-use logferry_server::VisibleJob;
+use logferry_server::{JobVersion, Right, VisibleJob};
 use logferry_status::history::{self, Query};
 use logferry_status::status::{self, HomeState, JobStatus};
 use serde::Deserialize;
@@ -19,13 +19,23 @@ const LOG_LINES_SHOWN: usize = 200;
 
 /// The status with its statistics. A job whose journal cannot be read is failing, and says so.
 fn summary(call: &Call, seen: &VisibleJob, status: &JobStatus, minutes: u32) -> Value {
-    let VisibleJob { job, .. } = seen;
+    let VisibleJob { job, spec } = seen;
     let lag = Duration::from_secs(status.lag.seconds);
     let mut summary = json!(status);
     match job.source.map(|_| call.console.backend.statistics(job, minutes, lag)).transpose() {
         Ok(report) => summary["stats"] = json!(report),
         Err(error) => summary["stats_error"] = error.to_string().into(),
     }
+    let may_manage_source = spec.source().is_some_and(|it| call.principal.may(Right::Admin, it));
+    let bucket = |url: &str| call.jobs().table(seen)["bucket"].as_str().unwrap_or(url).to_owned();
+    summary["bucket"] = json!(spec.bucket().map(|(it, _)| bucket(&it.url)));
+    summary["outputs"] =
+        spec.outputs_by_key().into_iter().map(|(key, it)| (key, json!(it))).collect();
+    summary["unresolved"] = json!(call.jobs().unresolved(seen));
+    summary["version"] = json!(JobVersion::of(job));
+    summary["stopped"] = job.stopped.into();
+    summary["may_manage"] = call.principal.may_manage_job(spec).into();
+    summary["may_manage_source"] = may_manage_source.into();
     redact(call, seen, summary)
 }
 
@@ -48,9 +58,12 @@ pub(crate) fn show(call: &Call) -> ConsoleResult {
     let seen = call.jobs().get(&name)?;
     let mut shown = summary(call, &seen, &status::of_job(call.home(), &name)?, minutes);
     shown["toml"] = call.jobs().toml(&seen).into();
-    shown["table"] = call.jobs().table(&seen);
-    shown["stopped"] = seen.job.stopped.into();
-    shown["may_manage"] = call.principal.may_manage_job(&seen.spec).into();
+    shown["hidden"] = call.jobs().hidden_keys(&seen).into();
+    if let (None, Some(logstore)) = (seen.job.source, seen.spec.outputs().first()) {
+        // A logstore that cannot be read must not hide the job's state.
+        shown["arrivals"] =
+            json!(call.console.arrivals.by_minute(call.home(), logstore, minutes).ok());
+    }
     Ok(shown)
 }
 
@@ -82,17 +95,30 @@ pub(crate) fn change(call: &Call) -> ConsoleResult {
         Stop,
         Start,
         Delete,
+        Replan,
+        Skip,
     }
     #[derive(Deserialize)]
     struct Arguments {
         name: Name,
+        version: JobVersion,
         action: Action,
     }
-    let Arguments { name, action } = call.arguments()?;
+    let Arguments { name, version, action } = call.arguments()?;
+    let jobs = call.jobs().based_on(version);
     match action {
-        Action::Stop => call.jobs().set_stopped(&name, true)?,
-        Action::Start => call.jobs().set_stopped(&name, false)?,
-        Action::Delete => call.jobs().delete(&name)?,
+        Action::Stop => jobs.set_stopped(&name, true)?,
+        Action::Start => jobs.set_stopped(&name, false)?,
+        Action::Delete => jobs.delete(&name)?,
+        Action::Replan => jobs.replan(&name)?,
+        Action::Skip => {
+            let gaps = Vec::from_iter(jobs.skip(&name)?.iter().map(ToString::to_string));
+            let done = match &gaps[..] {
+                [] => format!("no expired or damaged records hold job {name}, so none was skipped"),
+                gaps => format!("job {name} skips {}", gaps.join("; ")),
+            };
+            return Ok(json!({ "done": done }));
+        }
     }
     Ok(json!({}))
 }

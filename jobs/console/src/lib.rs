@@ -7,33 +7,34 @@
 //! This crate is a part of the `logferry` binary and offers no interface of its own.
 #![doc(hidden)]
 
+mod arrivals;
 mod auth;
 mod backend;
+mod background;
 mod call;
+mod checks;
 mod dead_letters;
 mod dispatch;
 mod error;
 mod files;
+mod form_errors;
 mod forms;
 mod jobs;
+mod keys;
 mod logstores;
 mod records;
 mod redact;
-mod replays;
-mod sessions;
 mod sign_in_limit;
 
 use std::sync::Arc;
 
 use axum::Router;
-use axum::middleware::map_response;
+use axum::middleware::{from_fn, map_response};
 use axum::routing::{get, post};
 use logferry_server::{Api, KeyedSemaphore};
 
-pub use crate::backend::{Backend, Replay, ReplayResult};
+pub use crate::backend::{Backend, VerifyMode, Work};
 use crate::call::Console;
-use crate::replays::Replays;
-use crate::sessions::Sessions;
 use crate::sign_in_limit::SignInLimit;
 
 /// Open pages must not take the threads that writers and jobs need.
@@ -43,9 +44,9 @@ const CALLS_AT_ONCE: usize = 8;
 pub fn router(api: &Api, backend: impl Backend + 'static) -> Router {
     let console = Console {
         api: api.clone(),
-        sessions: Sessions::default(),
+        arrivals: Default::default(),
         backend: Box::new(backend),
-        replays: Replays::default(),
+        background: Default::default(),
         permits: KeyedSemaphore::new(CALLS_AT_ONCE, CALLS_AT_ONCE / 2),
         sign_in_limit: SignInLimit::default(),
     };
@@ -56,4 +57,9 @@ pub fn router(api: &Api, backend: impl Backend + 'static) -> Router {
         .route("/console/api/{call}", post(auth::handle))
         .layer(map_response(auth::add_security_headers))
         .with_state(Arc::new(console))
+}
+
+/// `routes`, except that a browser which asks for `/` is sent to the console.
+pub fn redirect_browsers(routes: Router) -> Router {
+    routes.layer(from_fn(files::redirect_browser))
 }

@@ -16,7 +16,7 @@ use crate::error::{ConsoleError, ConsoleResult};
 use crate::records::{self, Ends};
 
 /// What a shard has received in the last minute.
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 struct LastMinute {
     records: u64,
     bytes: u64,
@@ -41,6 +41,11 @@ fn find(call: &Call, name: &Name) -> ConsoleResult<Arc<Logstore>> {
     found.ok_or_else(|| ConsoleError::missing(format!("there is no logstore {name}")))
 }
 
+/// Every split and merge adds a shard, and none is ever taken off the list.
+fn version_of(logstore: &Logstore) -> (Id, usize) {
+    (logstore.id, logstore.shards.len())
+}
+
 fn summary(call: &Call, logstore: &Logstore) -> Result<Value, HomeError> {
     let (home, catalog) = (call.home(), call.home().catalog());
     let mut described = describe(home, logstore)?;
@@ -48,8 +53,21 @@ fn summary(call: &Call, logstore: &Logstore) -> Result<Value, HomeError> {
     described.jobs.retain(|job| spec_of(job).is_some_and(|it| call.principal.may_see_job(&it)));
     let mut summary = json!(described);
     for (index, info) in logstore.shards.iter().enumerate() {
-        summary["shards"][index]["last_minute"] = json!(last_minute(home, logstore, info)?);
+        // One damaged shard must not hide the others.
+        let shard = &mut summary["shards"][index];
+        shard["last_minute"] = json!(match last_minute(home, logstore, info) {
+            Err(HomeError::Damaged(error)) => {
+                shard["error"] = format!("{error}; run `logferry doctor`").into();
+                LastMinute::default()
+            }
+            other => other?,
+        });
+        if let Some(error) = shard["error"].as_str() {
+            shard["error"] = call.jobs().redact(error).into();
+        }
     }
+    summary["version"] = json!(version_of(logstore));
+    summary["may_write"] = call.principal.may(Right::Write, &logstore.name).into();
     summary["may_read"] = call.principal.may(Right::Read, &logstore.name).into();
     summary["may_manage"] = call.principal.may(Right::Admin, &logstore.name).into();
     Ok(summary)
@@ -98,15 +116,24 @@ pub(crate) fn change(call: &Call) -> ConsoleResult {
         Split(ShardId),
         Merge(ShardId),
         Delete,
+        ResetTime,
     }
     #[derive(Deserialize)]
     struct Arguments {
         name: Name,
+        version: Option<(Id, usize)>,
         action: Action,
     }
-    let (Arguments { name, action }, api) = (call.arguments()?, &call.console.api);
+    let (Arguments { name, version, action }, api) = (call.arguments()?, &call.console.api);
     call.require(Right::Admin, &name)?;
+    // Resetting the time does nothing unless it is ahead, so it cannot be stale.
+    if !matches!(action, Action::ResetTime) && version != Some(version_of(&*find(call, &name)?)) {
+        let message =
+            format!("logstore {name} has changed since it was shown, so nothing was done");
+        return Err(ConsoleError::stale(message));
+    }
     match action {
+        Action::ResetTime => drop(api.home.reset_time(&name)?),
         Action::Split(shard) => drop(api.split_shard(&call.principal, &name, shard, &[])?),
         Action::Merge(shard) => drop(api.merge_shard(&call.principal, &name, shard)?),
         Action::Delete => api.home.delete_logstore(&name)?,

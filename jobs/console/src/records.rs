@@ -96,7 +96,7 @@ fn text(bytes: &[u8]) -> String {
     }
 }
 
-fn show(shard: ShardId, header: &BatchHeader, record: &Record<'_>) -> Shown {
+pub(crate) fn show(shard: ShardId, header: &BatchHeader, record: &Record<'_>) -> Shown {
     let origin = record.origin;
     let metadata = [("__topic__", &origin.topic), ("__source__", &origin.source)];
     let metadata = metadata.into_iter().filter(|(_, value)| !value.is_empty());

@@ -2,6 +2,7 @@
 // are kept, so a refresh disturbs neither focus nor a selection. A string is always a text node.
 
 const PROPERTIES = ["value", "checked"];
+const SVG_TAGS = ["svg", "path"];
 const described = new WeakMap();
 
 /**
@@ -19,6 +20,11 @@ export function h(selector, ...rest) {
 /** Whether there is nothing to show. An absent child keeps its place, as empty text. */
 const isAbsent = (value) => value === null || value === undefined || value === false;
 
+function create(tag) {
+  if (SVG_TAGS.includes(tag)) return document.createElementNS("http://www.w3.org/2000/svg", tag);
+  return tag ? document.createElement(tag) : new Text();
+}
+
 export function render(parent, children) {
   const keyOf = (child, index) => `${child?.tag} ${child?.attributes?.key ?? `#${index}`}`;
   const wanted = [children].flat(Infinity);
@@ -32,7 +38,7 @@ export function render(parent, children) {
   let next = parent.firstChild;
   wanted.forEach((child, index) => {
     const key = keyOf(child, index);
-    const node = kept.get(key) ?? (child?.tag ? document.createElement(child.tag) : new Text());
+    const node = kept.get(key) ?? create(child?.tag);
     kept.delete(key);
     if (node === next) next = node.nextSibling;
     else parent.insertBefore(node, next);

@@ -45,4 +45,13 @@ export function clock(time) {
   return isToday ? date.toLocaleTimeString("sv") : date.toLocaleString("sv");
 }
 
+/** Text without colour codes, and with the characters that hide or reorder text spelled out. */
+export const legible = (text) =>
+  text
+    .replace(/\x1b\[[\d;]*m/g, "")
+    .replace(
+      /[\0-\x08\x0b-\x1f\x7f-\x9f\p{Bidi_Control}]/gu,
+      (mark) => `\\u${mark.charCodeAt(0).toString(16).padStart(4, "0")}`,
+    );
+
 export const KINDS = { ship: "Shipping", etl: "ETL", ingest: "Ingest" };

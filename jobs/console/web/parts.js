@@ -1,15 +1,18 @@
 // Components that several pages share.
 
 import { h, render } from "./dom.js";
-import { clock, count, counted, size, span } from "./format.js";
+import { clock, count, counted, legible, size, span } from "./format.js";
+
+const SHORT_TABLE_ROWS = 20;
 
 export const jobUrl = (name) => `#/job?${new URLSearchParams({ name })}`;
+export const editUrl = ({ kind, job }) => `#/form/${kind}?${new URLSearchParams({ edit: job })}`;
 export const logstoreUrl = (name) => `#/logstore?${new URLSearchParams({ name })}`;
 export const logstoreLink = (name) => h("a", { href: logstoreUrl(name) }, name);
 
 /** A message of the server, which puts commands and keys between backticks. */
 export function prose(message) {
-  const parts = message.split(/`([^`]+)`/);
+  const parts = legible(message).split(/`([^`]+)`/);
   return parts.map((part, index) => (index % 2 ? h("code", part) : part));
 }
 
@@ -27,7 +30,7 @@ export const twoLines = (first, second) => [h("div", first), h("div.faint", seco
 export const card = (title, tools, ...content) =>
   h(
     "section.card",
-    { "aria-label": title },
+    { "aria-label": title, tabindex: -1 },
     h("header", h("h2", title), h("div.tools", tools)),
     content,
   );
@@ -71,6 +74,29 @@ export function table(columns, rows, keyOf) {
   );
 }
 
+/** Gives a function like `table` that shows only the first rows, until all are asked for. */
+export function shortTable(redraw) {
+  let showsAll = false;
+  const showAll = () => {
+    showsAll = true;
+    redraw();
+  };
+  return (columns, rows, keyOf) => [
+    table(columns, showsAll ? rows : rows.slice(0, SHORT_TABLE_ROWS), keyOf),
+    !showsAll &&
+      rows.length > SHORT_TABLE_ROWS &&
+      h("p.footnote", h("button.small", { onclick: showAll }, `Show all ${count(rows.length)}`)),
+  ];
+}
+
+/** A button that changes something. It ignores the second click of a double click. */
+export const action = (text, run, attributes) =>
+  h(
+    "button",
+    { type: "button", ...attributes, onclick: ({ detail }) => detail < 2 && run() },
+    text,
+  );
+
 /** Buttons of which one is pressed. An option is `[value, label]`. */
 export const switcher = (label, options, chosen, choose) =>
   h(
@@ -84,54 +110,6 @@ export const switcher = (label, options, chosen, choose) =>
       ),
     ),
   );
-
-const STATES = {
-  failing: ["Failing", "bad"],
-  not_running: ["Not running", "bad"],
-  behind: ["Behind", "warn"],
-  attention: ["Needs attention", "warn"],
-  stopped: ["Stopped", "warn"],
-  working: ["Working", "good"],
-  waiting: ["Waiting", "good"],
-  idle: ["Idle", "calm"],
-  finished: ["Finished", "calm"],
-};
-
-/** The server decides whether a job has problems. A state that looks healthy must not hide one. */
-function stateOf({ state, problems = [] }) {
-  if (!problems.length || STATES[state][1] === "bad" || state === "stopped") return state;
-  return problems[0].kind === "behind" ? "behind" : "attention";
-}
-
-/** Of a job or a shard. */
-export const toneOf = (it) => STATES[stateOf(it)][1];
-export const isUnhealthy = (it) => ["bad", "warn"].includes(toneOf(it));
-export const badge = (it) => h(`span.badge.${toneOf(it)}`, STATES[stateOf(it)][0]);
-
-/** The least healthy first. Healthy jobs change state all the time, so they do not move. */
-export function byHealth(jobs) {
-  const rank = (job) => (isUnhealthy(job) ? Object.keys(STATES).indexOf(stateOf(job)) : 99);
-  return jobs.toSorted((a, b) => rank(a) - rank(b));
-}
-
-/** Why a job or a shard is in its state. */
-export function cause(it) {
-  if (it.state === "stopped") return "it keeps its place until someone starts it again";
-  if (it.problems?.length) return it.problems[0].message;
-  if (it.state === "working" && it.kind !== "ingest") return "a task is under way";
-  return it.reason.replace("waiting for the interval; ", "");
-}
-
-/** Warnings about a job, whatever its state. */
-export function remarks(job) {
-  const letters = job.stats?.last_day.dead_letters;
-  return [
-    ...job.problems.map((problem) => problem.message).filter((message) => message !== cause(job)),
-    letters && `${counted(letters, "dead letter")} in the last day`,
-    job.holds_back_expiry && "It holds back the expiry of its logstore",
-    job.stats_error && job.state !== "failing" && `No statistics: ${job.stats_error}`,
-  ].filter(Boolean);
-}
 
 export const lag = ({ records, bytes, seconds }) =>
   records
@@ -182,8 +160,7 @@ export function sampleRequest(logstore, key) {
 /** Resolves to whether the user went ahead. */
 export function confirmed(title, consequence, verb, tone = "primary") {
   const dialog = document.body.appendChild(document.createElement("dialog"));
-  const button = (kind, text) =>
-    h("button", { class: kind, onclick: () => dialog.close(text) }, text);
+  const button = (kind, text) => action(text, () => dialog.close(text), { class: kind });
   dialog.setAttribute("aria-label", title);
   render(dialog, [
     h("h2", title),

@@ -5,6 +5,7 @@
 
 mod keys;
 mod rights;
+mod sessions;
 pub(crate) mod signature;
 
 use std::collections::HashMap;
@@ -37,20 +38,24 @@ pub struct Access {
     /// Keys that exist in this process alone: the environment's root key, and those of functions.
     ephemeral: Mutex<HashMap<String, Arc<StoredKey>>>,
     stored: Option<FreshView<logferry_home::Ledger<KeyRing>>>,
+    sign_outs: Option<FreshView<logferry_home::Ledger<sessions::SignOuts>>>,
 }
 
 impl Access {
     /// The keys of `home`, and `root`, which may do everything and is not stored.
     pub fn new(home: &Home, root: Option<Credentials>) -> Self {
-        let access =
-            Self { stored: Some(FreshView::new(keys::ledger(home))), ..Self::closed(home) };
+        let access = Self {
+            stored: Some(FreshView::new(keys::ledger(home))),
+            sign_outs: Some(FreshView::new(home.ledger(sessions::LEDGER))),
+            ..Self::closed(home)
+        };
         root.into_iter().for_each(|root| access.add_ephemeral(root, vec![Grant::EVERYTHING]));
         access
     }
 
     /// Accepts only the keys that are later given to [`Self::add_ephemeral`].
     pub(crate) fn closed(home: &Home) -> Self {
-        Self { home: home.clone(), ephemeral: Mutex::default(), stored: None }
+        Self { home: home.clone(), ephemeral: Mutex::default(), stored: None, sign_outs: None }
     }
 
     pub(crate) fn add_ephemeral(

@@ -4,14 +4,17 @@
 //! Rights, and whether a job exists, are checked within the update that changes it. All calls may
 //! wait for the home.
 
+mod view;
+
 use std::sync::Arc;
 
-use logferry_home::{Catalog, Change, HomeError, Job, Name};
+use logferry_home::{Catalog, Change, Gap, HomeError, Id, Job, Name, SpecVersion};
 use logferry_record::SettingError;
 use logferry_spec::Spec;
 use logferry_spec::{
-    Applied, ApplyError, Definition, Definitions, from_api, from_api_uncompiled, to_table, to_toml,
+    Applied, ApplyError, Definition, Definitions, from_api, from_api_uncompiled, to_table,
 };
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::access::Principal;
@@ -19,9 +22,6 @@ use crate::api::Api;
 use crate::error::ApiError;
 use crate::fresh::lock;
 use crate::quotas::{QuotaError, check_job_settings};
-
-/// The keys of a table that spell out a place on the operator's machine or network.
-const OPERATORS_KEYS: [&str; 4] = ["endpoint", "region", "credentials", "paths"];
 
 /// Why a job was not shown or changed.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -35,6 +35,9 @@ pub enum JobError {
     /// The name of a new job is taken.
     #[error("there is a job {0} already; choose another name")]
     Exists(Name),
+    /// The caller acted on a version that is no longer the job's.
+    #[error("job {0} has been changed since it was shown, so nothing was done")]
+    Stale(Name),
     /// A setting must be changed.
     #[error(transparent)]
     Invalid(#[from] SettingError),
@@ -53,7 +56,7 @@ impl From<JobError> for ApiError {
             JobError::Forbidden(_) => Self::forbidden(message),
             JobError::Missing(_) => Self::missing("JobNotExist", message),
             JobError::Exists(_) => Self::bad("JobAlreadyExist", message),
-            JobError::Invalid(_) => Self::parameter(message),
+            JobError::Invalid(_) | JobError::Stale(_) => Self::parameter(message),
             JobError::Quota(error) => error.into(),
             JobError::Home(error) => error.into(),
         }
@@ -67,6 +70,17 @@ pub enum Intent {
     Create,
     /// A missing job is an error.
     Update,
+}
+
+/// Identifies one definition of one job.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct JobVersion(Id, SpecVersion);
+
+impl JobVersion {
+    /// The one that `job` has now.
+    pub fn of(job: &Job) -> Self {
+        Self(job.id, job.version())
+    }
 }
 
 /// A job that the caller may see. Show its settings only through [`JobService::table`].
@@ -83,16 +97,22 @@ pub struct VisibleJob {
 pub struct JobService<'a> {
     api: &'a Api,
     principal: &'a Principal,
+    base: Option<JobVersion>,
 }
 
 impl Api {
     /// The jobs, as `principal` may see and change them.
     pub fn jobs<'a>(&'a self, principal: &'a Principal) -> JobService<'a> {
-        JobService { api: self, principal }
+        JobService { api: self, principal, base: None }
     }
 }
 
 impl JobService<'_> {
+    /// The same, but it refuses to change a job whose settings are no longer those of `base`.
+    pub fn based_on(self, base: JobVersion) -> Self {
+        Self { base: Some(base), ..self }
+    }
+
     /// The jobs that the caller may see, by name.
     pub fn list(&self) -> Result<Vec<VisibleJob>, JobError> {
         let catalog = self.api.catalog()?;
@@ -102,34 +122,6 @@ impl JobService<'_> {
     /// The job called `name`.
     pub fn get(&self, name: &Name) -> Result<VisibleJob, JobError> {
         self.find(&*self.api.catalog()?, name)
-    }
-
-    /// The job's table. Only a key with every right sees the operator's paths, addresses and
-    /// commands, and only one that may edit the job sees its function, which can hold a secret.
-    pub fn table(&self, VisibleJob { job, spec }: &VisibleJob) -> Value {
-        let named = &self.api.named();
-        let mut table = to_table(&job.name, spec, named);
-        if self.principal.is_root() {
-            return table;
-        }
-        let shows_function = self.principal.may_manage_job(spec)
-            && from_api_uncompiled(spec.kind(), &table, named).is_ok();
-        let is_shown = |key: &String, value: &mut Value| match (key.as_str(), value.as_str()) {
-            ("bucket", name) => name.is_some_and(|name| named.buckets.contains_key(name)),
-            ("function", Some(_name)) => true,
-            ("function" | "parameter", _) => shows_function,
-            (key, _) => !OPERATORS_KEYS.contains(&key),
-        };
-        if let Some(table) = table.as_object_mut() {
-            table.retain(is_shown);
-        }
-        table
-    }
-
-    /// The job as a job file has it, if the caller may see all of that.
-    pub fn toml(&self, seen: &VisibleJob) -> Option<String> {
-        let (name, spec, named) = (&seen.job.name, &seen.spec, &self.api.named());
-        (self.table(seen) == to_table(name, spec, named)).then(|| to_toml(name, spec, named))
     }
 
     /// Reads a `"ship"` or `"etl"` table, if the caller may have such a job. The result is safe to
@@ -180,14 +172,7 @@ impl JobService<'_> {
 
     /// Stops a job, or starts it again.
     pub fn set_stopped(&self, name: &Name, stopped: bool) -> Result<(), JobError> {
-        let _guard = lock(&self.api.catalog_changes);
-        self.api.home.update(|catalog| {
-            let job = self.find_managed(catalog, name)?;
-            let change = || Change::PutJob(Job { stopped, ..Job::clone(&job) }.into());
-            Ok::<_, JobError>(Vec::from_iter((job.stopped != stopped).then(change)))
-        })?;
-        self.log_change(name, if stopped { "stopped" } else { "started" });
-        Ok(())
+        self.edit(name, if stopped { "stopped" } else { "started" }, |job| job.stopped = stopped)
     }
 
     /// Removes a job with its progress and history.
@@ -203,25 +188,34 @@ impl JobService<'_> {
         Ok(self.api.home.store().remove_folder(&folder).map_err(HomeError::from)?)
     }
 
-    /// `text` without the addresses of the home and the operator's buckets, unless the key is root.
-    pub fn redact(&self, text: &str) -> String {
-        if self.principal.is_root() {
-            return text.to_owned();
-        }
-        let (named, text) = (self.api.named(), text.replace(&self.api.home.to_string(), "(home)"));
-        named.buckets.iter().fold(text, |text, (name, bucket)| text.replace(&bucket.url, name))
+    /// Lets windows that keep failing be shipped under the job's present settings.
+    pub fn replan(&self, name: &Name) -> Result<(), JobError> {
+        self.edit(name, "replanned", |job| job.replan_to = job.version())
     }
 
-    /// `text`, which is about `seen`, without the operator's paths and bucket addresses.
-    pub fn redact_status(&self, VisibleJob { job, spec }: &VisibleJob, text: &str) -> String {
-        if self.principal.is_root() {
-            return text.to_owned();
-        }
-        let home = self.api.home.to_string();
-        let file = job.file.as_deref().and_then(|file| Some((file, file.rsplit('/').next()?)));
-        let bucket = spec.bucket().map(|(bucket, _)| (&*bucket.url, "(bucket)"));
-        let places = file.into_iter().chain(bucket).chain([(&*home, "(home)")]);
-        places.fold(self.redact(text), |text, (place, name)| text.replace(place, name))
+    /// Leaves out the expired and damaged records that hold the job, and returns them.
+    pub fn skip(&self, name: &Name) -> Result<Vec<Gap>, JobError> {
+        self.get_managed(name)?;
+        let gaps = self.api.home.skip_gaps(name, None)?;
+        self.log_change(name, "skipped what held it");
+        Ok(gaps)
+    }
+
+    /// The job called `name`, if the caller may change it.
+    pub fn get_managed(&self, name: &Name) -> Result<Arc<Job>, JobError> {
+        self.find_managed(&*self.api.catalog()?, name)
+    }
+
+    fn edit(&self, name: &Name, done: &str, edit: impl Fn(&mut Job)) -> Result<(), JobError> {
+        let _guard = lock(&self.api.catalog_changes);
+        self.api.home.update(|catalog| {
+            let old = self.find_managed(catalog, name)?;
+            let mut new = Job::clone(&old);
+            edit(&mut new);
+            Ok::<_, JobError>(Vec::from_iter((new != *old).then(|| Change::PutJob(new.into()))))
+        })?;
+        self.log_change(name, done);
+        Ok(())
     }
 
     fn plan(
@@ -270,7 +264,13 @@ impl JobService<'_> {
 
     fn find_managed(&self, catalog: &Catalog, name: &Name) -> Result<Arc<Job>, JobError> {
         let VisibleJob { job, spec } = self.find(catalog, name)?;
-        self.require_manager(name, &spec).map(|()| job)
+        self.require_manager(name, &spec)?;
+        // Versions that differ in no setting, such as one that adds inferred columns, count as one.
+        let table = |spec: &Spec| to_table(name, spec, &self.api.named());
+        let is_present = |JobVersion(id, version)| {
+            id == job.id && Spec::at(&job, version).is_ok_and(|base| table(&base) == table(&spec))
+        };
+        if self.base.is_none_or(is_present) { Ok(job) } else { Err(JobError::Stale(name.clone())) }
     }
 
     pub(crate) fn require_manager(&self, name: &Name, spec: &Spec) -> Result<(), JobError> {

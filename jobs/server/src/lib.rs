@@ -39,7 +39,7 @@ pub use api::{Api, Settings};
 pub use budget::Reservation;
 pub use error::ApiError;
 pub use handler_endpoint::host_handlers;
-pub use jobs::{Intent, JobError, JobService, VisibleJob};
+pub use jobs::{Intent, JobError, JobService, JobVersion, VisibleJob};
 pub use listen::{Listener, Server};
 pub use permits::{KeyedPermit, KeyedSemaphore};
 pub use protocols::log_service::decode_log_group;

@@ -10,6 +10,7 @@ use logferry_home::{Job, Name, StartAt};
 use logferry_record::{Rule, Timestamp};
 
 use crate::detail::Detail;
+use crate::named::{Named, Reference};
 use crate::reader::{Read, Table};
 use crate::sampling::Samples;
 use crate::settings::{Context, Visitor};
@@ -62,6 +63,11 @@ pub trait JobKind: Any {
     /// The bucket that it writes, and the prefix there.
     fn bucket(&self) -> Option<(&BucketSpec, &str)> {
         None
+    }
+
+    /// Its uses of buckets and functions that only a job file can define.
+    fn references(&self, _named: &Named) -> Vec<Reference> {
+        Vec::new()
     }
 
     /// What it reads and what it writes, in words.

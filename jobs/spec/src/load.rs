@@ -57,17 +57,21 @@ impl Loader {
         let (noun, name) = match kind {
             TableKind::Bucket => {
                 let (name, bucket) = ship::bucket::read_named(&item, directory, &context)?;
-                named.buckets.insert(name.clone(), bucket);
+                // Files that also run alone each repeat the tables that they share.
+                if named.buckets.insert(name.clone(), bucket.clone()) == Some(bucket) {
+                    return Ok(());
+                }
                 ("bucket", name)
             }
             TableKind::Function => {
                 let (name, function) = etl::function::read_named(&item, directory)?;
-                named.functions.insert(name.clone(), function);
+                if named.functions.insert(name.clone(), function.clone()) == Some(function) {
+                    return Ok(());
+                }
                 ("function", name)
             }
             TableKind::Logstore => {
                 let new = settings::read(&item, &context, LogstoreDefinition::settings)?;
-                // Files that also run alone each declare the logstore that they share.
                 if logstores.contains(&new) {
                     return Ok(());
                 }

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use logferry_bucket::BucketSpec;
 use logferry_home::Name;
 use logferry_invoke::Stage;
+use serde::Serialize;
 
 use crate::hints;
 use crate::reader::{Read, Table};
@@ -20,12 +21,23 @@ pub struct Named {
 }
 
 /// A `[[function]]` table.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct NamedFunction {
     /// What it calls, with no parameters.
     pub stage: Stage,
     /// The directory of its job file.
     pub directory: PathBuf,
+}
+
+/// A job's use of something that only a job file can define.
+#[derive(Clone, Debug, Serialize)]
+pub struct Reference {
+    /// `bucket` or `function`: the job's key, and the kind of table.
+    pub key: &'static str,
+    /// The name that the job stores. Without one it holds only a copy.
+    pub name: Option<String>,
+    /// Whether it uses what that table defines now, or for a copy, what any table does.
+    pub is_current: bool,
 }
 
 /// The name of a `[[bucket]]` or `[[function]]`, which cannot be mistaken for a path or a URL.

@@ -3,9 +3,12 @@
 //! Reading the result gives the same definition: through the API if it could have come from
 //! there, and otherwise from a file in the directory that the job came from.
 
+use std::collections::BTreeSet;
+
 use logferry_home::Name;
 use serde_json::{Map, Value, json};
 
+use crate::kinds::{etl, ship};
 use crate::logstore::LogstoreDefinition;
 use crate::named::Named;
 use crate::settings::{self, Setting};
@@ -26,12 +29,45 @@ pub fn to_toml(name: &Name, spec: &Spec, named: &Named) -> String {
     toml_table(spec.kind(), &to_table(name, spec, named))
 }
 
+/// The `[[bucket]]` and `[[function]]` tables that a job's `table` names. Unless they are
+/// `spelled_out` they have only their names, so that a copy is refused until it is completed.
+pub fn named_tables(table: &Value, named: &Named, spelled_out: bool) -> String {
+    let bucket = table["bucket"].as_str().filter(|name| !name.contains('/'));
+    let bucket = bucket.map(|name| {
+        let own = named.buckets.get(name).map(|it| ship::bucket::render(it, &Named::default()));
+        ("bucket", name, own)
+    });
+    let list = table["function"].as_array().map_or(vec![&table["function"]], Vec::from_iter);
+    let names = list.into_iter().filter_map(|it| it.as_str().or(it["name"].as_str()));
+    let functions = BTreeSet::from_iter(names)
+        .into_iter()
+        .map(|name| ("function", name, named.functions.get(name).map(etl::function::render_named)));
+    let tables = bucket.into_iter().chain(functions).map(|(kind, name, own)| {
+        let mut table = json!({ "name": name });
+        let Some(Value::Object(own)) = own.filter(|_| spelled_out) else {
+            let advice =
+                "# Complete this table, or remove it to use the one in the server's files.";
+            return format!("\n{}{advice}\n", toml_table(kind, &table));
+        };
+        for (key, value) in own.into_iter().rev() {
+            table[if key == "bucket" { "url" } else { &key }] = value;
+        }
+        format!("\n{}", toml_table(kind, &table))
+    });
+    tables.collect()
+}
+
 impl LogstoreDefinition {
     /// Its table as a job file has it.
     pub fn to_toml(&self) -> String {
         let listed = settings::list(self, &Named::default(), Self::settings);
         toml_table("logstore", &settings::render(&listed))
     }
+}
+
+/// Whether a job that names a bucket gets the setting `key` from the `[[bucket]]` table.
+pub fn is_bucket_setting(key: &str) -> bool {
+    key != "name" && ship::bucket::named_keys().contains(&key)
 }
 
 /// For each kind of table, what a form needs to know of each setting, by its dotted key.
@@ -51,7 +87,8 @@ pub fn form_settings() -> Value {
     TableKind::all().map(of_kind).collect()
 }
 
-fn toml_table(kind: &str, table: &Value) -> String {
+/// `table` under the header `[[kind]]`.
+pub fn toml_table(kind: &str, table: &Value) -> String {
     let mut text = format!("[[{kind}]]\n");
     for (key, value) in table.as_object().into_iter().flatten() {
         let line = match (format!("{key} = {}\n", toml_value(value)), value) {

@@ -8,6 +8,8 @@ use logferry_home::{Bookmark, Home, HomeError, Logstore, Name};
 use logferry_record::{Batch, BatchBuilder, Cursor, ShardId, StoredBatch};
 
 pub(crate) const RECORDS_SHOWN: usize = 3;
+/// Previews use a sample's first batch, so small batches are joined until it has this many records.
+const FIRST_BATCH_RECORDS: usize = 100;
 const STORED_BATCHES: usize = 8;
 
 type Sample = Vec<Rc<Batch>>;
@@ -89,8 +91,25 @@ impl<'a> Samples<'a> {
         if batches.is_empty() {
             notes.push(format!("logstore {name} has no records to show yet"));
         }
-        Ok(batches)
+        Ok(join_first(batches))
     }
+}
+
+fn join_first(mut batches: Sample) -> Sample {
+    let (mut builder, mut records, mut joined) = (BatchBuilder::default(), 0, 0);
+    if batches.len() < 2 || batches[0].record_count() >= FIRST_BATCH_RECORDS {
+        return batches;
+    }
+    while let Some(batch) = batches.get(joined).filter(|_| records < FIRST_BATCH_RECORDS) {
+        batch.for_each_record(|record| {
+            builder.push_record(record);
+        });
+        (records, joined) = (records + batch.record_count(), joined + 1);
+    }
+    if let Some(first) = builder.finish().and_then(|batch| batch.decode().ok()) {
+        batches.splice(..joined, [Rc::new(first)]);
+    }
+    batches
 }
 
 /// Each record as shipped JSON.

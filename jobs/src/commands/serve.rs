@@ -77,6 +77,7 @@ pub fn run(global: &Global, arguments: Arguments) -> CommandResult {
         arguments;
     let (definitions, home) = (logferry_spec::load(&files)?, resources.open_home(global)?);
     let mut files = JobFiles::store(&home, files, definitions, true)?;
+    files.update_api_jobs()?;
     if !no_jobs {
         warn_of_other_runners(&home);
     }
@@ -98,13 +99,14 @@ pub fn run(global: &Global, arguments: Arguments) -> CommandResult {
     api.set_named(files.definitions.named.clone());
     let url = listener.url();
     let console = logferry_console::router(&api, ConsoleBackend::start(&home));
-    let server = listener.serve(api.router(console), &api.settings);
+    let server =
+        listener.serve(logferry_console::redirect_browsers(api.router(console)), &api.settings);
 
     hangups.on_each(move || {
         tls.iter().for_each(reload_tls);
         files.reload(true, |new| {
             api.set_named(new.definitions.named.clone());
-            Ok(())
+            new.update_api_jobs()
         });
     });
 

@@ -79,6 +79,9 @@ def shipping(user):
     assert tomllib.loads(toml)["ship"][0]["columns"] == [{"name": "n", "type": "int32"}, "text"]
     Path("copied.toml").write_text(toml)
     user.cli("check", "--offline", "jobs.toml", "copied.toml")
+    assert (
+        str(Path("disk/lake").resolve()) in user.cli("check", "--offline", "copied.toml").decode()
+    )
     user.press("Create shipping job")
 
     user.press("Objects")
@@ -107,7 +110,7 @@ def shipping(user):
     user.check_fits_a_phone()
     Path("disk/lake").unlink()
     Path("disk/away").rename("disk/lake")
-    user.sees("Jobs wrote 5", ".health-summary")
+    user.sees("5 shipped", ".health-summary")
 
     user.click("a")
     user.sees("It comes from the file")
@@ -278,17 +281,18 @@ def rights(user):
     shown = [user.call("job", name=f"shop/{job}", minutes=1) for job in ("hash", "archive")]
     for reply in [*shown, user.call("overview")]:
         assert reply.ok and not re.search(f"pepper|bank|{Path.cwd().name}", reply.text())
-    for call, body in [
-        *[(it, {"name": "bank/vault", "minutes": 1}) for it in ("job", "tasks", "logs")],
-        *[(it, {"name": "bank/vault"}) for it in ("dead-letters", "replay")],
-    ]:
-        assert user.call(call, **body).status == 404, call
+    version = {"version": shown[0].json()["version"]}
+    for call in ["job", "tasks", "logs", "dead-letters", "replay", "verify", "start-verify"]:
+        reply = user.call(call, name="bank/vault", minutes=1, mode="check", **version)
+        assert reply.status == 404, call
     for call, body in [
         ("logstore", {"name": "bank/web"}),
         ("tail", {"name": "shop/dead"}),
         ("change-logstore", {"name": "shop/web", "action": {"split": 0}}),
-        ("change-job", {"name": "shop/archive", "action": "delete"}),
-        ("replay", {"name": "shop/hash"}),
+        ("change-job", {"name": "shop/archive", "action": "delete", **version}),
+        ("replay", {"name": "shop/hash", **version}),
+        ("start-verify", {"name": "shop/archive", "mode": "adopt", **version}),
+        *[(it, {}) for it in ("keys", "create-key", "revoke-key", "doctor", "start-doctor")],
         ("choices", {}),
         ("submit-logstore", {"table": {"name": "shop/more"}, "save": True}),
         ("submit-job", {"kind": "ship", "table": ship, "save": False}),

@@ -4,7 +4,7 @@ import { h } from "../dom.js";
 import { jobUrl } from "../parts.js";
 import { count, counted } from "../format.js";
 import { choice, choiceOf, code, flag, json, lines, literal, text, whole, word } from "./fields.js";
-import { formPage, jobFields, needsLogstore, startField } from "./form.js";
+import { endField, formPage, jobFields, needsLogstore, startField, whereField } from "./form.js";
 
 const PARSERS = ["access", "json", "regex", "grok", "delimited", "key_value", "syslog"];
 
@@ -94,18 +94,30 @@ function wayOf(given) {
   return Array.isArray(given) ? "list" : (given?.template ?? (given && "vrl"));
 }
 
+/** The parameters of a function that cannot be shown are offered to the named one that follows it. */
+const hasStoredWay = (way, stored) =>
+  Boolean(stored) && way === (wayOf(stored.table.function) ?? "named");
+
+/** A stored parameter with no field of its own belongs to the stored function. */
+function keeps(key, { valueOf, stored }) {
+  if (key === "function" || (key === "parameter" && !stored.table.function)) return false;
+  const way = valueOf(choice("way", "Function", { options: [] }));
+  return !key.startsWith("parameter") || hasStoredWay(way, stored);
+}
+
 function sections(form) {
-  const { valueOf, choices } = form;
+  const { valueOf, choices, stored } = form;
   const offered = Object.entries(WAYS).filter(
     ([way]) => way !== "named" || choices.functions.length,
   );
   const labels = Object.fromEntries(offered.map(([way, [label]]) => [way, label]));
   const way = choiceOf("way", "Function", labels, {
     isWide: true,
+    isUnshown: stored?.unshown.includes("function"),
     answersFor: ["function", "parameter"],
   });
   // What was typed or stored for one way must not turn up in another.
-  const isFresh = valueOf(way) !== wayOf(choices.table?.function);
+  const isFresh = !hasStoredWay(valueOf(way), stored);
   const ownOf = (field) => ({ ...field, id: `${valueOf(way)} ${field.key}`, isFresh });
   const own = WAYS[valueOf(way)]?.[1]((field) => valueOf(ownOf(field)), choices.functions) ?? [];
 
@@ -118,7 +130,7 @@ function sections(form) {
   const target = logstore("target", "Target logstore", {
     hint: "It is created if it is missing",
     placeholder: "none: the output is dropped",
-    show: (stored) => stored ?? (form.editing ? "" : `${valueOf(source)}-out`),
+    show: (value) => value ?? (stored ? "" : `${valueOf(source)}-out`),
   });
   const failures = [
     onFailure,
@@ -132,6 +144,7 @@ function sections(form) {
   ];
   const more = [
     startField,
+    endField,
     word("size", "Most data in a call"),
     word("timeout", "Timeout of a call"),
     whole("concurrency", "Calls at once in a shard", { placeholder: "by function" }),
@@ -140,7 +153,7 @@ function sections(form) {
   ];
   const interval = word("interval", "Interval", { hint: "The longest that a record waits" });
   return [
-    { title: "Source and target", fields: [name, source, target, interval] },
+    { title: "Source and target", fields: [name, source, target, interval, whereField] },
     { title: "Processing", fields: [way, ...own.filter(Boolean).map(ownOf)] },
     { title: "Failures", fields: failures },
     { title: "More settings", fields: more, isFolded: true },
@@ -179,6 +192,10 @@ export const etlForm = (context) =>
     preview,
     obstacle: needsLogstore,
     unpack: (table) => ({ ...table, way: wayOf(table.function) }),
-    pack: ({ way, ...table }) => ({ function: way === "list" ? [] : { template: way }, ...table }),
+    pack: ({ way, ...table }) => ({
+      function: way === "list" ? [] : way && { template: way },
+      ...table,
+    }),
+    keeps,
     urlOf: jobUrl,
   });

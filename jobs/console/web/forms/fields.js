@@ -1,14 +1,47 @@
 // The kinds of field. Each turns a setting into what its input holds (`show`) and back (`read`).
-// Validation is left to the server: text that is not a number is sent as text.
+// `read` throws for what cannot be sent as it was typed. All other checks are the server's.
 //
 // The server describes each setting, and the form adds that to its field: `initial` (the default),
 // `options` and `isFixed`. A template's parameters are not described, so their fields give these.
 
 import { h } from "../dom.js";
+import { parseExact } from "../server.js";
 
 const orNothing = (text) => (text === "" ? undefined : text);
-const asText = (value) => String(value ?? "");
+const asText = (value) => (typeof value === "object" ? JSON.stringify(value) : String(value ?? ""));
 const listOf = (value) => [value ?? []].flat();
+
+/** The digits that a stored number holds. */
+const [WHOLE_MAX, FRACTION_DIGITS_MAX] = [2n ** 63n - 1n, 17];
+
+const straySpaces = (names) =>
+  names.some((name) => name.trim() && name.trim() !== name) &&
+  "it begins or ends with a space, which counts as a part of it";
+
+/** Typing the default that an empty field shows is the same as leaving it empty. */
+const readWord = (typed, { placeholder }) =>
+  typed.trim().toLowerCase() === placeholder?.toLowerCase() ? undefined : orNothing(typed.trim());
+
+function readJson(text) {
+  let value;
+  try {
+    value = parseExact(text);
+  } catch (error) {
+    throw error instanceof SyntaxError ? new Error(`this is not JSON: ${error.message}`) : error;
+  }
+  // Text in quotes is matched first, so that digits within it do not count.
+  for (const [, sign, digits, fraction] of text.matchAll(/"(?:\\.|[^"])*"|(-?)(\d+)(\.\d+)?/g)) {
+    const isTooLong = fraction
+      ? `${digits}${fraction.slice(1)}`.replace(/^0+|0+$/g, "").length > FRACTION_DIGITS_MAX
+      : digits && BigInt(digits) > WHOLE_MAX;
+    if (isTooLong) {
+      throw new Error(
+        `the number ${sign}${digits}${fraction ?? ""} would be rounded; put it in quotes`,
+      );
+    }
+  }
+  return value;
+}
 
 const box = (tag, more) => (attributes, value, set) =>
   h(tag, {
@@ -25,7 +58,7 @@ const menu = (options, labels) => (attributes, value, set) =>
     "select",
     { ...attributes, value, onchange: ({ target }) => set(target.value) },
     options.map((value) =>
-      h("option", { value }, Object.hasOwn(labels, value) ? labels[value] : value),
+      h("option", { value }, Object.hasOwn(labels, value) ? labels[value] : value || "Choose…"),
     ),
   );
 
@@ -35,10 +68,14 @@ const menu = (options, labels) => (attributes, value, set) =>
  */
 const kind = (own) => (key, label, more) => ({ key, label, show: asText, ...own, ...more });
 
-export const text = kind({ input: box("input"), read: orNothing });
+export const text = kind({
+  input: box("input"),
+  read: orNothing,
+  warning: (it) => straySpaces([it]),
+});
 
 /** A name or a quantity, in which spaces at either end are dropped. */
-export const word = kind({ input: box("input"), read: (it) => orNothing(it.trim()) });
+export const word = kind({ input: box("input"), read: readWord });
 
 /** Text for which being empty means something, so its default is filled in. */
 export const literal = kind({
@@ -50,7 +87,11 @@ export const literal = kind({
 
 export const whole = kind({
   input: box("input", { inputmode: "numeric" }),
-  read: (it) => (/^\s*-?\d+\s*$/.test(it) ? Number(it) : orNothing(it)),
+  read(typed, field) {
+    const word = readWord(typed, field);
+    if (word && !/^-?\d{1,15}$/.test(word)) throw new Error("give a whole number, in digits");
+    return word && Number(word);
+  },
 });
 
 export const code = kind({
@@ -63,22 +104,27 @@ export const lines = kind({
   input: box("textarea.code", { rows: 3, placeholder: "one a line" }),
   show: (value) => listOf(value).join("\n"),
   read: (it) => (it.trim() ? it.split("\n").filter(Boolean) : undefined),
+  warning: (it) => straySpaces(it.split("\n")),
 });
 
 export const json = kind({
   input: box("textarea.code", { rows: 3 }),
   show: (value) => (value === undefined ? "" : JSON.stringify(value)),
-  read: (it) => (it.trim() ? JSON.parse(it) : undefined),
+  read: (it) => (it.trim() ? readJson(it) : undefined),
   isWide: true,
 });
 
-/** One of `options`, each shown by its entry in `labels` if it has one. */
+/**
+ * One of `options`, each shown by its entry in `labels` if it has one. If the stored value
+ * `isUnshown`, none is chosen for the user.
+ */
 export const choice = kind({
   input(attributes, value, set, { options, labels = {}, offers = () => true }) {
     const offered = new Set([...options.filter(offers), value]);
     return menu([...offered], labels)(attributes, value, set);
   },
-  show: (value, { initial, options }) => value ?? initial ?? options[0] ?? "",
+  show: (value, { initial, options, isUnshown }) =>
+    value ?? (isUnshown ? "" : (initial ?? options[0] ?? "")),
   read: orNothing,
   placeholder: undefined,
 });
@@ -105,9 +151,14 @@ function columnRows({ id, ...attributes }, rows, set, { options: types }) {
       set(rows.toSpliced(index, 1));
       focus(":scope > button");
     };
+    const onkeydown = (event) => {
+      if (event.key !== "Enter" || event.isComposing) return;
+      event.preventDefault();
+      add();
+    };
     return h(
       "div.column",
-      box("input")(label("Name"), column.name, change("name")),
+      box("input", { onkeydown })(label("Name"), column.name, change("name")),
       menu(types, {})(label("Type"), column.type, change("type")),
       h(
         "button",
@@ -130,6 +181,7 @@ function columnRows({ id, ...attributes }, rows, set, { options: types }) {
 
 export const columns = kind({
   input: columnRows,
+  warning: (rows) => straySpaces(rows.map((row) => row.name)),
   show: (value) => listOf(value).map((it) => (it.name ? it : { name: it, type: "string" })),
   placeholder: undefined,
   read: (rows) => (rows.some((row) => row.name) ? rows.filter((row) => row.name) : undefined),

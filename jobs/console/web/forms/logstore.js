@@ -8,7 +8,7 @@ const fields = [
   word("name", "Name", { isWide: true, hint: "`name`, or `project/name`" }),
   whole("shards", "Shards", { hint: "They can be split and merged later" }),
   word("ttl", "Keep records for", {
-    placeholder: "ever",
+    placeholder: "forever",
     hint: "Such as `30d`. A record that a job has yet to finish never expires",
   }),
   word("max_size", "Most stored data", {

@@ -3,7 +3,7 @@
 import { h } from "../dom.js";
 import { jobUrl, prose, snippet } from "../parts.js";
 import { choice, columns, flag, literal, text, whole, word } from "./fields.js";
-import { formPage, jobFields, needsLogstore, startField } from "./form.js";
+import { endField, formPage, jobFields, needsLogstore, startField, whereField } from "./form.js";
 
 const FORMATS = { json: "JSON Lines", csv: "CSV", parquet: "Parquet", orc: "ORC" };
 const TIMES = {
@@ -30,7 +30,7 @@ const OF_FORMAT = {
 };
 
 function sections(form) {
-  const { valueOf, choices } = form;
+  const { valueOf, choices, stored } = form;
   const format = choice("format", "Format", { labels: FORMATS });
   const isText = ["json", "csv"].includes(valueOf(format));
   const offers = (codec) => isText || !codec.startsWith("snappy-");
@@ -44,7 +44,9 @@ function sections(form) {
   });
   const destination = [
     ...jobFields(form, "archive"),
+    whereField,
     choice("bucket", "Bucket", {
+      isUnshown: stored?.unshown.includes("bucket"),
       options: choices.buckets,
       hint: "The operator names buckets and their keys",
     }),
@@ -64,7 +66,7 @@ function sections(form) {
     word("size", "Shipping size", { hint: "Of raw data in one shard" }),
     word("interval", "Shipping time", { hint: "Whichever of the two comes first" }),
     startField,
-    word("end_at", "End at", { placeholder: "never", hint: "Such as `2026-03-01T08:00:00Z`" }),
+    endField,
   ];
   const more = [
     word("storage_class", "Storage class", { placeholder: "the bucket's own" }),

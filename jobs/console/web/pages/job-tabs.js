@@ -1,48 +1,55 @@
 // The tabs of a job's page. Each says which kinds of job have it, what it loads and how it looks.
 
 import { h } from "../dom.js";
+import * as health from "../health.js";
 import * as parts from "../parts.js";
 import { call } from "../server.js";
-import { clock, count, counted, size, took } from "../format.js";
+import { clock, count, counted, legible, size, took } from "../format.js";
+import { deadLetters } from "./dead-letters.js";
+import { bucketCheck } from "./verify.js";
 
 const { empty, table, twoLines } = parts;
-const OBJECTS_SHOWN = 50;
+const KEYS_OF_A_TASK_SHOWN = 5;
 
 const footnote = (text) => h("p.footnote", parts.prose(text));
 const amount = (records, bytes) => twoLines(count(records), size(bytes));
 
-function shards({ shards }) {
+function shards({ shards }, _, { shortTable }) {
   const columns = [
     ["Shard", (shard) => shard.shard],
     [
       "State",
-      (shard) => h("div.state", parts.badge(shard), h("span", parts.prose(parts.cause(shard)))),
+      (shard) => h("div.state", health.badge(shard), h("span", parts.prose(health.cause(shard)))),
       "wide",
     ],
     ["Cursor", (shard) => `${count(shard.cursor)} of ${count(shard.end_cursor)}`, "number"],
     ["Lag", (shard) => parts.lag(shard.lag), "number"],
   ];
-  return table(columns, shards, (shard) => shard.shard);
+  return shortTable(columns, health.byHealth(shards), (shard) => shard.shard);
 }
 
 function objects(job, tasks) {
-  const all = tasks.flatMap((task) => task.objects.map((key) => ({ key, task })));
-  if (!all.length) return empty("No object has been written lately.");
-  const ofOne =
-    (cell) =>
-    ({ task }) =>
-      task.objects.length === 1
-        ? cell(task)
-        : h("span.faint", `${cell(task)} in ${task.objects.length}`);
+  const rows = tasks.filter((task) => task.objects.length).reverse();
+  if (!rows.length) return empty("No object has been written lately.");
+  const keys = ({ objects }) => [
+    objects.slice(0, KEYS_OF_A_TASK_SHOWN).map((key) => h("div", h("code", legible(key)))),
+    objects.length > KEYS_OF_A_TASK_SHOWN &&
+      h("div.faint", `and ${count(objects.length - KEYS_OF_A_TASK_SHOWN)} more`),
+  ];
+  const records = ({ records_out: records, objects }) =>
+    twoLines(count(records), objects.length > 1 && `in these ${count(objects.length)} objects`);
   const columns = [
-    ["Written", ({ task }) => clock(task.time), "time"],
-    ["Key", ({ key }) => h("code", key), "wide"],
-    ["Records", ofOne((task) => count(task.records_out)), "number"],
-    ["Size", ofOne((task) => size(task.bytes_out)), "number"],
+    ["Written", (task) => clock(task.time), "time"],
+    ["Keys", keys, "wide"],
+    ["Records", records, "number"],
+    ["Size", (task) => size(task.bytes_out), "number"],
   ];
   return [
-    table(columns, all.reverse().slice(0, OBJECTS_SHOWN), ({ key }) => key),
-    footnote(`The latest in ${job.to}.`),
+    table(columns, rows, (task) => task.task_id),
+    footnote(
+      `The latest tasks' objects in ${job.to}. A task writes one for each partition. ` +
+        "Times within keys are in the job's time zone.",
+    ),
   ];
 }
 
@@ -82,64 +89,26 @@ function tasks(job, tasks, { asked, choose }) {
 
 function logs(job, lines) {
   if (!lines.length) return empty("The function has logged nothing, and no attempt has failed.");
-  const line = ({ time, shard, task_id: task, attempt, message }) =>
+  // An attempt's lines stay in their order, so that a traceback can be read.
+  const attempts = Map.groupBy(lines, (line) => `${line.task_id} ${line.attempt}`);
+  const entry = ([key, own]) =>
     h(
       "li",
+      { key },
       h(
         "span.when",
-        { title: `Task ${task}, attempt ${attempt}` },
-        clock(time),
-        " · shard ",
-        shard,
+        { title: `Task ${own[0].task_id}, attempt ${own[0].attempt}` },
+        `${clock(own[0].time)} · shard ${own[0].shard}`,
       ),
-      h("span.what", message),
+      h("span.what", own.map((line) => legible(line.message)).join("\n")),
     );
   return [
-    h("ol.lines", { tabindex: 0, "aria-label": "Log lines" }, lines.toReversed().map(line)),
-    footnote(`The latest 200, newest first. \`logferry logs ${job.job}\` has more.`),
+    h("ol.lines", { tabindex: 0, "aria-label": "Log lines" }, [...attempts].reverse().map(entry)),
+    footnote(`The latest 200 lines, newest attempt first. \`logferry logs ${job.job}\` has more.`),
   ];
 }
 
-function replayStatus(replay) {
-  if (!replay)
-    return "Fix the function first: a replay runs the present one, once for each letter.";
-  if (replay.state === "running") return "Replaying…";
-  const { records_out: written = 0, dead_letters: again = 0, errors = [] } = replay.summary ?? {};
-  const problems = [replay.error, ...errors].filter(Boolean).join("; ");
-  const counts = `The last replay wrote ${counted(written, "record")}, and ${count(again)} failed again.`;
-  return [counts, problems && h("span.problem", " It gave up: ", parts.prose(problems))];
-}
-
-function deadLetters(job, { logstore, letters, replay }, { act }) {
-  if (!logstore) return empty("This job sets no record aside: one that fails holds its shard.");
-  if (!letters) return empty(`They are in the logstore ${logstore}, which this key may not read.`);
-  const line = ({ record, replayed }) => {
-    const fields = record.fields.slice(0, -4);
-    const [, error] = record.fields.at(-4) ?? [];
-    const badge = replayed ? h("span.badge.calm", "Replayed") : h("span.badge.warn", "Waiting");
-    return parts.recordLine({ ...record, fields }, h("div.state", badge, h("span", error)));
-  };
-  const onclick = () => act("replay", { name: job.job });
-  return [
-    h(
-      "div.padded.spread",
-      h("p", { "aria-live": "polite" }, replayStatus(replay)),
-      job.may_manage &&
-        h("button.primary", { onclick, disabled: replay?.state === "running" }, "Replay"),
-    ),
-    letters.length
-      ? h("ol.lines", { tabindex: 0, "aria-label": "Dead letters" }, letters.map(line))
-      : empty("No dead letters."),
-    h(
-      "p.footnote",
-      "This job's, among the latest 100 in ",
-      parts.logstoreLink(logstore),
-      ". They are not masked.",
-    ),
-  ];
-}
-
-function statistics({ stats, kind }) {
+function statistics({ stats, kind }, _, { shortTable }) {
   if (!stats) return empty("There are none.");
   const rows = [
     ["Last 5 minutes", stats.last_5_minutes],
@@ -161,17 +130,13 @@ function statistics({ stats, kind }) {
     number("Retries", (it) => count(it.retries)),
     ...["p50", "p90", "p99"].map(percentile),
   ];
-  return table(columns, rows);
+  return shortTable(columns, rows);
 }
 
-function settings({ toml, table }) {
-  if (toml) return h("div.padded", parts.snippet(toml));
-  const lines = Object.entries(table).map(([key, value]) => `${key} = ${JSON.stringify(value)}`);
-  return [
-    h("div.padded", h("pre", lines.join("\n"))),
-    footnote("This key may not see the others."),
-  ];
-}
+const settings = ({ toml, hidden }) => [
+  h("div.padded", parts.snippet(toml)),
+  hidden.length > 0 && footnote(`This key may not see the others: ${hidden.join(", ")}.`),
+];
 
 const BOTH = ["ship", "etl"];
 export const TABS = [
@@ -203,6 +168,13 @@ export const TABS = [
     kinds: ["etl"],
     view: deadLetters,
     load: (name) => call("dead-letters", { name }),
+  },
+  {
+    id: "verify",
+    title: "Bucket check",
+    kinds: ["ship"],
+    view: bucketCheck,
+    load: (name) => call("verify", { name }),
   },
   { id: "statistics", title: "Statistics", kinds: BOTH, view: statistics },
   { id: "settings", title: "Settings", kinds: [...BOTH, "ingest"], view: settings },

@@ -2,7 +2,9 @@
 
 import { chart } from "../charts.js";
 import { h } from "../dom.js";
+import * as health from "../health.js";
 import * as parts from "../parts.js";
+import { remedies } from "../remedies.js";
 import { call } from "../server.js";
 import { KINDS, ago, clock, compact, count, counted, size, span, took } from "../format.js";
 import { TABS } from "./job-tabs.js";
@@ -40,21 +42,31 @@ function figuresOf(job) {
   return parts.figures(
     lag.records
       ? ["Lag", span(lag.seconds), `${counted(lag.records, "record")}, ${size(lag.bytes)}`]
-      : ["Lag", "none", job.needs_attention ? "nothing is waiting" : "everything is delivered"],
+      : ["Lag", "none", "nothing is waiting"],
     ["Written, 5 min", counted(recent.records_out, "record"), size(recent.bytes_out)],
     ["Last success", success ? ago(success, time) : "never", failures],
     ["Median task, 1 hour", hour.duration_ms ? took(hour.duration_ms.p50) : "none", took99],
   );
 }
 
-const misfits = ({ totals }) =>
-  Object.entries(totals.misfits ?? {}).map(
+/** What never reached the job's output, though no setting asked for that. */
+const losses = ({ totals }) => [
+  ...Object.entries(totals.misfits ?? {}).map(
     ([column, number]) =>
       `${counted(number, "value")} did not fit the type of the column ${column}`,
+  ),
+  ...(totals.skipped ? [`${counted(totals.skipped, "record")} skipped on request`] : []),
+];
+
+/** What the job's settings have done to its records. */
+const counts = ({ totals }) =>
+  [totals.filtered && `${counted(totals.filtered, "record")} left out by its filter`].filter(
+    Boolean,
   );
 
 export function jobPage(context) {
-  const { query, act, refresh } = context;
+  const { query, act, refresh, redraw } = context;
+  const shortTable = parts.shortTable(redraw);
   const { name } = query;
   const shown = { minutes: 30, unit: "records", tab: query.tab, failed: false };
   const choose = (setting) => (value) => {
@@ -73,31 +85,23 @@ export function jobPage(context) {
     return { job, tabs, tab, detail, asked };
   }
 
-  async function remove({ file }) {
+  async function remove({ file, version }) {
     const consequence = [
       "Its progress and history are forgotten. What it has delivered stays.",
       file && ` If ${file} is run again, the job starts afresh and delivers everything again.`,
     ];
     if (await parts.confirmed(`Delete job ${name}?`, consequence, "Delete", "danger")) {
-      act("change-job", { name, action: "delete" }, "#/");
+      act("change-job", { name, version, action: "delete" }, "#/");
     }
   }
 
   function heading(job) {
-    const action = job.stopped ? "start" : "stop";
+    const { version, stopped } = job;
+    const toggle = () => act("change-job", { name, version, action: stopped ? "start" : "stop" });
     const controls = [
-      h(
-        "button",
-        { class: job.stopped && "primary", onclick: () => act("change-job", { name, action }) },
-        job.stopped ? "Start" : "Stop",
-      ),
-      !job.file &&
-        h(
-          "a.button",
-          { href: `#/form/${job.kind}?${new URLSearchParams({ edit: name })}` },
-          "Edit",
-        ),
-      h("button.risky", { onclick: () => remove(job) }, "Delete"),
+      parts.action(stopped ? "Start" : "Stop", toggle, { class: stopped && "primary" }),
+      !job.file && h("a.button", { href: parts.editUrl(job) }, "Edit"),
+      parts.action("Delete", () => remove(job), { class: "risky" }),
     ];
     const route = [
       `${KINDS[job.kind]} job from `,
@@ -105,7 +109,7 @@ export function jobPage(context) {
       job.to && [" to ", job.kind === "ship" ? h("code", job.to) : parts.logstoreLink(job.to)],
       job.file && [h("br"), "It comes from the file ", h("code", job.file), ", so edit it there."],
     ];
-    return parts.heading(name, parts.badge(job), route, job.may_manage && controls);
+    return parts.heading(name, health.badge(job), route, job.may_manage && controls);
   }
 
   function charts({ minutes }, { minutes: length, unit }) {
@@ -147,23 +151,48 @@ export function jobPage(context) {
     );
   }
 
+  /** An ingest job has no tasks, so these show its logstore, which others may write to as well. */
+  function ingestCharts({ arrivals: minutes, to }, { minutes: length }) {
+    const of = (unit, format, steps) =>
+      chart({
+        label: `The ${unit} that logstore ${to} received in each minute`,
+        minutes,
+        length,
+        series: [{ label: `Received by ${to}`, of: (it) => it[unit], tone: "chart" }],
+        format,
+        steps,
+        least: 4,
+      });
+    return h(
+      "div.pair-of-cards",
+      parts.card("Records per minute", null, of("records", compact, DECIMAL_STEPS)),
+      parts.card(
+        "Bytes per minute",
+        parts.switcher("Period of both charts", RANGES, length, choose("minutes")),
+        of("bytes", size, BINARY_STEPS),
+      ),
+    );
+  }
+
   function view({ job, tabs, tab, detail, asked }) {
     const content =
       detail instanceof Error
         ? h("p.empty.problem", parts.prose(detail.message))
-        : tab.view(job, detail, { act, asked, choose });
+        : tab.view(job, detail, { act, asked, choose, shortTable });
     return [
       heading(job),
       h(
-        `div.notice.${parts.toneOf(job)}`,
-        parts.sentence(parts.cause(job)),
-        [...parts.remarks(job), ...misfits(job)].map((remark) => h("p.remark", remark)),
+        `div.notice.${health.toneOf(job)}`,
+        parts.sentence(health.cause(job)),
+        [...health.remarks(job), ...losses(job)].map((it) => h("p.remark", parts.prose(it))),
+        counts(job).map((it) => h("p.faint", it)),
+        !job.stopped && remedies(job, context),
       ),
       figuresOf(job),
-      job.stats && charts(job.stats, asked),
+      job.stats ? charts(job.stats, asked) : job.arrivals && ingestCharts(job, asked),
       h(
         "section.card.tabbed",
-        { "aria-label": tab.title },
+        { "aria-label": tab.title, tabindex: -1 },
         parts.switcher(
           "Details",
           tabs.map((it) => [it.id, it.title]),

@@ -1,7 +1,9 @@
 // One logstore: its shards, which can be split and merged, and a live tail.
 
 import { h } from "../dom.js";
+import { faultOf } from "../health.js";
 import * as parts from "../parts.js";
+import { doctorLink } from "../remedies.js";
 import { call } from "../server.js";
 import { clock, count, perSecond, size, span, sum } from "../format.js";
 
@@ -24,7 +26,8 @@ function keyRange(shard) {
   );
 }
 
-export function logstorePage({ query: { name }, key, act, redraw }) {
+export function logstorePage({ query: { name }, key, isRoot, act, redraw }) {
+  const shortTable = parts.shortTable(redraw);
   const tail = { records: [], place: null, isPaused: false, filter: "" };
 
   async function load() {
@@ -40,15 +43,15 @@ export function logstorePage({ query: { name }, key, act, redraw }) {
     return logstore;
   }
 
-  function resharding(shard, shards) {
+  function resharding(shard, { shards, version }) {
     if (!isWritable(shard)) return null;
     const right = shards.find((it) => isWritable(it) && it.begin_key === shard.end_key);
     const button = (verb, title, consequence) => {
       const after = "Jobs and writers move on by themselves, and no record is lost.";
       const onclick = async () =>
         (await parts.confirmed(`${title}?`, `${consequence} ${after}`, verb)) &&
-        act("change-logstore", { name, action: { [verb.toLowerCase()]: shard.shard } });
-      return h("button.small", { "aria-label": title, onclick }, verb);
+        act("change-logstore", { name, version, action: { [verb.toLowerCase()]: shard.shard } });
+      return parts.action(verb, onclick, { class: "small", "aria-label": title });
     };
     return h(
       "div.tools",
@@ -66,9 +69,11 @@ export function logstorePage({ query: { name }, key, act, redraw }) {
     );
   }
 
-  function shardTable({ shards, may_manage: mayManage }) {
+  function shardTable(logstore) {
+    const { shards, may_manage: mayManage } = logstore;
     const status = (shard) => [
       isWritable(shard) ? h("span.badge.good", "Writable") : h("span.badge.calm", "Read-only"),
+      shard.error && [" ", h("span.badge.bad", "Damaged")],
       shard.parents.length > 0 && h("span.faint", ` from ${shard.parents.join(" and ")}`),
     ];
     const columns = [
@@ -83,10 +88,10 @@ export function logstorePage({ query: { name }, key, act, redraw }) {
         (shard) => shard.last_receive_time && clock(shard.last_receive_time),
         "number",
       ],
-      ...(mayManage ? [["Reshard", (shard) => resharding(shard, shards)]] : []),
+      ...(mayManage ? [["Reshard", (shard) => resharding(shard, logstore)]] : []),
     ];
     const order = (a, b) => isWritable(b) - isWritable(a) || a.begin_key.localeCompare(b.begin_key);
-    return parts.table(columns, shards.toSorted(order), (shard) => shard.shard);
+    return shortTable(columns, shards.toSorted(order), (shard) => shard.shard);
   }
 
   function liveTail({ may_read: mayRead }) {
@@ -136,10 +141,19 @@ export function logstorePage({ query: { name }, key, act, redraw }) {
     return parts.card("Live tail", tools, content);
   }
 
-  async function remove() {
-    const consequence = "Its records are removed for good.";
+  async function remove({ shards, version }) {
+    const last = shards
+      .map((shard) => shard.last_receive_time ?? "")
+      .sort()
+      .at(-1);
+    const consequence = [
+      "Its records are removed for good.",
+      last &&
+        ` It was last written to at ${clock(last)}. Stop its senders first: the next record that ` +
+          "an agent sends creates it again, with the default shards and no expiry.",
+    ];
     if (await parts.confirmed(`Delete logstore ${name}?`, consequence, "Delete", "danger")) {
-      act("change-logstore", { name, action: "delete" }, "#/");
+      act("change-logstore", { name, version, action: "delete" }, "#/");
     }
   }
 
@@ -159,9 +173,15 @@ export function logstorePage({ query: { name }, key, act, redraw }) {
         logstore.may_manage && [
           form("etl", "New ETL job"),
           form("ship", "New shipping job"),
-          h("button.risky", { onclick: remove }, "Delete"),
+          parts.action("Delete", () => remove(logstore), { class: "risky" }),
         ],
       ),
+      faultOf(logstore) &&
+        parts.notice(
+          "bad",
+          parts.sentence(faultOf(logstore)),
+          isRoot && h("div.tools", doctorLink()),
+        ),
       parts.figures(
         [
           "Write rate, 1 min",
@@ -174,8 +194,8 @@ export function logstorePage({ query: { name }, key, act, redraw }) {
           ? ["Expiry", span(logstore.ttl_seconds), "once every job is done"]
           : ["Expiry", "none", "records are kept for ever"],
       ),
-      parts.card("Shards", null, shardTable(logstore)),
       liveTail(logstore),
+      parts.card("Shards", null, shardTable(logstore)),
     ];
   }
 

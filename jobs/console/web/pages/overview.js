@@ -1,52 +1,28 @@
-// Whether data is flowing and, if not, why: one sentence, then the jobs with the unhealthy first.
+// The whole pipeline: a sentence on its health, a graph of it, and the same as lists.
 
 import { sparkline } from "../charts.js";
 import { h } from "../dom.js";
+import { pipelineGraph } from "../graph.js";
+import * as health from "../health.js";
 import * as parts from "../parts.js";
+import { remedies } from "../remedies.js";
 import { call } from "../server.js";
-import { KINDS, ago, compact, count, counted, perSecond, size, span, sum } from "../format.js";
+import { KINDS, ago, compact, count, counted, perSecond, size, span } from "../format.js";
+import { welcome } from "./welcome.js";
 
 const { card, table, twoLines } = parts;
+const { received, written } = health;
 
-const delivered = (job) => job.stats?.last_5_minutes.records_out ?? 0;
-const received = (logstore, unit) => sum(logstore.shards ?? [], (shard) => shard.last_minute[unit]);
-
-function healthSummary({ jobs, logstores }) {
-  const unhealthy = parts.byHealth(jobs).filter(parts.isUnhealthy);
-  const arrived = sum(logstores, (logstore) => received(logstore, "records"));
-  const [written, waiting] = [sum(jobs, delivered), sum(jobs, (job) => job.lag.records)];
-  const arrivals = `${counted(arrived, "record")} received in the last minute.`;
-  const traffic = `${arrivals} Jobs wrote ${count(written)} in the last five.`;
-  const say = (tone, title, ...below) =>
-    h(`div.health-summary.${tone}`, h("h2", { "aria-live": "polite" }, title), h("p", below));
-
-  if (unhealthy.length) {
-    const [worst] = unhealthy;
-    const title = jobs.length > 1 ? `${unhealthy.length} of ${jobs.length} jobs` : "The job";
-    const link = h("a", { href: parts.jobUrl(worst.job) }, worst.job);
-    const verb = unhealthy.length === 1 ? "needs" : "need";
-    return say(
-      parts.toneOf(worst),
-      `${title} ${verb} attention`,
-      link,
-      ": ",
-      parts.prose(parts.cause(worst)),
-    );
-  }
-  if (logstores.some((logstore) => logstore.error)) {
-    return say("bad", "A logstore cannot be read", traffic);
-  }
-  if (!jobs.length) return say("calm", "No job is delivering anything", arrivals);
-  if (written) return say("good", "Data is flowing", traffic);
-  if (waiting) {
-    return say(
-      "good",
-      "Data is on its way",
-      `${arrivals} ${counted(waiting, "record")} yet to be delivered.`,
-    );
-  }
-  if (arrived) return say("calm", "Data is arriving, and no job has written any", arrivals);
-  return say("calm", "No data is arriving", "The jobs are healthy, and have nothing to do.");
+function healthSummary(data, context) {
+  const { tone, title, text, job } = health.summarise(data);
+  return h(
+    `div.health-summary.${tone}`,
+    h("h2", { "aria-live": "polite" }, title),
+    h("p", job && [h("a", { href: parts.jobUrl(job.job) }, job.job), ": "], parts.prose(text)),
+    job && h("div", { key: job.job }, remedies(job, context)),
+    !data.sees_all &&
+      h("p.faint", "This covers only the logstores and jobs that this key may see."),
+  );
 }
 
 function jobTable(jobs, now) {
@@ -61,14 +37,14 @@ function jobTable(jobs, now) {
   const state = (job) => [
     h(
       "div.state",
-      parts.badge(job),
-      h("span", { class: !parts.isUnhealthy(job) && "faint" }, parts.prose(parts.cause(job))),
+      health.badge(job),
+      h("span", { class: !health.isUnhealthy(job) && "faint" }, parts.prose(health.cause(job))),
     ),
-    parts.remarks(job).map((remark) => h("div.remark", remark)),
+    health.remarks(job).map((remark) => h("div.remark", remark)),
   ];
   const recent = (job) =>
     job.stats
-      ? twoLines(counted(delivered(job), "record"), size(job.stats.last_5_minutes.bytes_out))
+      ? twoLines(counted(written(job), "record"), size(job.stats.last_5_minutes.bytes_out))
       : h("span.faint", `${compact(job.totals.records_out)} in all`);
   const trend = ({ stats }) =>
     stats && sparkline("Records written in each minute", stats.minutes, 30, (it) => it.records_out);
@@ -81,14 +57,14 @@ function jobTable(jobs, now) {
     ["Last 30 min", trend],
     ["Last success", last, "number"],
   ];
-  return table(columns, parts.byHealth(jobs), (job) => job.job);
+  return table(columns, health.byHealth(jobs), (job) => job.job);
 }
 
 function logstoreTable(logstores) {
   const readable = (cell) => (it) => (it.error ? null : cell(it));
   const name = (it) => [
     h("a.name", { href: parts.logstoreUrl(it.logstore) }, it.logstore),
-    it.error && h("div.problem", parts.prose(it.error)),
+    health.faultOf(it) && h("div.problem", parts.prose(health.faultOf(it))),
   ];
   const rate = (it) =>
     received(it, "records")
@@ -112,52 +88,49 @@ function logstoreTable(logstores) {
 
 const button = (href, text) => h("a.button", { href }, text);
 
-function welcome(key, mayCreate) {
-  const step = (title, ...content) => h("li", h("h3", title), content);
-  return card(
-    "Send your first log",
-    mayCreate && button("#/form/logstore", "New logstore"),
-    h(
-      "ol.steps",
-      step(
-        "Send a record",
-        h(
-          "p",
-          parts.prose("With your key's secret in `SECRET`, this also creates the logstore `web`:"),
-        ),
-        parts.sampleRequest("web", key),
-        h("p", "Or, on the server, append a file:"),
-        parts.snippet("logferry write web access.log --format access"),
-      ),
-      step("Watch it arrive", h("p", "The logstore appears on this page within seconds.")),
-      step("Ship it", h("p", "A shipping job writes it to a bucket as JSON, CSV, Parquet or ORC.")),
-    ),
-  );
-}
+export function overviewPage(context) {
+  const graph = pipelineGraph(context.redraw);
+  let filter = "";
+  const filterBox = () =>
+    h("input", {
+      type: "search",
+      placeholder: "Find by name",
+      "aria-label": "Find a job, logstore or bucket",
+      value: filter,
+      oninput: ({ target }) => {
+        filter = target.value;
+        context.redraw();
+      },
+    });
 
-export function overviewPage({ key }) {
   function view(data) {
-    const { jobs, logstores, now, may_create: mayCreate } = data;
+    const { now, may_create: mayCreate } = data;
     const title = h("h1.unseen", "Overview");
-    if (!jobs.length && !logstores.length) return [title, welcome(key, mayCreate)];
-    const none = "No jobs yet. A shipping job fills a bucket, and an ETL job another logstore.";
+    if (!data.jobs.length && !data.logstores.length) return [title, welcome(data, context.key)];
+    const matches = (...names) =>
+      names.some((name) => name?.toLowerCase().includes(filter.trim().toLowerCase()));
+    const jobs = data.jobs.filter((it) => matches(it.job, it.from, it.to, it.bucket));
+    const logstores = data.logstores.filter((it) => matches(it.logstore));
+    const noJobs = mayCreate
+      ? "No jobs yet. A shipping job fills a bucket, and an ETL job another logstore."
+      : "No jobs that this key may see.";
+    const noMatch = "Nothing here has that in its name.";
     return [
       title,
-      healthSummary(data),
+      healthSummary(data, context),
+      h("div.pipeline", card("Pipeline", filterBox(), graph({ now, jobs, logstores }, data))),
       card(
         "Jobs",
         mayCreate && [
           button("#/form/etl", "New ETL job"),
           button("#/form/ship", "New shipping job"),
         ],
-        jobs.length
-          ? jobTable(jobs, now)
-          : parts.empty(mayCreate ? none : "No jobs that this key may see."),
+        jobs.length ? jobTable(jobs, now) : parts.empty(data.jobs.length ? noMatch : noJobs),
       ),
       card(
         "Logstores",
         mayCreate && button("#/form/logstore", "New logstore"),
-        logstoreTable(logstores),
+        logstores.length ? logstoreTable(logstores) : parts.empty(noMatch),
       ),
     ];
   }

@@ -80,6 +80,11 @@ impl Principal {
         &self.key_id
     }
 
+    /// What it may do.
+    pub fn grants(&self) -> &[Grant] {
+        &self.grants
+    }
+
     /// Whether it has `right` in the whole of `scope`.
     pub fn may_in(&self, right: Right, scope: &Scope) -> bool {
         let mut covering = self.grants.iter().filter(|grant| grant.scope.covers(scope));

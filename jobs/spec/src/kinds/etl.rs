@@ -14,6 +14,7 @@ use logferry_record::{Rule, Timestamp};
 pub use self::definition::{EtlSpec, OnFailure};
 use crate::detail::Detail;
 use crate::job_kind::{JobKind, WindowTiming};
+use crate::named::{Named, Reference};
 use crate::reader::{Read, Table};
 use crate::sampling::Samples;
 use crate::settings::{Context, Visitor};
@@ -46,6 +47,10 @@ impl JobKind for EtlSpec {
 
     fn dead_letter(&self) -> Option<&Name> {
         EtlSpec::dead_letter(self)
+    }
+
+    fn references(&self, named: &Named) -> Vec<Reference> {
+        function::references(&self.function, &self.function_names, named)
     }
 
     fn ends(&self) -> (String, Option<String>) {

@@ -1,6 +1,7 @@
 //! `[[ship]]`: a logstore into a bucket.
 
 pub(crate) mod bucket;
+mod bucket_name;
 mod definition;
 mod edit;
 mod encoding;
@@ -14,6 +15,7 @@ use logferry_record::{SettingError, Timestamp};
 pub use self::definition::{Inferred, ShipSpec};
 use crate::detail::Detail;
 use crate::job_kind::{JobKind, WindowTiming};
+use crate::named::{Named, Reference};
 use crate::reader::{Read, Table};
 use crate::sampling::Samples;
 use crate::settings::{Context, Visitor};
@@ -37,6 +39,10 @@ impl JobKind for ShipSpec {
 
     fn bucket(&self) -> Option<(&BucketSpec, &str)> {
         Some((&self.bucket, &self.layout.prefix))
+    }
+
+    fn references(&self, named: &Named) -> Vec<Reference> {
+        vec![bucket_name::reference(self, named)]
     }
 
     fn ends(&self) -> (String, Option<String>) {

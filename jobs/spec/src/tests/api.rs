@@ -1,7 +1,10 @@
+use std::sync::Arc;
+
+use logferry_home::Job;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::{Named, apply, from_api, to_table};
+use crate::{Named, apply, follow_named, from_api, to_table, unresolved};
 
 fn named(folder: &Folder) -> Named {
     let text =
@@ -23,7 +26,8 @@ fn a_table_from_the_api_is_read_like_one_from_a_file_and_comes_back() {
     let folder = Folder::new();
     let named = named(&folder);
     let read = |kind, table: &Value| from_api(kind, table, &named).unwrap().jobs.remove(0);
-    assert_eq!(read("ship", &table("ship", json!({ "suffix": null }))).spec, folder.spec(SHIP));
+    let from_file = ShipSpec { bucket_name: Some("lake".into()), ..ship(folder.spec(SHIP)) };
+    assert_eq!(ship(read("ship", &table("ship", json!({ "suffix": null }))).spec), from_file);
     for (kind, settings) in [
         ("ship", json!({ "prefix": "a/b", "format": "orc", "start_at": 1772323200 })),
         ("etl", json!({ "parameter": { "a": "$${TEXT}" } })),
@@ -117,4 +121,40 @@ fn what_a_form_shows_as_a_default_is_what_reading_fills_in() {
     assert_eq!(all["ship"]["csv.delimiter"]["initial"], ",");
     assert_eq!(all["ship"]["format"]["options"], json!(["json", "csv", "parquet", "orc"]));
     assert_eq!([&all["etl"]["target"]["isFixed"], &all["etl"]["size"]["isFixed"]], [true, false]);
+}
+
+#[test]
+fn a_job_that_holds_copies_takes_their_names_and_then_follows_them() {
+    let folder = Folder::new();
+    let (home, named) = (folder.home(), named(&folder));
+    for kind in ["ship", "etl"] {
+        let mut copies = from_api(kind, &table(kind, json!({})), &named).unwrap();
+        match &mut copies.jobs[0].spec {
+            Spec::Ship(spec) => spec.bucket_name = None,
+            Spec::Etl(spec) => spec.function_names.clear(),
+            _ => unreachable!(),
+        }
+        apply(&home, &copies).unwrap();
+    }
+    let text =
+        "[[bucket]]\nname = 'lake'\nurl = 'new'\n[[function]]\nname = 'geo'\ncommand = ['tac']";
+    let changed = folder.load(text).unwrap().named;
+    let jobs = || home.catalog().jobs.clone();
+    let unresolved_in = |named| {
+        let of = |job: &Arc<Job>| unresolved(job, &Spec::of(job).unwrap(), named).len();
+        jobs().values().map(of).sum::<usize>()
+    };
+
+    // Nothing says which table a copy came from, so it stays as it is.
+    let before = jobs();
+    let notices = follow_named(&home, &changed).unwrap();
+    assert!(notices.len() == 2 && notices.iter().all(|it| it.contains("cannot follow")));
+    assert_eq!((jobs(), unresolved_in(&changed)), (before, 2));
+
+    assert_eq!(follow_named(&home, &named).unwrap(), [""; 0]);
+    assert_has(follow_named(&home, &changed).unwrap().concat(), "geo has changed");
+    assert_eq!((unresolved_in(&changed), unresolved_in(&named)), (0, 2));
+    let followed = jobs();
+    assert_eq!(follow_named(&home, &changed).unwrap(), [""; 0]);
+    assert_eq!(jobs(), followed);
 }

@@ -1,5 +1,6 @@
 //! The stored definition of an ETL job.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use logferry_home::{Job, Name, SpecVersion, StartAt};
@@ -35,6 +36,9 @@ pub struct EtlSpec {
     pub key_field: Option<String>,
     /// What it calls.
     pub function: FunctionSpec,
+    /// The `[[function]]` that a stage follows, by its index, if the job came through the API.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub function_names: BTreeMap<usize, String>,
     /// The most raw bytes in a call, unless one batch is larger.
     pub size: u64,
     /// How long a window stays open after its first batch was received.

@@ -1,5 +1,6 @@
 //! `[[function]]`, and the keys `function` and `parameter` of `[[etl]]`.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use logferry_invoke::{DryRunError, Function, FunctionSpec, Stage, Tenant};
@@ -8,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::definition::tenant_of;
 use super::parameters::{self, parameter_of};
-use crate::named::{Named, NamedFunction, read_name, suggest_names};
+use crate::named::{Named, NamedFunction, Reference, read_name, suggest_names};
 use crate::reader::{Item, Read, Table};
 use crate::settings::Context;
 use crate::{hints, paths, values};
@@ -24,6 +25,9 @@ const NO_DIRECTORY: &str = "/";
 /// Limits on a list from the API. Each function gets a copy of the shared `parameter` table.
 const API_FUNCTIONS_MAX: usize = 100;
 const API_PARAMETER_BYTES_MAX: usize = 1 << 20;
+
+/// The names of a list's named functions, by their index in it.
+type Names = BTreeMap<usize, String>;
 
 /// One function of a job's list, and where it is written.
 struct ListedFunction<'a> {
@@ -54,7 +58,7 @@ pub(crate) fn read_named(item: &Item<'_>, directory: &Path) -> Read<(String, Nam
     Ok((name, NamedFunction { stage: listed.stage, directory: directory.to_owned() }))
 }
 
-pub(super) fn read(table: &Table<'_>, context: &Context<'_>) -> Read<FunctionSpec> {
+pub(super) fn read(table: &Table<'_>, context: &Context<'_>) -> Read<(FunctionSpec, Names)> {
     let item = table.required("function", "{ template = \"replicate\" }")?;
     let list = item.list().into_iter().map(|item| ListedFunction::read(item, context));
     let mut list = list.collect::<Read<Vec<_>>>()?;
@@ -102,7 +106,10 @@ pub(super) fn read(table: &Table<'_>, context: &Context<'_>) -> Read<FunctionSpe
             }
         }
     }
-    Ok(spec)
+    // A job in a file is read again with its file, so it needs no names to follow.
+    let by_name = list.iter().enumerate().filter(|(_, it)| is_from_api && it.directory.is_some());
+    let names = by_name.map(|(index, listed)| Ok((index, listed.item.text()?)));
+    Ok((spec, names.collect::<Read<_>>()?))
 }
 
 fn check_size(list: &Item<'_>, length: usize, parameter: Option<Item<'_>>) -> Read<()> {
@@ -223,16 +230,33 @@ impl<'a> ListedFunction<'a> {
     }
 }
 
+/// Whether `function` is what `stage` of `spec` calls.
+fn is_called(function: &NamedFunction, stage: &Stage, spec: &FunctionSpec) -> bool {
+    let mut stage = stage.clone();
+    parameter_of(&mut stage).clear();
+    function.stage == stage && (function.directory == spec.directory || !uses_directory(&stage))
+}
+
+/// The stages that only a job file can define.
+pub(super) fn references(spec: &FunctionSpec, names: &Names, named: &Named) -> Vec<Reference> {
+    let stages = spec.stages.iter().enumerate();
+    let reference = |(index, stage)| {
+        let name = names.get(&index).cloned();
+        let is_current = named.functions.iter().any(|(other, function)| {
+            name.as_ref().is_none_or(|name| name == other) && is_called(function, stage, spec)
+        });
+        Reference { key: "function", name, is_current }
+    };
+    stages.filter(|(_, stage)| !matches!(stage, Stage::InProcess(_))).map(reference).collect()
+}
+
 /// The keys `function` and `parameter` that give `spec`.
-pub(super) fn render(spec: &FunctionSpec, named: &Named) -> Value {
-    let parts = spec.stages.iter().cloned().map(|mut stage| {
+pub(super) fn render((spec, names): &(FunctionSpec, Names), named: &Named) -> Value {
+    let parts = spec.stages.iter().cloned().enumerate().map(|(index, mut stage)| {
         let parameter = Some(std::mem::take(parameter_of(&mut stage))).filter(|it| !it.is_empty());
-        let is_same = |function: &NamedFunction| {
-            function.stage == stage
-                && (function.directory == spec.directory || !uses_directory(&stage))
-        };
-        let function = match (named.functions.iter().find(|(_, it)| is_same(it)), &stage) {
-            (Some((name, _)), _) => json!(name),
+        let same = named.functions.iter().find(|(_, function)| is_called(function, &stage, spec));
+        let function = match (names.get(&index).or(same.map(|(name, _)| name)), &stage) {
+            (Some(name), _) => json!(name),
             (_, Stage::InProcess(Step::Vrl { source, .. })) => json!({ "vrl": source }),
             (_, Stage::InProcess(Step::Template { name, .. })) => json!({ "template": name }),
             (_, Stage::Command { command, .. }) => json!({ "command": command }),
@@ -254,4 +278,10 @@ pub(super) fn render(spec: &FunctionSpec, named: &Named) -> Value {
         }
     });
     json!({ "function": list.collect::<Value>() })
+}
+
+/// The keys of the `[[function]]` table of `function`, apart from its name.
+pub(crate) fn render_named(NamedFunction { stage, directory }: &NamedFunction) -> Value {
+    let spec = FunctionSpec { stages: vec![stage.clone()], directory: directory.clone() };
+    render(&(spec, Names::new()), &Named::default())["function"].take()
 }

@@ -13,12 +13,9 @@ pub(super) fn settings(spec: &mut EtlSpec, visitor: &mut Visitor<'_>) -> Read<()
     visitor.required("logstore", &mut spec.logstore, name(), "\"access\"")?.fixed();
     visitor.optional("target", &mut spec.target, name())?.fixed();
     visitor.optional("key_field", &mut spec.key_field, text())?;
-    visitor.group(
-        &["function", "parameter"],
-        &mut spec.function,
-        function::read,
-        function::render,
-    )?;
+    let mut both = (spec.function.clone(), spec.function_names.clone());
+    visitor.group(&["function", "parameter"], &mut both, function::read, function::render)?;
+    (spec.function, spec.function_names) = both;
     visitor.or("interval", &mut spec.interval, duration(MILLISECOND..=DAY), "60s")?;
     visitor.or("size", &mut spec.size, size(1..=1 << 30), "64MiB")?;
     visitor.or("timeout", &mut spec.timeout, duration(MILLISECOND..=DAY), "120s")?;

@@ -71,7 +71,7 @@ pub(super) fn read(table: &Table<'_>, context: &Context<'_>) -> Read<BucketSpec>
     }
 }
 
-pub(super) fn render(spec: &BucketSpec, named: &Named) -> Value {
+pub(crate) fn render(spec: &BucketSpec, named: &Named) -> Value {
     let without_class = BucketSpec { storage_class: None, ..spec.clone() };
     if let Some((name, _)) = named.buckets.iter().find(|(_, bucket)| **bucket == without_class) {
         return json!({ "bucket": name });

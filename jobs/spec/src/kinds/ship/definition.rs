@@ -26,6 +26,9 @@ pub struct ShipSpec {
     pub delay: Duration,
     /// Where objects go.
     pub bucket: BucketSpec,
+    /// The `[[bucket]]` that it follows, if it came through the API.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bucket_name: Option<String>,
     /// How their keys are made.
     pub layout: LayoutSpec,
     /// What is in them, as the user gave it.

@@ -7,7 +7,7 @@ use logferry_partition::PartitionTime::{Event, FirstReceive, Receive};
 use logferry_record::{Timestamp, Zone, parse_time_in};
 
 use super::definition::ShipSpec;
-use super::{bucket, encoding};
+use super::{bucket_name, encoding};
 use crate::quantities::size_text;
 use crate::reader::{Read, Table};
 use crate::settings::{Context, Visitor};
@@ -16,9 +16,9 @@ use crate::values::{
 };
 
 pub(super) fn settings(spec: &mut ShipSpec, visitor: &mut Visitor<'_>) -> Read<()> {
-    let (layout, wait) = (&mut spec.layout, || duration(Duration::ZERO..=CENTURY));
     visitor.required("logstore", &mut spec.logstore, name(), "\"access\"")?.fixed();
-    visitor.group(&bucket::job_keys(), &mut spec.bucket, bucket::read, bucket::render)?;
+    bucket_name::settings(spec, visitor)?;
+    let (layout, wait) = (&mut spec.layout, || duration(Duration::ZERO..=CENTURY));
     visitor.optional("storage_class", &mut spec.bucket.storage_class, text())?;
     visitor.field("prefix", &mut layout.prefix, any_text())?;
     visitor.field("partition", &mut layout.partition, any_text())?;
@@ -44,6 +44,11 @@ pub(super) fn validate(spec: &ShipSpec, table: &Table<'_>, context: &Context<'_>
     }
     encoding::validate(&spec.encoding, context)?;
     let layout = spec.compile_layout()?;
+    if let Some(suffix) =
+        spec.layout.suffix.as_ref().filter(|it| !it.is_empty() && !it.contains('.'))
+    {
+        context.warn("suffix", format!("no dot is put before it; was .{suffix} meant?"));
+    }
     if spec.markers {
         layout.check_markers()?;
     }

@@ -9,6 +9,7 @@ mod engine;
 mod hadoop;
 mod hive;
 mod names;
+mod projection;
 mod spark;
 mod table;
 

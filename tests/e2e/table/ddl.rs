@@ -69,13 +69,59 @@ fn the_other_engines_are_told_of_the_partitions() {
     for engine in ["hive", "spark", "athena"] {
         let definition = sandbox.json(&format!("ddl archive --for {engine}"));
         assert!(definition["statements"][0].as_str().unwrap().contains("PARTITIONED BY (`day`"));
-        assert_eq!(definition["statements"][1], "MSCK REPAIR TABLE `archive`");
+        let repair = (engine != "athena").then_some("MSCK REPAIR TABLE `archive`");
+        assert_eq!(definition["statements"][1], json!(repair));
         let expected = match engine {
             "athena" => "/out/p/${dt}/'",
             _ => "PARTITION (`year` = '2026', `month` = '03', `day` = '01') LOCATION",
         };
         let printed = sandbox.ok(&format!("ddl plain --for {engine}"));
         assert!(printed.contains(expected), "{printed}");
+    }
+}
+
+#[test]
+fn athena_projects_named_time_directories() {
+    let sandbox = Sandbox::new();
+    sandbox.write("logs", event(0, "2026-03-01T10:00:00Z") + &event(1, "2026-02-28T23:00:00Z"));
+    let cases: [(&str, &[&str]); 6] = [
+        (
+            "dt=%F/hour=%H",
+            &[
+                "PARTITIONED BY (`dt` STRING, `hour` STRING)",
+                "'projection.dt.format' = 'yyyy-MM-dd'",
+                "'projection.dt.range' = '2026-02-28,NOW+1DAYS'",
+                "'projection.dt.interval.unit' = 'DAYS'",
+                "'projection.hour.range' = '0,23'",
+                "'projection.hour.digits' = '2'",
+                "/0/dt=${dt}/hour=${hour}/'",
+            ],
+        ),
+        (
+            "logs/env=prod/Year=%Y/month=%m/%d",
+            &[
+                "'projection.env.values' = 'prod'",
+                "'projection.year.range' = '2026,NOW+1DAYS'",
+                "'projection.month.range' = '1,12'",
+                "/1/logs/env=${env}/Year=${year}/month=${month}/${day}/'",
+            ],
+        ),
+        ("%Y/%m/%d/%H/%M", &["'projection.dt.format' = 'yyyy/MM/dd/HH'", "/2/${dt}/'"]),
+        ("dt=%F/n={n}", &["MSCK REPAIR"]),
+        ("dt=%F/hour=%H/minute=%M", &["MSCK REPAIR"]),
+        ("hour=%H/dt=%F", &["MSCK REPAIR"]),
+    ];
+    let job = |(n, (partition, _))| {
+        let settings =
+            format!("prefix = '{n}'\npartition = '{partition}/part'\npartition_time = 'event'");
+        ship_job(&settings).replace("archive", &format!("job-{n}"))
+    };
+    sandbox.file("job.toml", String::from_iter(cases.into_iter().enumerate().map(job)));
+    sandbox.ok(DRAIN);
+    for (n, (_, parts)) in cases.into_iter().enumerate() {
+        let printed = sandbox.ok(&format!("ddl job-{n} --for athena"));
+        assert!(parts.iter().all(|part| printed.contains(part)), "{printed}");
+        assert_ne!(printed.contains("projection.enabled"), printed.contains("MSCK"), "{printed}");
     }
 }
 

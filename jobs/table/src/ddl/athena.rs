@@ -1,16 +1,11 @@
-//! An Athena table. Plain time directories are projected, so new ones need no statement.
+//! An Athena table. Time directories are projected, so new ones need no statement.
 
 use logferry_encode::{ColumnType, Format};
-use logferry_partition::DirectoryKey;
-use logferry_record::Zone;
 
 use super::hadoop::{Partitions, properties, table_name};
-use super::names::Names;
-use super::table::{Level, Table};
+use super::projection::projection;
+use super::table::Table;
 
-/// What can be projected, in order. Athena reads what lies below the last of them with it.
-const UNITS: [(&str, &str, &str); 4] =
-    [("%Y", "yyyy", "YEARS"), ("%m", "MM", "MONTHS"), ("%d", "dd", "DAYS"), ("%H", "HH", "HOURS")];
 /// Stands in the location's template for `${`, which quoting would take apart.
 const OPENING: &str = "$\\{";
 
@@ -94,61 +89,4 @@ fn storage(table: &mut Table) -> Result<String, String> {
         if format.is_text() { "TEXTFILE".to_owned() } else { format.to_string().to_uppercase() };
     let pairs = properties("WITH SERDEPROPERTIES", &pairs).unwrap_or_default();
     Ok(format!("ROW FORMAT SERDE '{serde}'\n{pairs}\nSTORED AS {files}"))
-}
-
-/// Makes the time directories one projected column, if they are plain and there is no field.
-fn projection(table: &mut Table) -> Option<Vec<(String, String)>> {
-    let keys = table.layout.clone()?;
-    let top = table.levels.first()?.depth;
-    if table.levels.iter().any(|level| level.key.name.is_some() || level.is_escaped()) {
-        return None;
-    }
-    // Takes levels for as long as they spell year, month, day and hour in that order.
-    let (mut patterns, mut unit) = (Vec::new(), None);
-    for level in keys[top..].iter().map(|key| key.pattern.replace("%F", "%Y-%m-%d")) {
-        let with_it = patterns.iter().chain([&level]).flat_map(|pattern| pattern.chars());
-        let directives = String::from_iter(with_it.filter(|c| !"-_.".contains(*c)));
-        let Some(count) = (1..=UNITS.len())
-            .find(|&n| directives == String::from_iter(UNITS[..n].iter().map(|it| it.0)))
-        else {
-            break;
-        };
-        unit = Some(UNITS[count - 1].2);
-        patterns.push(level);
-    }
-    let (unit, pattern) = (unit?, patterns.join("/"));
-    let zone: Zone = table.spec().layout.time_zone.parse().ok()?;
-    let first = match table.directories.first() {
-        Some(directory) => {
-            Vec::from_iter(directory.split('/').skip(top).take(patterns.len())).join("/")
-        }
-        None => zone.local(table.now).format(&pattern).to_string(),
-    };
-    let mut names = Names::default();
-    table.columns.iter().for_each(|column| _ = names.take(&column.alias));
-    let alias = names.take_unique("dt", "dir");
-    let above =
-        Vec::from_iter(keys[..top].iter().map(|key| key.pattern.replace("%%", "%"))).join("/");
-    let of_column = [
-        ("type", "date".to_owned()),
-        (
-            "format",
-            UNITS
-                .iter()
-                .fold(pattern.clone(), |format, (ours, theirs, _)| format.replace(ours, theirs)),
-        ),
-        // Athena's NOW is in UTC, and the directories' zone may be ahead of it.
-        ("range", format!("{first},NOW+1DAYS")),
-        ("interval", "1".to_owned()),
-        ("interval.unit", unit.to_owned()),
-    ];
-    let mut settings = vec![("projection.enabled".to_owned(), "true".to_owned())];
-    settings.extend(of_column.map(|(key, value)| (format!("projection.{alias}.{key}"), value)));
-    settings.push((
-        "storage.location.template".to_owned(),
-        format!("{}${{{alias}}}/", table.url(&above)),
-    ));
-    table.notes.push(format!("the table shows the directories from {first} until tomorrow"));
-    table.levels = vec![Level { depth: top, alias, key: DirectoryKey { name: None, pattern } }];
-    Some(settings)
 }

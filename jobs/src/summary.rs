@@ -69,8 +69,12 @@ pub fn remarks_on(totals: &Totals, job: &str) -> Vec<String> {
         (totals.invalid_utf8, "value", "had invalid UTF-8 replaced"),
         (totals.dead_letters, "dead letter", &replay),
         (totals.skipped, "record", "in gaps, and so skipped"),
+        (totals.filtered, "record", "left out by `where`"),
     ];
-    misfits.chain(those_that_happened(&others)).collect()
+    let fields = Vec::from_iter(totals.rest_fields.iter().map(|field| format!("{field:?}")));
+    let in_rest = (!fields.is_empty())
+        .then(|| format!("fields with no column went to the rest column: {}", fields.join(", ")));
+    misfits.chain(those_that_happened(&others)).chain(in_rest).collect()
 }
 
 /// A line for each step, such as `step 2: email = 3, hash "user" = 10`.

@@ -8,6 +8,7 @@ mod etl;
 mod etl_failures;
 mod examples;
 mod files;
+mod filters;
 mod init;
 mod install;
 mod job_files;

@@ -68,7 +68,7 @@ pub(crate) fn show(call: &Call) -> ApiResult {
 
 type JobMetric = (&'static str, &'static str, fn(&JobStatus) -> Option<u64>);
 
-const JOB_METRICS: [JobMetric; 19] = [
+const JOB_METRICS: [JobMetric; 20] = [
     ("lag_seconds", "Age of the oldest record that is not finished.", |job| Some(job.lag.seconds)),
     ("lag_bytes", "Raw bytes that are not finished.", |job| Some(job.lag.bytes)),
     ("lag_records", "Records that are not finished.", |job| Some(job.lag.records)),
@@ -87,6 +87,7 @@ const JOB_METRICS: [JobMetric; 19] = [
     }),
     ("unparsed_total", "Lines that did not parse.", |job| job.input.map(|input| input.unparsed)),
     ("skipped_total", "Records that were skipped.", |job| Some(job.totals.skipped)),
+    ("filtered_total", "Records that `where` left out.", |job| Some(job.totals.filtered)),
     ("needs_attention", "1 while it has any problem.", |job| Some(job.needs_attention.into())),
     ("failing", "1 while it cannot make progress.", |job| {
         Some((job.state == State::Failing).into())

@@ -10,6 +10,7 @@ use logferry_home::{Catalog, Change, Home, HomeError, Job, Logstore, Name, SpecV
 use logferry_record::SettingError;
 
 use crate::definitions::{Definition, Definitions};
+use crate::filters::boundary::{self, JointEdits};
 use crate::location::FileError;
 use crate::logstore::LogstoreDefinition;
 use crate::other_jobs::OtherJobs;
@@ -92,13 +93,14 @@ impl<'a> Plan<'a> {
         let (after, changes, applied) = (before.clone(), Vec::new(), Applied::default());
         let mut plan = Self { home, before, after, changes, applied };
         all.logstores.iter().try_for_each(|logstore| plan.declare(logstore))?;
-        let mut names = BTreeSet::new();
+        let (mut names, joint_edits) = (BTreeSet::new(), JointEdits::of(before, &all.jobs));
         for definition in &all.jobs {
             if !names.insert(&definition.name) {
                 let message = format!("two jobs are called {}; rename one", definition.name);
                 return Err(definition.locate(SettingError::new("name", message)).into());
             }
-            plan.define(definition)?;
+            plan.define(definition, &joint_edits)?;
+            plan.warn(definition, boundary::edited_alone(before, definition));
             plan.warn(
                 definition,
                 warnings::dead_letters_never_expire(&plan.after, &definition.spec),
@@ -156,9 +158,13 @@ impl<'a> Plan<'a> {
     }
 
     /// Creates the job, or adds a version if its definition has changed.
-    fn define(&mut self, definition: &Definition) -> Result<(), ApplyError> {
+    fn define(
+        &mut self,
+        definition: &Definition,
+        joint_edits: &JointEdits,
+    ) -> Result<(), ApplyError> {
         self.warn(definition, definition.spec.warnings());
-        let (mut job, spec) = match self.before.jobs.get(&definition.name) {
+        let (mut job, mut spec) = match self.before.jobs.get(&definition.name) {
             None => (self.create(definition)?, definition.spec.clone()),
             Some(old) => {
                 let old = &self.follow_move(old, definition)?;
@@ -173,6 +179,7 @@ impl<'a> Plan<'a> {
                 (Job { edited: self.home.now(), ..Job::clone(old) }, spec)
             }
         };
+        joint_edits.keep_old_query(&definition.name, &mut spec);
         for name in spec.outputs() {
             let logstore = self.logstore(name)?;
             self.home.add_output(&mut job, &logstore)?;

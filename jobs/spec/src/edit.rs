@@ -5,6 +5,7 @@ use logferry_record::SettingError;
 use serde_json::{Value, json};
 
 use crate::definitions::Definition;
+use crate::filters::boundary;
 use crate::named::Named;
 use crate::reader::Read;
 use crate::spec::Spec;
@@ -20,6 +21,7 @@ pub(crate) fn next_version(
     check_fixed(&job.name, old, &new)?;
     let earlier = Vec::from_iter(versions.iter().map(|version| &**version));
     let mut warnings = new.inherit(&earlier);
+    boundary::inherit(&mut new, old);
     if is_same(old, &new) {
         return Ok(None);
     }

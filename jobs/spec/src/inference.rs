@@ -6,7 +6,7 @@ use std::sync::Arc;
 use logferry_encode::Inference;
 use logferry_home::{Change, Home, HomeError, Job, Name};
 
-use crate::sampling::sample;
+use crate::filters::sample::sample_for_job;
 use crate::spec::Spec;
 
 const SAMPLE_BATCHES: usize = 32;
@@ -22,13 +22,8 @@ pub fn infer_columns(home: &Home, name: &Name) -> Result<Option<String>, HomeErr
             return Ok(Vec::new());
         }
         let (source, mut inference) = (catalog.logstore(&spec.logstore)?, Inference::default());
-        sample(
-            home,
-            source,
-            |shard| job.start_in(shard),
-            SAMPLE_BATCHES,
-            |batch| inference.observe(&batch),
-        )?;
+        let observe = |batch| inference.observe(&batch);
+        sample_for_job(home, (&job, &spec.filter), source, SAMPLE_BATCHES, observe)?;
         spec.infer(inference);
         notice = spec
             .inferred

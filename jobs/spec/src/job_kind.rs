@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use logferry_bucket::BucketSpec;
 use logferry_home::{Job, Name, StartAt};
+use logferry_query::FilterSpec;
 use logferry_record::{Rule, Timestamp};
 
 use crate::detail::Detail;
@@ -42,6 +43,16 @@ pub trait JobKind: Any {
 
     /// The logstore that it reads.
     fn source(&self) -> Option<&Name> {
+        None
+    }
+
+    /// Which records of that it takes.
+    fn filter(&self) -> Option<&FilterSpec> {
+        None
+    }
+
+    /// The same, to be changed.
+    fn filter_mut(&mut self) -> Option<&mut FilterSpec> {
         None
     }
 

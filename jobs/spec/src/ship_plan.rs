@@ -19,5 +19,6 @@ pub fn ship_plan(home: &Home, job: &Job, version: SpecVersion) -> Result<ShipPla
     let (spec, present) = (ShipSpec::at(job, version)?, ShipSpec::at(job, job.version())?);
     let layout = spec.compile_layout().map_err(TaskError::permanent)?;
     let bucket = home.bucket(spec.bucket_given(&present)).map_err(TaskError::permanent)?;
-    Ok(ShipPlan::new(job.id, spec.full_encoding(), layout, bucket, &spec.layout.prefix))
+    let plan = ShipPlan::new(job.id, spec.full_encoding(), layout, bucket, &spec.layout.prefix);
+    Ok(plan.with_filter(&spec.filter, spec.size, spec.interval))
 }

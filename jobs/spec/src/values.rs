@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::hints;
 use crate::quantities::{duration_text, parse_duration, parse_moment, parse_size, size_text};
-use crate::reader::{Item, Read};
+use crate::reader::{Item, Read, Table};
 
 pub const MILLISECOND: Duration = Duration::from_millis(1);
 pub const SECOND: Duration = Duration::from_secs(1);
@@ -124,6 +124,16 @@ pub fn time() -> ValueType<Timestamp> {
 fn read_time(item: &Item<'_>) -> Read<Timestamp> {
     let text = item.scalar("a time, as in 2026-03-01T08:00:00Z")?;
     parse_moment(&text).map_err(|message| item.error(message))
+}
+
+pub fn check_time_range(start: StartAt, end: Option<Timestamp>, table: &Table<'_>) -> Read<()> {
+    match (start, end) {
+        (StartAt::Time(start), Some(end)) if end <= start => {
+            let message = format!("{end} is not after start_at, {start}; give a later time");
+            Err(table.error("end_at", message))
+        }
+        _ => Ok(()),
+    }
 }
 
 pub fn start_at() -> ValueType<StartAt> {

@@ -20,7 +20,7 @@ mod tasks;
 use std::path::Path;
 
 use logferry_home::{Home, Name};
-use logferry_spec::infer_columns;
+use logferry_spec::{choose_filter_boundary, infer_columns};
 
 use crate::error::TableError;
 use crate::ship_job::ShipJob;
@@ -52,6 +52,11 @@ pub fn verify(
     progress: Progress<'_>,
 ) -> Result<Audit, TableError> {
     let ship_job = ShipJob::open(home, job)?;
+    if mode == Mode::Adopt
+        && let Some(notice) = choose_filter_boundary(home, job)?
+    {
+        tracing::info!("{notice}");
+    }
     let mut snapshot = Snapshot::take(&ship_job)?;
     if mode == Mode::Adopt && !snapshot.unknown.is_empty() && infer_columns(home, job)?.is_some() {
         // The backup is older than the job's first window, so it had no columns.

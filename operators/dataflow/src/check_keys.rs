@@ -112,7 +112,7 @@ impl<'scope> CheckKeys<'scope> for JobStream<'scope, Attempt> {
 
 enum Reply {
     Prepared(Vec<KeyCheck>),
-    /// Whether the bucket has nothing of the windows that were checked.
+    /// Whether the bucket has nothing of the windows that were checked, though they have rows.
     Done(Result<bool, TaskError>),
 }
 
@@ -195,7 +195,7 @@ async fn run(checks: Vec<KeyCheck>, job: &Name) -> Result<bool, TaskError> {
     for check in checks {
         let found = check.run().await?;
         found.error(job).map_or(Ok(()), Err)?;
-        is_clear &= !found.has_own;
+        is_clear &= !found.has_own && check.writes_objects();
     }
     Ok(is_clear)
 }

@@ -13,7 +13,7 @@ use std::rc::Rc;
 use std::task::Poll;
 
 use logferry_home::TaskError;
-use logferry_objects::{ObjectChunk, ShipPlan, WindowEncoder};
+use logferry_objects::{ObjectChunk, Remarks, ShipPlan, WindowEncoder};
 use logferry_runtime::MemoryPermit;
 use timely::dataflow::operators::Operator;
 
@@ -91,7 +91,9 @@ impl Encoder {
             events.push(Event::Chunk(chunk));
         }
         if has_more != Ok(true) {
-            if let Some(text) = self.window.take().and_then(|window| window.encoder.warning()) {
+            let Remarks { warning, rest_fields } = self.window.take()?.encoder.remarks();
+            events.push(Event::RestFields(rest_fields));
+            if let Some(text) = warning {
                 self.env.process.metrics.warn(self.env.id, &self.env.name, &text);
             }
             self.end(has_more.err(), events);
@@ -116,13 +118,13 @@ impl Encoder {
         let is_cancelled = Rc::<Cell<bool>>::default();
         let plan = planned.as_ref().ok().map(|planned| planned.plan.clone());
         let input = planned.and_then(|Planned { plan, job, source }| {
-            Ok((plan, Range::of(env, &job, &source, &attempt)?))
+            Range::of(env, &job, &source, &attempt, &plan.filter).map(|range| (plan, range))
         });
         events.push(Event::Begin(WindowStart {
             attempt,
             started: env.home().now(),
             plan,
-            skipped: input.as_ref().map_or(0, |(_, range)| range.skipped),
+            left_out: input.as_ref().map(|(_, range)| range.left_out.clone()).unwrap_or_default(),
             is_cancelled: is_cancelled.clone(),
         }));
         let window = input.map(|(plan, range)| {

@@ -164,7 +164,7 @@ impl Invoker {
     ) -> Result<(), TaskError> {
         let (env, Planned { plan, job, source }) = (&self.env, planned);
         let (range, Attempt { shard, cut, .. }) =
-            (Range::of(env, &job, &source, attempt)?, *attempt);
+            (Range::of(env, &job, &source, attempt, &plan.filter)?, *attempt);
         // Every record of a replay has failed before, so many failures are no sign of an outage.
         let limit = |(_, max): &(_, usize)| if env.replay.is_some() { usize::MAX } else { *max };
         let call = Call {
@@ -186,7 +186,7 @@ impl Invoker {
             plan: plan.clone(),
             folder: env.folder(&job, shard),
             task: cut.task,
-            skipped: range.skipped,
+            left_out: range.left_out.clone(),
             keys: source.shard(shard)?.range,
         };
         if plan.function.is_in_process() {
@@ -199,6 +199,9 @@ impl Invoker {
             env.process.executor.spawn(Box::pin(async move {
                 let admission = plan.function.admit(cancel).await;
                 executor.spawn_long(Box::new(move || {
+                    if range.is_all_filtered() {
+                        return results.send((key, destination.stage_nothing()));
+                    }
                     let input = || Box::new(range.read().map(|it| it.map_err(|e| e.message))) as _;
                     let result = plan.function.call(call, admission, &input);
                     results.send((key, destination.stage(result)));

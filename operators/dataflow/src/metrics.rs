@@ -81,7 +81,14 @@ impl Metrics {
         let Report { shard, event } = report;
         self.with(id, |metrics| match event {
             JobEvent::Planned(bytes) => metrics.bytes_planned += bytes,
-            JobEvent::Committed(totals) => metrics.totals.add(&totals),
+            JobEvent::Committed(totals) => {
+                let known = metrics.totals.rest_fields.clone();
+                metrics.totals.add(&totals);
+                let new = Vec::from_iter(metrics.totals.rest_fields.difference(&known));
+                if logs && !new.is_empty() {
+                    tracing::info!(%job, "these fields have no column, and go to the rest column: {new:?}");
+                }
+            }
             JobEvent::Ingested(counts) => metrics.ingested += counts,
             JobEvent::Read(bytes) => _ = metrics.bytes_read.fetch_add(bytes, Ordering::Relaxed),
             JobEvent::Marked(markers) => metrics.markers += markers,

@@ -7,7 +7,8 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::task::Poll;
 
 use logferry_home::{Bookmark, Gap, HomeError, Job, Logstore, Name, Shard, TaskError};
-use logferry_record::{Cursor, StoredBatch};
+use logferry_query::JobFilter;
+use logferry_record::{Cursor, ShardId, StoredBatch};
 use logferry_runtime::Executor;
 
 use crate::environment::JobEnv;
@@ -23,6 +24,22 @@ const GROUPS_AHEAD: usize = 4;
 pub(crate) type ReadResult = Result<(Cursor, StoredBatch), TaskError>;
 type Batches = Box<dyn Iterator<Item = ReadResult> + Send>;
 
+/// How many records of a cut are in none of its output.
+#[derive(Clone, Default)]
+pub(crate) struct LeftOut {
+    /// Those that lie in gaps.
+    pub skipped: u64,
+    /// The most that any reading of the range has filtered out.
+    filtered: Arc<AtomicU64>,
+}
+
+impl LeftOut {
+    /// Those that the job's `where` does not take, once the whole range has been read.
+    pub fn filtered(&self) -> u64 {
+        self.filtered.load(Ordering::Relaxed)
+    }
+}
+
 /// An attempt's records, which can be read from any thread, more than once.
 #[derive(Clone)]
 pub(crate) struct Range {
@@ -30,8 +47,9 @@ pub(crate) struct Range {
     begin: Bookmark,
     end: Cursor,
     gaps: Vec<Gap>,
-    /// How many of the cut's records lie in the gaps.
-    pub skipped: u64,
+    /// Absent if the job takes every record.
+    filter: Option<(Arc<JobFilter>, ShardId)>,
+    pub left_out: LeftOut,
     job: Name,
     /// Whether the records are dead letters, to be turned back into the originals.
     is_replay: bool,
@@ -44,13 +62,18 @@ impl Range {
         job: &Job,
         source: &Logstore,
         attempt: &Attempt,
+        filter: &Arc<JobFilter>,
     ) -> Result<Self, TaskError> {
         let Attempt { shard, cut, .. } = *attempt;
         // Dead letters may expire before they are replayed; a job's own records cannot.
         let floor = if env.replay.is_some() { source.shard(shard)?.floor } else { cut.begin };
         let gaps = job.gaps_in(source, shard);
+        let skipped = Gap::records_between(&gaps, cut.begin, cut.end);
+        // Dead letters have passed the job's filter once, and no other job would take them.
+        let is_filtered = !filter.takes_all() && env.replay.is_none();
         Ok(Self {
-            skipped: Gap::records_between(&gaps, cut.begin, cut.end),
+            filter: is_filtered.then(|| (filter.clone(), shard)),
+            left_out: LeftOut { skipped, ..LeftOut::default() },
             gaps,
             job: env.name.clone(),
             shard: env.home().shard(source, shard)?,
@@ -61,14 +84,31 @@ impl Range {
         })
     }
 
+    /// Whether the job's filter leaves nothing of it. This reads up to the first match.
+    pub fn is_all_filtered(&self) -> bool {
+        let uncounted = || Self { bytes_read: Arc::default(), ..self.clone() };
+        self.filter.is_some() && uncounted().read().next().is_none()
+    }
+
     pub fn read(&self) -> impl Iterator<Item = ReadResult> + Send + use<> {
-        let Self { shard, begin, end, gaps, job, is_replay, bytes_read, .. } = self.clone();
+        let Self { shard, begin, end, gaps, filter, left_out, job, is_replay, bytes_read } =
+            self.clone();
+        let mut filtered = 0;
         shard.batches(begin, end).skipping(&gaps).flat_map(move |read| {
             let batches = read.and_then(|(header, batch)| {
                 bytes_read.fetch_add(batch.size.raw_bytes, Ordering::Relaxed);
-                let batches = match is_replay {
-                    true => logferry_invoke::original_records(&batch, &job.to_string()),
-                    false => Ok(vec![batch]),
+                let batches = match &filter {
+                    _ if is_replay => logferry_invoke::original_records(&batch, &job.to_string()),
+                    None => Ok(vec![batch]),
+                    Some((filter, id)) => {
+                        let records = batch.size.records;
+                        filter.select(*id, header.begin.cursor, batch).map(|taken| {
+                            let kept = taken.as_ref().map_or(0, |it| it.size.records);
+                            filtered += u64::from(records - kept);
+                            left_out.filtered.fetch_max(filtered, Ordering::Relaxed);
+                            Vec::from_iter(taken)
+                        })
+                    }
                 };
                 let batches = batches.map_err(|error| HomeError::Damaged(error.to_string()))?;
                 Ok(batches.into_iter().map(|batch| Ok((header.begin.cursor, batch))).collect())

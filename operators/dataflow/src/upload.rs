@@ -116,6 +116,11 @@ impl Sink {
             Event::Permit(permit) => {
                 self.object.as_mut().expect("it is open").permit = Some(permit)
             }
+            Event::RestFields(fields) => {
+                if let Ok(output) = &mut self.window().result {
+                    output.rest_fields = fields;
+                }
+            }
             Event::Failed(error) => self.window().fail(error),
             Event::End => (self.window().has_ended, self.object) = (true, None),
         }
@@ -191,11 +196,11 @@ impl Window {
     }
 
     fn into_result(self) -> AttemptResult {
-        let WindowStart { attempt, started, skipped, .. } = self.start;
+        let WindowStart { attempt, started, left_out, .. } = self.start;
         let result = self.result.map(|mut output| {
-            output.skipped = skipped;
+            (output.skipped, output.filtered) = (left_out.skipped, left_out.filtered());
             assert_eq!(
-                output.records + skipped,
+                output.records + output.skipped + output.filtered,
                 attempt.cut.records(),
                 "every record is accounted for"
             );

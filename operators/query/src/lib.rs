@@ -9,6 +9,7 @@
 
 mod field;
 mod filter;
+mod job_filter;
 mod json;
 mod number;
 mod parser;
@@ -19,6 +20,7 @@ mod tokens;
 
 pub use field::{Field, OwnedValue};
 pub use filter::Filter;
+pub use job_filter::{Boundary, EarlierQuery, FilterSpec, JobFilter};
 pub use parser::{QueryError, QueryErrorKind};
 pub use query::{Query, equals_term};
 pub use search::count::{Counter, Counts, Group, Grouping, Period};

@@ -3,7 +3,7 @@
 //! A task is cut, durably, before any of its output exists. Tasks are done in the order they were
 //! cut. Whoever opens the journal redoes the tasks that are cut and not done, as they were planned.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use logferry_bucket::EndpointId;
@@ -12,6 +12,9 @@ use logferry_sequence::Position;
 use serde::{Deserialize, Serialize};
 
 use crate::{Bookmark, Ledger, OutputJournal, SpecVersion, Staged, State};
+
+/// The most fields that a task or a sum of tasks names as having gone to the rest column.
+pub const REST_FIELDS_MAX: usize = 32;
 
 /// The ledger of one job in one shard.
 pub type Journal = Ledger<Progress>;
@@ -104,6 +107,12 @@ pub struct Output {
     /// Records of the range that were left out, because they lie in a gap.
     #[serde(skip_serializing_if = "is_zero")]
     pub skipped: u64,
+    /// Records of the range that the job's `where` left out.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub filtered: u64,
+    /// Some of the fields that had no column, and went to the rest column.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub rest_fields: BTreeSet<String>,
     /// Records of the range that are in objects which were adopted from the bucket.
     #[serde(skip_serializing_if = "is_zero")]
     pub adopted: u64,
@@ -171,6 +180,8 @@ pub enum Event {
     Done(Arc<Done>),
     /// An attempt has failed.
     Failed(Arc<FailedAttempt>),
+    /// No task is cut from now on under a version before this one.
+    Fence(SpecVersion),
 }
 
 /// A task that is cut and not done.
@@ -207,6 +218,10 @@ pub struct Totals {
     pub dead_letters: u64,
     #[serde(skip_serializing_if = "is_zero")]
     pub skipped: u64,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub filtered: u64,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub rest_fields: BTreeSet<String>,
     pub failures: u64,
     #[serde(skip_serializing_if = "RuleCounts::is_empty")]
     pub rules: RuleCounts,
@@ -227,6 +242,8 @@ impl Totals {
             objects: output.objects.len() as u64,
             dead_letters: output.dead_letters,
             skipped: output.skipped,
+            filtered: output.filtered,
+            rest_fields: output.rest_fields.clone(),
             failures: 0,
             rules: output.rules.clone(),
             misfits: output.misfits.clone(),
@@ -245,6 +262,10 @@ impl Totals {
         self.objects += other.objects;
         self.dead_letters += other.dead_letters;
         self.skipped += other.skipped;
+        self.filtered += other.filtered;
+        let new_fields = other.rest_fields.difference(&self.rest_fields);
+        let room = REST_FIELDS_MAX.saturating_sub(self.rest_fields.len());
+        self.rest_fields.extend(Vec::from_iter(new_fields.take(room).cloned()));
         self.failures += other.failures;
         self.rules.add(&other.rules);
         self.repeated_keys += other.repeated_keys;
@@ -269,6 +290,9 @@ pub struct Progress {
     /// The version that that task had.
     #[serde(default)]
     pub done_version: SpecVersion,
+    /// The earliest version that a new cut may have.
+    #[serde(default)]
+    pub cuts_from: SpecVersion,
     /// Sums over all finished tasks, which outlive the history.
     pub totals: Totals,
 }
@@ -320,6 +344,7 @@ impl State for Progress {
                 Event::Replan(task, version) => {
                     self.edit(task, |open| (open.cut.version, open.is_replanned) = (version, true))
                 }
+                Event::Fence(version) => self.cuts_from = self.cuts_from.max(version),
                 Event::Redirect(task) => self.edit(task, |open| open.is_redirected = true),
                 Event::Result(task, result) => self.edit(task, |open| open.result = Some(result)),
                 Event::Done(done) => {

@@ -15,7 +15,10 @@ fn columns_are_inferred_with_care_printed_once_and_kept() {
     let said = sandbox.exits(0, DRAIN_ON_TWO);
     assert_eq!(said.matches(r#"{ name = "zip", type = "string" }"#).count(), 1, "{said}");
     sandbox.write("logs", r#"{"zip":1,"later":[1]}"#);
-    assert!(!sandbox.exits(0, DRAIN).contains("inferred"));
+    let said = sandbox.exits(0, DRAIN);
+    assert!(!said.contains("inferred") && said.contains(r#"rest column: ["later"]"#), "{said}");
+    assert_eq!(sandbox.json("status archive")["totals"]["rest_fields"], json!(["later"]));
+    assert!(sandbox.ok("status archive").contains(r#"went to the rest column: "later""#));
 
     let time = "TIMESTAMP WITH TIME ZONE";
     let columns = json!([

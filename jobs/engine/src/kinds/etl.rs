@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use logferry_dataflow::{
     CutRule, CutWindows, EtlPlan, Invoke, JobConfig, JobEnv, JobProgress, JobScope, JobStream,
-    NEXT_ATTEMPT, ReadShards, ReplanRule, RetryPolicy, TaskPolicy,
+    NEXT_ATTEMPT, Prepare, ReadShards, ReplanRule, RetryPolicy, TaskPolicy,
 };
 use logferry_home::{Home, HomeError, Job, Logstore, SpecVersion, TaskError};
 use logferry_invoke::{Function, Stage};
-use logferry_spec::{EtlSpec, OnFailure};
+use logferry_query::JobFilter;
+use logferry_spec::{EtlSpec, OnFailure, choose_filter_boundary};
 use timely::dataflow::operators::{ConnectLoop, Feedback};
 
 use super::{Inputs, JobKind};
@@ -58,7 +59,7 @@ impl JobKind for EtlKind {
                 interval: spec.interval,
                 delay: Duration::ZERO,
                 start_time: job.start_time.filter(|_| !is_replay),
-                end_time: job.end_time,
+                end_time: job.end_time.filter(|_| !is_replay),
                 layout: None,
             },
             policy: TaskPolicy {
@@ -70,7 +71,8 @@ impl JobKind for EtlKind {
                 replan: ReplanRule { allowed_before: job.version(), ..ReplanRule::default() },
             },
             awaits_parents: !is_replay,
-            prepare: None,
+            prepare: (spec.filter.awaits_boundary() && !is_replay)
+                .then_some(choose_filter_boundary as Prepare),
             trigger_log: spec.log_logstore,
             journal_entries: Some(JOURNAL_ENTRIES_KEPT),
             publishes: false,
@@ -83,6 +85,7 @@ fn etl_plan(_: &Home, job: &Job, version: SpecVersion) -> Result<EtlPlan, TaskEr
     Ok(EtlPlan {
         function: Function::new(&spec.function, spec.tenant(job, version).as_ref())
             .map_err(TaskError::permanent)?,
+        filter: JobFilter::new(&spec.filter).into(),
         timeout: spec.timeout,
         target: spec.target,
         key_field: spec.key_field,

@@ -10,7 +10,7 @@ use logferry_dataflow::{
 };
 use logferry_home::{HomeError, Job, Logstore, SpecVersion};
 use logferry_partition::PartitionTime;
-use logferry_spec::{ShipSpec, infer_columns, ship_plan};
+use logferry_spec::{ShipSpec, choose_filter_boundary, infer_columns, ship_plan};
 use logferry_table::Markers;
 use timely::dataflow::operators::{Concat, ConnectLoop, Feedback};
 
@@ -71,7 +71,10 @@ impl JobKind for ShipKind {
                 replan: replan_rule(job, &spec),
             },
             awaits_parents: false,
-            prepare: spec.awaits_inference().then_some(infer_columns as Prepare),
+            prepare: match spec.filter.awaits_boundary() {
+                true => Some(choose_filter_boundary as Prepare),
+                false => spec.awaits_inference().then_some(infer_columns as Prepare),
+            },
             trigger_log: None,
             // The journals are the record of what is in the bucket.
             journal_entries: None,

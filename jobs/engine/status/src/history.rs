@@ -79,6 +79,8 @@ pub struct Task {
     pub bytes_out: u64,
     /// Records set aside.
     pub dead_letters: u64,
+    /// Records that the job's `where` left out.
+    pub filtered: u64,
     /// Why it last failed, even if it has succeeded since.
     pub error: Option<String>,
     /// The keys of its objects.
@@ -203,7 +205,10 @@ pub fn tasks(home: &Home, job: &Job, query: &Query) -> Result<Vec<Task>, HomeErr
                         Some(partial.remove(&cut.task).unwrap_or_else(|| new(cut)))
                             .filter(is_wanted),
                     ),
-                    Event::Replan(..) | Event::Redirect(_) | Event::Result(..) => {}
+                    Event::Replan(..)
+                    | Event::Redirect(_)
+                    | Event::Result(..)
+                    | Event::Fence(_) => {}
                 }
                 if whole.len() < query.limit {
                     ControlFlow::Continue(())
@@ -233,6 +238,7 @@ impl Task {
             records_out: 0,
             bytes_out: 0,
             dead_letters: 0,
+            filtered: 0,
             error: None,
             objects: Vec::new(),
         }
@@ -254,6 +260,7 @@ impl Task {
             records_out: output.records,
             bytes_out: output.bytes,
             dead_letters: output.dead_letters,
+            filtered: output.filtered,
             objects,
             ..self
         }

@@ -231,7 +231,9 @@ impl<'a> Survey<'a> {
         };
         let mut problem = Problem::dead_letters(&self.job.name, waiting);
         let latest = history::tasks(self.home, self.job, &Query { limit: 1, ..Query::default() })?;
-        let delivers_nothing = latest.iter().any(|task| task.dead_letters == task.records_in);
+        let delivers_nothing = latest.iter().any(|task| {
+            task.dead_letters > 0 && task.dead_letters + task.filtered == task.records_in
+        });
         if delivers_nothing && status.state > State::Stopped {
             problem.message =
                 format!("every record of its latest task failed, and {}", problem.message);

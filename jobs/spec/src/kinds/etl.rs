@@ -9,10 +9,12 @@ mod settings;
 mod unmasked;
 
 use logferry_home::{Job, Name, StartAt};
+use logferry_query::FilterSpec;
 use logferry_record::{Rule, Timestamp};
 
 pub use self::definition::{EtlSpec, OnFailure};
 use crate::detail::Detail;
+use crate::filters;
 use crate::job_kind::{JobKind, WindowTiming};
 use crate::named::{Named, Reference};
 use crate::reader::{Read, Table};
@@ -34,6 +36,14 @@ impl JobKind for EtlSpec {
 
     fn source(&self) -> Option<&Name> {
         Some(&self.logstore)
+    }
+
+    fn filter(&self) -> Option<&FilterSpec> {
+        Some(&self.filter)
+    }
+
+    fn filter_mut(&mut self) -> Option<&mut FilterSpec> {
+        Some(&mut self.filter)
     }
 
     fn outputs_by_key(&self) -> Vec<(&'static str, &Name)> {
@@ -58,7 +68,7 @@ impl JobKind for EtlSpec {
     }
 
     fn time_range(&self) -> (StartAt, Option<Timestamp>) {
-        (self.start_at, None)
+        (self.start_at, self.end_at)
     }
 
     fn timing(&self) -> Option<WindowTiming> {
@@ -76,7 +86,8 @@ impl JobKind for EtlSpec {
     fn duplicated_work(&self, other: &dyn JobKind) -> Option<String> {
         let (other, target) = (other.downcast::<Self>()?, self.target.as_ref()?);
         let is_same = self.logstore == other.logstore && self.target == other.target;
-        is_same.then(|| format!("turns {} into {target}", self.logstore))
+        (is_same && filters::overlap(&self.filter, &other.filter))
+            .then(|| format!("turns {} into {target}", self.logstore))
     }
 
     fn preview(
@@ -88,7 +99,7 @@ impl JobKind for EtlSpec {
         let (shown, output) = preview::preview(
             self,
             self.tenant(job, job.version()),
-            &samples.of(&self.logstore, notes)?,
+            &filters::sample::preview(&self.filter, samples.of(&self.logstore, notes)?, notes),
             samples.calls_functions.then(|| sample_call::call(self, job, samples.home.now())),
             notes,
         )?;

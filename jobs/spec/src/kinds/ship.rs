@@ -10,10 +10,12 @@ mod settings;
 
 use logferry_bucket::BucketSpec;
 use logferry_home::{Job, Name, StartAt};
+use logferry_query::FilterSpec;
 use logferry_record::{SettingError, Timestamp};
 
 pub use self::definition::{Inferred, ShipSpec};
 use crate::detail::Detail;
+use crate::filters;
 use crate::job_kind::{JobKind, WindowTiming};
 use crate::named::{Named, Reference};
 use crate::reader::{Read, Table};
@@ -35,6 +37,14 @@ impl JobKind for ShipSpec {
 
     fn source(&self) -> Option<&Name> {
         Some(&self.logstore)
+    }
+
+    fn filter(&self) -> Option<&FilterSpec> {
+        Some(&self.filter)
+    }
+
+    fn filter_mut(&mut self) -> Option<&mut FilterSpec> {
+        Some(&mut self.filter)
     }
 
     fn bucket(&self) -> Option<(&BucketSpec, &str)> {
@@ -90,7 +100,8 @@ impl JobKind for ShipSpec {
     fn duplicated_work(&self, other: &dyn JobKind) -> Option<String> {
         let other = other.downcast::<Self>()?;
         let is_same = self.logstore == other.logstore && share_destination(self, other);
-        is_same.then(|| format!("ships {} to {}", self.logstore, self.destination()))
+        (is_same && filters::overlap(&self.filter, &other.filter))
+            .then(|| format!("ships {} to {}", self.logstore, self.destination()))
     }
 
     fn preview(
@@ -99,7 +110,8 @@ impl JobKind for ShipSpec {
         samples: &mut Samples<'_>,
         notes: &mut Vec<String>,
     ) -> Result<Detail, String> {
-        let sample = samples.of(&self.logstore, notes)?;
+        let sample =
+            filters::sample::preview(&self.filter, samples.of(&self.logstore, notes)?, notes);
         preview::preview(job.id, self, &sample, samples.home.now(), notes).map(Detail::Ship)
     }
 }

@@ -151,6 +151,8 @@ fn a_job_printed_as_toml_reads_back_the_same() {
         ),
         SHIP.replace("'out'", "'lake'")
             + "storage_class = 'IA'\nformat = 'parquet'\nparquet.delta = true",
+        SHIP.to_owned() + r#"where = 'not path:"a \"b\"" and status >= 500'"#,
+        format!("{ETL}{REPLICATE}where = 'level:error'\nend_at = 2027-01-01"),
         SHIP.to_owned() + "format = 'orc'\norc.timestamp = 'plain'",
         format!(
             "{remote}credentials = 'instance_role'\nendpoint = 'http://127.0.0.1:1'\nsuffix = ''"

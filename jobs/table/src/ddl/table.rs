@@ -7,7 +7,7 @@ use logferry_encode::{ColumnSpec, ColumnType, Encoding, Format, Inference, OrcTi
 use logferry_home::{Home, Id, Name};
 use logferry_partition::DirectoryKey;
 use logferry_record::{Timestamp, reserved};
-use logferry_spec::{ShipSpec, sample};
+use logferry_spec::{ShipSpec, sample_for_job};
 
 use super::engine::Engine;
 use super::names::{self, Names};
@@ -208,8 +208,8 @@ impl Table {
 
     fn sample_fields(&mut self, ship_job: &ShipJob) -> Result<Vec<ColumnSpec>, TableError> {
         let (job, mut inference, mut is_empty) = (ship_job.job(), Inference::default(), true);
-        let start = |shard| job.start_in(shard);
-        sample(&ship_job.home, &*ship_job.source()?, start, SAMPLE_BATCHES, |batch| {
+        let (source, filter) = (ship_job.source()?, &self.spec().filter);
+        sample_for_job(&ship_job.home, (&job, filter), &source, SAMPLE_BATCHES, |batch| {
             inference.observe(&batch);
             is_empty = false;
         })?;

@@ -12,7 +12,7 @@ use logferry_record::ShardId;
 use logferry_runtime::runtime;
 
 use super::coverage::{Coverage, FoundWindow};
-use super::encoding::{Window, read_range};
+use super::encoding::{Window, count_filtered, read_range};
 use super::report::{Change, ChangeKind, rows};
 use crate::error::TableError;
 use crate::ship_job::ShipJob;
@@ -52,11 +52,12 @@ impl CatchUp {
         };
         let mut begins = Vec::new();
         for window in found {
-            begins
-                .extend(window.begin(&handle, start.max(info.floor))?.map(|begin| (begin, window)));
+            if let Some(begin) = window.begin(&handle, start.max(info.floor))? {
+                begins.push((begin, window.with_likeliest_filter(ship_job, &handle)?));
+            }
         }
         let mut ranges = Vec::new();
-        for (index, &(begin, window)) in begins.iter().enumerate() {
+        for (index, &(begin, ref window)) in begins.iter().enumerate() {
             let next =
                 begins[index..].iter().map(|it| it.0).find(|next| next.cursor > begin.cursor);
             let coverage = window.coverage(ship_job, &handle, begin, next)?;
@@ -183,7 +184,9 @@ impl CatchUp {
         begin: Bookmark,
         end: Bookmark,
     ) -> Result<(), TableError> {
-        let (plan, records) = (ship_job.plan(window.version)?, end.records - begin.records);
+        let filtered = count_filtered(ship_job, window.version, self.shard, (begin, end))?;
+        let (plan, records) =
+            (ship_job.plan(window.version)?, end.records - begin.records - filtered);
         self.covered += records;
         if !window.objects.keys().all(|key| plan.layout.matches(key)) {
             // Without the layout that wrote them, only their size can show that none is lacking.
@@ -233,20 +236,23 @@ impl CatchUp {
         self.cuts.iter().any(|cut| WindowId::of(self.shard, cut) == window)
     }
 
-    /// Journals the tasks as done. False if a running job has cut or finished a task meanwhile.
+    /// Journals the tasks as done. False if the job has cut or finished a task meanwhile, or has
+    /// changed its filter.
     pub fn commit(&mut self, ship_job: &ShipJob) -> Result<bool, TableError> {
         let (now, gaps) =
             (ship_job.home.now(), ship_job.job().gaps_in(&*ship_job.source()?, self.shard));
         let (next_task, mut events) = (self.journal.state().next_task, Vec::new());
         for &cut in &self.cuts {
             let skipped = Gap::records_between(&gaps, cut.begin, cut.end);
-            let records = cut.records() - skipped;
+            let filtered = count_filtered(ship_job, cut.version, self.shard, (cut.begin, cut.end))?;
+            let records = cut.records() - skipped - filtered;
             let output = Output {
                 started: now,
                 attempt: 1,
                 records,
                 adopted: records,
                 skipped,
+                filtered,
                 ..Output::default()
             };
             // Tasks are done in order, so the open ones come before the new cut.
@@ -254,15 +260,23 @@ impl CatchUp {
             events.push(Event::Done(Done { cut, output, finished: now }.into()));
         }
         // A job that is held journals its failures, which change nothing here.
-        while !self.journal.append(events.clone())? {
+        let is_fenced = |journal: &Journal| {
+            self.cuts
+                .iter()
+                .any(|it| it.task == next_task && it.version < journal.state().cuts_from)
+        };
+        while !is_fenced(&self.journal) {
+            if self.journal.append(events.clone())? {
+                return Ok(true);
+            }
             let progress = self.journal.state();
             if progress.next_task != next_task
                 || !progress.open.iter().map(|open| &open.cut).eq(&self.open)
             {
-                return Ok(false);
+                break;
             }
         }
-        Ok(true)
+        Ok(false)
     }
 }
 
@@ -272,10 +286,10 @@ fn doubt(
     window: &FoundWindow,
     &Coverage { end, doubtful_end }: &Coverage,
 ) -> Result<Option<Change>, TableError> {
-    let Some(key) = window.objects.keys().next().filter(|_| end.records < doubtful_end.records)
-    else {
-        return Ok(None);
-    };
+    let filtered =
+        count_filtered(ship_job, ship_job.job().version(), window.id.shard, (end, doubtful_end))?;
+    let records = doubtful_end.records.saturating_sub(end.records + filtered);
+    let Some(key) = window.objects.keys().next().filter(|_| records > 0) else { return Ok(None) };
     let (url, shard) = (ship_job.plan(window.version)?.url_of(key), window.id.shard);
     // Logged at once as well, since an adoption that fails later prints no changes.
     tracing::warn!(
@@ -285,7 +299,7 @@ fn doubt(
     let message = format!(
         "may hold the {} at cursors {} to {}, but neither its key nor its rows \
          prove it; they are shipped, so check for duplicates",
-        rows(doubtful_end.records - end.records),
+        rows(records),
         end.cursor,
         doubtful_end.cursor,
     );

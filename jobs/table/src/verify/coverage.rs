@@ -25,6 +25,7 @@ use crate::error::TableError;
 use crate::ship_job::ShipJob;
 
 /// The objects of one window that no finished task wrote.
+#[derive(Clone)]
 pub(super) struct FoundWindow {
     pub id: WindowId,
     pub version: SpecVersion,
@@ -86,6 +87,53 @@ impl FoundWindow {
             _ => (first.begin.cursor, first.time) == (begin, first_time),
         };
         Ok(first.filter(is_inside).map(|first| first.begin))
+    }
+
+    /// The same window under the version whose filter explains its rows best. Keys do not tell
+    /// apart versions that differ only in their filters.
+    pub fn with_likeliest_filter(
+        &self,
+        ship_job: &ShipJob,
+        shard: &Shard,
+    ) -> Result<Self, TableError> {
+        let (guess, mut candidates) = (ship_job.spec(self.version)?, Vec::new());
+        for version in ship_job.versions().filter(|_| !self.is_in_flight) {
+            let spec = ship_job.spec(version)?;
+            // Release 0.1.0, whose keys have no end, had no filters.
+            let is_possible =
+                spec.has_same_keys(&guess) && (self.id.end.is_some() || spec.filter.is_unset());
+            let rule = (spec.filter.clone(), spec.full_encoding());
+            if is_possible && candidates.iter().all(|(_, it)| *it != rule) {
+                candidates.push((version, rule));
+            }
+        }
+        let has_rivals = candidates.iter().any(|(_, (filter, _))| *filter != guess.filter);
+        let Some((end, _)) = self.id.end.filter(|_| has_rivals) else {
+            let is_wrong = self.id.end.is_none() && !guess.filter.is_unset();
+            let version = candidates.first().filter(|_| is_wrong).map_or(self.version, |it| it.0);
+            return Ok(Self { version, ..self.clone() });
+        };
+        let floor = ship_job.source()?.shard(self.id.shard)?.floor;
+        let begin = shard.seek_cursor(floor, self.id.begin)?;
+        let end = end.min(shard.tail()?.end.cursor);
+        let mut best = ((0, Bookmark::default()), self.clone());
+        for (version, _) in candidates {
+            let candidate = Self { version, ..self.clone() };
+            let mut rows = UnmatchedRows::download(&candidate, ship_job, ship_job.plan(version)?)?;
+            // The rows that it explains, and how far into the shard it does.
+            let (all, mut score) = (rows.count(), (0, begin));
+            for read in read_range(ship_job, self.id.shard, begin, end)? {
+                let (header, batch) = read?;
+                if rows.take(header, batch)? == Some(false) {
+                    break;
+                }
+                score = (all - rows.count(), header.end);
+            }
+            if score.0 > 0 && score > best.0 {
+                best = (score, candidate);
+            }
+        }
+        Ok(best.1)
     }
 
     /// Where they end, given where they `begin` and where the `next` found window's do.
@@ -162,7 +210,10 @@ impl FoundWindow {
     /// which did, and the restored home may have lost that one.
     fn plans(&self, ship_job: &ShipJob) -> Result<Vec<Arc<ShipPlan>>, TableError> {
         let mut plans = vec![ship_job.plan(self.version)?];
-        for plan in ship_job.versions().filter_map(|version| ship_job.plan(version).ok()) {
+        // A narrower filter would pass over records that the window's own does not.
+        let filter = ship_job.spec(self.version)?.filter.clone();
+        let has_filter = |&version: &_| ship_job.spec(version).is_ok_and(|it| it.filter == filter);
+        for plan in ship_job.versions().filter(has_filter).filter_map(|it| ship_job.plan(it).ok()) {
             let could_write =
                 |key: &String| plan.layout.matches(key) && plan.url_of(key) == plans[0].url_of(key);
             if self.objects.keys().all(could_write)
@@ -189,7 +240,7 @@ impl FoundWindow {
         let (mut rows, mut has_matched) = (UnmatchedRows::download(self, ship_job, plan)?, false);
         for read in read_range(ship_job, self.id.shard, begin, limit.cursor)? {
             let (header, batch) = read?;
-            match rows.take(batch)? {
+            match rows.take(header, batch)? {
                 Some(true) => has_matched = true,
                 Some(false) => return Ok(has_matched.then_some(header.begin)),
                 None => {}
@@ -221,7 +272,7 @@ impl FoundWindow {
                 if rows.by_key.values().all(VecDeque::is_empty) {
                     break;
                 }
-                match rows.take(batch)? {
+                match rows.take(header, batch)? {
                     Some(true) => end = Some(header.end),
                     Some(false) => break,
                     None => {}
@@ -259,11 +310,21 @@ impl<'a> UnmatchedRows<'a> {
         })
     }
 
+    fn count(&self) -> usize {
+        self.by_key.values().map(VecDeque::len).sum()
+    }
+
     /// Whether the rows of `batch` come next. `None` if none of its partitions has an object, as
     /// when an upload was interrupted.
-    fn take(&mut self, batch: StoredBatch) -> Result<Option<bool>, TableError> {
+    fn take(
+        &mut self,
+        header: BatchHeader,
+        batch: StoredBatch,
+    ) -> Result<Option<bool>, TableError> {
         // What this plan cannot encode is in none of its objects.
-        let Some(objects) = rows_by_key(&self.window, batch)? else { return Ok(Some(false)) };
+        let Some(objects) = rows_by_key(&self.window, (header, batch))? else {
+            return Ok(Some(false));
+        };
         let mut matches = None;
         for (key, rows) in objects {
             if let Some(left) = self.by_key.get_mut(&key) {
@@ -284,7 +345,7 @@ fn hashes(plan: &ShipPlan, file: File) -> VecDeque<u64> {
 /// The hashes of the rows that `batch` gives each object of `window`, if it can be encoded.
 fn rows_by_key(
     window: &Window,
-    batch: StoredBatch,
+    batch: (BatchHeader, StoredBatch),
 ) -> Result<Option<BTreeMap<String, VecDeque<u64>>>, TableError> {
     let (mut rows, mut key, mut content) = (BTreeMap::new(), String::new(), Vec::new());
     let failed =

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use logferry_bucket::Spool;
 use logferry_home::journal::{Cut, Object};
-use logferry_home::{Batches, Bookmark, TaskError};
+use logferry_home::{BatchHeader, Batches, Bookmark, HomeError, SpecVersion, TaskError};
 use logferry_objects::{ObjectChunk, ShipPlan, WindowCompressor, WindowEncoder};
 use logferry_partition::Period;
-use logferry_record::{Cursor, ShardId, StoredBatch};
+use logferry_query::JobFilter;
+use logferry_record::{BatchError, Cursor, ShardId, StoredBatch};
 
 use crate::error::TableError;
 use crate::ship_job::ShipJob;
@@ -26,6 +27,28 @@ pub(super) fn read_range(
     Ok(ship_job.home.shard(&source, shard)?.batches(begin, end).skipping(&gaps))
 }
 
+/// How many records of a range the filter of `version` leaves out.
+pub(super) fn count_filtered(
+    ship_job: &ShipJob,
+    version: SpecVersion,
+    shard: ShardId,
+    (begin, end): (Bookmark, Bookmark),
+) -> Result<u64, TableError> {
+    let (filter, mut filtered) = (JobFilter::new(&ship_job.spec(version)?.filter), 0);
+    if !filter.takes_all() {
+        for read in read_range(ship_job, shard, begin, end.cursor)? {
+            let (header, batch) = read?;
+            let taken = filter.count(shard, header.begin.cursor, &batch).map_err(damaged)?;
+            filtered += u64::from(batch.size.records) - taken;
+        }
+    }
+    Ok(filtered)
+}
+
+fn damaged(error: BatchError) -> HomeError {
+    HomeError::Damaged(error.to_string())
+}
+
 /// One window under one version. Its cut decides the keys, whichever batches are encoded.
 pub(super) struct Window<'a> {
     pub ship_job: &'a ShipJob,
@@ -35,10 +58,10 @@ pub(super) struct Window<'a> {
 }
 
 impl Window<'_> {
-    /// Visits the chunks of the objects that hold `batches`.
+    /// Visits the chunks of the objects that hold what the version takes of `batches`.
     pub fn chunks(
         &self,
-        mut batches: impl Iterator<Item = Result<StoredBatch, TaskError>>,
+        mut batches: impl Iterator<Item = Result<(BatchHeader, StoredBatch), HomeError>>,
         mut visit: impl FnMut(ObjectChunk) -> Result<(), TaskError>,
     ) -> Result<(), TaskError> {
         let scratch = self.ship_job.home.store().scratch();
@@ -48,7 +71,13 @@ impl Window<'_> {
         let mut has_more = true;
         while has_more {
             match batches.next() {
-                Some(batch) => encoder.push(batch?, &mut chunks)?,
+                Some(read) => {
+                    let (header, batch) = read?;
+                    let taken = self.plan.filter.select(self.shard, header.begin.cursor, batch);
+                    if let Some(batch) = taken.map_err(damaged)? {
+                        encoder.push(batch, &mut chunks)?;
+                    }
+                }
                 None => has_more = encoder.finish_some(&mut chunks)?,
             }
             for chunk in chunks.drain(..) {
@@ -65,7 +94,7 @@ impl Window<'_> {
         mut visit: impl FnMut(Object, Spool) -> Result<(), TaskError>,
     ) -> Result<(), TaskError> {
         let mut open: Option<(String, Option<Period>, Spool)> = None;
-        self.chunks(batches.fuse().map(|read| Ok(read?.1)), |chunk| match (chunk, &mut open) {
+        self.chunks(batches.fuse(), |chunk| match (chunk, &mut open) {
             (ObjectChunk::Open { key, period }, open) => {
                 *open = Some((key, period, self.plan.bucket.spool()?));
                 Ok(())

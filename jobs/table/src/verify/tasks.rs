@@ -52,7 +52,7 @@ impl Tasks {
                 }
                 self.finished.push((shard, done.cut));
             }
-            Event::Result(..) | Event::Failed(_) | Event::Redirect(_) => {}
+            Event::Result(..) | Event::Failed(_) | Event::Redirect(_) | Event::Fence(_) => {}
         }
     }
 
@@ -83,7 +83,8 @@ impl Tasks {
 
     fn check_rows(&mut self, shard: ShardId, Done { cut, output, .. }: &Done) {
         let rows: u64 = output.objects.iter().map(|object| object.rows).sum();
-        let records = cut.records().saturating_sub(output.skipped + output.adopted);
+        let records =
+            cut.records().saturating_sub(output.skipped + output.filtered + output.adopted);
         if rows != records {
             let (begin, end) = (cut.begin.cursor, cut.end.cursor);
             let message = format!(

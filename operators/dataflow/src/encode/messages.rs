@@ -1,6 +1,7 @@
 //! What passes from `encode` through `compress` to `upload`, on one worker.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -10,6 +11,7 @@ use logferry_record::Timestamp;
 use timely::scheduling::Activator;
 
 use crate::messages::Attempt;
+use crate::prefetch::LeftOut;
 
 /// A job begins no further object on a worker while this much waits there for its bucket.
 const UPLOADS_MAX: usize = 16;
@@ -23,6 +25,8 @@ pub(crate) enum Event {
     Chunk(ObjectChunk),
     /// The permit for the object that the next chunk closes.
     Permit(UploadPermit),
+    /// Fields of the window that went to the rest column.
+    RestFields(BTreeSet<String>),
     /// The window cannot be completed.
     Failed(TaskError),
     /// Nothing more of it follows.
@@ -35,8 +39,8 @@ pub(crate) struct WindowStart {
     pub started: Timestamp,
     /// Absent if it could not be made, and then `Failed` follows.
     pub plan: Option<Arc<ShipPlan>>,
-    /// The records of the cut that lie in gaps, and so are in no object.
-    pub skipped: u64,
+    /// The records of the cut that are in no object.
+    pub left_out: LeftOut,
     /// Set downstream, so that no more of a failed attempt is encoded.
     pub is_cancelled: Rc<Cell<bool>>,
 }

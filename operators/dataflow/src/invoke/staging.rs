@@ -9,14 +9,18 @@ use std::time::Duration;
 use logferry_home::journal::Output;
 use logferry_home::{BatchHead, Home, Logstore, Name, TargetShard, TaskError, fault_point};
 use logferry_invoke::{CallOutput, CallResult, Function, SpillBuffer};
+use logferry_query::JobFilter;
 use logferry_record::{HashRange, Routing};
 
 use crate::messages::AttemptOutput;
+use crate::prefetch::LeftOut;
 
 /// One version of an ETL job, compiled for use.
 pub struct EtlPlan {
     /// What it calls.
     pub function: Function,
+    /// Which records it is called with.
+    pub filter: Arc<JobFilter>,
     /// How long a call may take.
     pub timeout: Duration,
     /// Where returned records go.
@@ -33,8 +37,8 @@ pub(super) struct Destination {
     pub plan: Arc<EtlPlan>,
     pub folder: String,
     pub task: u64,
-    /// The records of the task that lie in gaps.
-    pub skipped: u64,
+    /// The records of the task that the function is not given.
+    pub left_out: LeftOut,
     /// The source shard's range.
     pub keys: HashRange,
 }
@@ -50,6 +54,18 @@ impl Destination {
             }
             Err(error) => Err(TaskError { log, ..error }),
         }
+    }
+
+    /// For a task that has no record to call the function with.
+    pub fn stage_nothing(&self) -> Result<AttemptOutput, TaskError> {
+        let read = |_| unreachable!("there is no batch to read");
+        let staged = self.home.stage(&self.folder, self.task, &[], &read)?;
+        Ok(AttemptOutput { output: self.empty_output(), staged: Some(staged) })
+    }
+
+    fn empty_output(&self) -> Output {
+        let (skipped, filtered) = (self.left_out.skipped, self.left_out.filtered());
+        Output { skipped, filtered, ..Output::default() }
     }
 
     fn stage_outcome(
@@ -79,7 +95,7 @@ impl Destination {
         });
         let batches: Vec<_> = targets.into_iter().zip(heads).collect();
 
-        let mut output = Output { skipped: self.skipped, ..Output::default() };
+        let mut output = self.empty_output();
         for (_, head) in &batches[..returned] {
             output.records += u64::from(head.size.records);
             output.bytes += head.size.raw_bytes;

@@ -76,12 +76,14 @@ impl Schedule {
     }
 
     /// Takes in the journal's latest state. False if it holds cuts that this schedule did not
-    /// propose; its own proposals are then dropped.
+    /// propose, or a fence against those that it did; its own proposals are then dropped.
     pub fn adopt(&mut self, progress: Progress) -> bool {
         // The new cuts are as good as ours if as many of our proposals end at the same place.
         let newly_cut = (progress.next_task - self.progress.next_task) as usize;
         let is_ours = newly_cut == 0
             || self.proposed.get(newly_cut - 1).is_some_and(|cut| Some(cut.end) == progress.cut_to);
+        let is_ours =
+            is_ours && self.proposed[newly_cut..].iter().all(|it| it.version >= progress.cuts_from);
         if is_ours {
             self.proposed.drain(..newly_cut);
         } else {
@@ -108,6 +110,11 @@ impl Schedule {
     /// definition that may turn out to be wrong.
     pub fn has_room(&self, policy: &TaskPolicy) -> bool {
         self.progress.open.len() + self.proposed.len() < policy.open_max && self.failing().is_none()
+    }
+
+    /// Whether the journal takes cuts only under a later version than this process has seen.
+    pub fn is_fenced(&self, policy: &TaskPolicy) -> bool {
+        policy.version < self.progress.cuts_from
     }
 
     /// Whether every window that was taken is finished.

@@ -169,7 +169,10 @@ impl ShardStorage {
             let follows = cut.begin.cursor == expected
                 || self.replay.is_some() && cut.begin.cursor > expected;
             assert!(
-                follows && cut.task == task && cut.begin.cursor < cut.end.cursor,
+                follows
+                    && cut.version >= progress.cuts_from
+                    && cut.task == task
+                    && cut.begin.cursor < cut.end.cursor,
                 "job {}, shard {}: {cut:?} does not follow task {task} at cursor {expected}",
                 self.config.job.name,
                 self.shard
@@ -241,7 +244,7 @@ fn fault_points(events: &[Event]) -> Vec<[&'static str; 2]> {
         Event::Cut(_) => Some(["before-cut", "after-cut"]),
         Event::Result(..) => Some(["before-result", "after-result"]),
         Event::Done(_) => Some(["before-commit", "after-commit"]),
-        Event::Replan(..) | Event::Redirect(_) | Event::Failed(_) => None,
+        Event::Replan(..) | Event::Redirect(_) | Event::Failed(_) | Event::Fence(_) => None,
     };
     events.iter().filter_map(names).collect()
 }

@@ -27,8 +27,9 @@ impl Tasks {
     /// reading starts again where that one left off.
     pub fn adopt(&mut self, progress: Progress) {
         let resume = progress.cut_to.unwrap_or(self.start).max(self.start);
+        let has_begun = progress.cut_to.is_some();
         if !self.schedule.adopt(progress) {
-            self.cutter.restart(resume, true);
+            self.cutter.restart(resume, has_begun);
         }
     }
 
@@ -40,12 +41,12 @@ impl Tasks {
     }
 
     /// Proposes each complete window that there is room for. True if one was left because the job
-    /// `may_cut` none yet.
+    /// `may_cut` none yet, or has a later version that is still to arrive.
     pub fn cut(&mut self, limits: Limits, policy: &TaskPolicy, may_cut: bool) -> bool {
         while self.schedule.has_room(policy)
             && let Some(window) = self.cutter.complete_window(limits)
         {
-            if !may_cut {
+            if !may_cut || self.schedule.is_fenced(policy) {
                 return true;
             }
             self.cutter.remove_window();

@@ -79,6 +79,7 @@ impl TriggerLog {
                 ("ship_lines", output.records),
                 ("ship_bytes", output.bytes),
                 ("dead_letters", output.dead_letters),
+                ("filtered_lines", output.filtered),
             ];
             let texts = vec![("task_status", "Success"), ("log", &*output.log)];
             let (started, finished, number) = (output.started, done.finished, output.attempt);

@@ -5,6 +5,7 @@
 //! comes in every attempt. So it proves that nothing of the window is in the bucket.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -38,6 +39,15 @@ pub enum ObjectChunk {
     Close(Encoded),
 }
 
+/// What the user should know about a window.
+#[derive(Default)]
+pub struct Remarks {
+    /// A likely mistake in its partitions or columns.
+    pub warning: Option<String>,
+    /// Some of the fields that went to the rest column.
+    pub rest_fields: BTreeSet<String>,
+}
+
 enum Stage {
     /// All records go to one partition, which is taken when its object is opened.
     Whole(Option<Partition>),
@@ -60,7 +70,7 @@ pub struct WindowEncoder {
     validator: Option<Encoder>,
     /// The first batch of the next object, which showed that the last one was complete.
     next_object: Option<(Option<Partition>, StoredBatch)>,
-    warning: Option<String>,
+    remarks: Remarks,
 }
 
 impl WindowEncoder {
@@ -97,7 +107,7 @@ impl WindowEncoder {
             stage,
             object: None,
             next_object: None,
-            warning: None,
+            remarks: Remarks::default(),
         }
     }
 
@@ -130,7 +140,7 @@ impl WindowEncoder {
         match std::mem::replace(&mut self.stage, Stage::Finished) {
             Stage::Splitting(splitter) => {
                 let split = splitter.finish().map_err(TaskError::transient)?;
-                (self.warning, self.validator) = (split.warning(), None);
+                (self.remarks.warning, self.validator) = (split.warning(), None);
                 self.stage = Stage::Split(split.into());
             }
             Stage::Split(mut split) => {
@@ -156,9 +166,9 @@ impl WindowEncoder {
         self.object.is_some()
     }
 
-    /// What the user should know about this window's partitions or columns.
-    pub fn warning(self) -> Option<String> {
-        self.warning
+    /// What the user should know about this window.
+    pub fn remarks(self) -> Remarks {
+        self.remarks
     }
 
     fn encode(
@@ -184,9 +194,10 @@ impl WindowEncoder {
         let batch = batch
             .decode_keys(&is_wanted)
             .map_err(|error| TaskError::permanent(in_range(&self.cut, error)))?;
-        if self.warning.is_none() {
-            self.warning = self.plan.case_mismatches.warning(&keys.borrow());
+        if self.remarks.warning.is_none() {
+            self.remarks.warning = self.plan.case_mismatches.warning(&keys.borrow());
         }
+        self.plan.known_fields.add_others(&keys.borrow(), &mut self.remarks.rest_fields);
         let bytes = encoder.push(&batch).map_err(|error| self.error(&error))?;
         chunks.extend((!bytes.is_empty()).then_some(ObjectChunk::Bytes(bytes)));
         Ok(())

@@ -4,15 +4,18 @@
 //! hold a window that starts there and ends elsewhere. It begins at one of the new window's batches,
 //! so listing one key prefix in the first batch's partitions finds it, however large the bucket is.
 //!
+//! With a filter, a window that has no match leaves no object. So the other window may begin at any
+//! batch up to the first match, and it is in that match's partitions, even if this window ends sooner.
+//!
 //! If another job feeds the logstore, that one is restored too, and stores its records again at the
 //! same cursors but at later times. Finding their first copies takes a wider listing.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use logferry_home::journal::{OpenTask, Progress};
+use logferry_home::journal::{Cut, OpenTask, Progress};
 use logferry_home::{
-    Catalog, ErrorKind, Home, HomeError, Job, Logstore, Name, SpecVersion, TaskError,
+    BatchHeader, Catalog, ErrorKind, Home, HomeError, Job, Logstore, Name, SpecVersion, TaskError,
 };
 use logferry_partition::partitions_of;
 use logferry_record::{Cursor, ShardId, StoredBatch, Timestamp};
@@ -38,6 +41,8 @@ pub struct KeyCheck {
     /// The cursor and receive time of each of the window's batches.
     batches: BTreeSet<(Cursor, Timestamp)>,
     listings: Vec<Listing>,
+    is_filtered: bool,
+    writes_objects: bool,
 }
 
 struct Listing {
@@ -79,25 +84,30 @@ impl KeyCheck {
         plans.extend(others.filter_map(|version| planner(home, job, version).ok().map(Arc::new)));
 
         let whole = |plan: &ShipPlan| plan.layout.partition_of_window(cut.first_time);
-        let (catalog, mut batch) = (home.catalog(), None);
+        let (catalog, is_filtered) =
+            (home.catalog(), plans.iter().any(|it| !it.filter.takes_all()));
         let source = catalog.logstore_by_id(job.source.expect("a shipping job has a source"))?;
-        if plans.iter().any(|plan| whole(plan).is_none()) {
-            batch = first_batch(home, job, source, shard, task)?;
-        }
-        let (mut listings, mut seen) = (Vec::new(), BTreeSet::new());
+        let (mut listings, mut seen, mut writes_objects) = (Vec::new(), BTreeSet::new(), true);
         for (index, plan) in plans.iter().enumerate() {
+            let mut batch = None;
+            if whole(plan).is_none() || index == 0 && !plan.filter.takes_all() {
+                batch = first_batch(home, job, (source, shard), cut, plan)?;
+                let is_inside = batch.as_ref().is_some_and(|(cursor, _)| *cursor < cut.end.cursor);
+                writes_objects &= is_inside || index > 0 || plan.filter.takes_all();
+            }
             let partitions = match (whole(plan), &batch) {
                 (Some(partition), _) => [partition.text].into(),
-                (None, Some(batch)) => {
+                (None, Some((_, batch))) => {
                     partitions_of(&plan.layout, cut.first_time, batch).unwrap_or_default()
                 }
                 (None, None) => BTreeSet::new(),
             };
             for partition in partitions.iter().take(PARTITIONS_MAX) {
                 let last = WindowId { first_time: cut.last_time, ..window };
+                let later = plan.layout.partition_of_window(cut.last_time).filter(|_| is_filtered);
                 let prefix = shared_start(
                     &plan.key_prefix(window, partition),
-                    &plan.key_prefix(last, partition),
+                    &plan.key_prefix(last, later.as_ref().map_or(partition, |it| &it.text)),
                 );
                 let own_url = plans[0].url_of(&plans[0].key(window, partition));
                 if seen.insert(plan.url_of(&prefix)) {
@@ -118,7 +128,15 @@ impl KeyCheck {
             refilled_since: None,
             batches,
             listings,
+            is_filtered,
+            writes_objects,
         })
+    }
+
+    /// False if the job's filter leaves nothing of the window. Then the bucket would have nothing of
+    /// it even if it had been shipped before.
+    pub fn writes_objects(&self) -> bool {
+        self.writes_objects
     }
 
     /// Also looks for an earlier window at the same cursor, if another job feeds this one. It lists
@@ -145,6 +163,7 @@ impl KeyCheck {
             .is_some_and(|since| (since..first_time).contains(&other.first_time));
         other.shard == shard
             && (other.begin == begin && (other.first_time == first_time || is_first_copy)
+                || self.is_filtered && is_first_copy && other.begin > begin
                 || self.batches.contains(&(other.begin, other.first_time)))
     }
 
@@ -226,17 +245,30 @@ fn batch_starts(
     Ok(starts)
 }
 
+/// The first records that `plan` takes from the start of `cut` on, and their batch's cursor.
 fn first_batch(
     home: &Home,
     job: &Job,
-    source: &Logstore,
-    shard: ShardId,
-    OpenTask { cut, .. }: &OpenTask,
-) -> Result<Option<StoredBatch>, HomeError> {
-    let batches = home.shard(source, shard)?.batches(cut.begin, cut.end.cursor);
-    match batches.skipping(&job.gaps_in(source, shard)).next().transpose() {
-        // The attempt will fail on the same batch before it writes anything, and name the fix.
-        Err(HomeError::Damaged(_) | HomeError::Expired(_)) => Ok(None),
-        read => Ok(read?.map(|(_, batch)| batch)),
+    (source, id): (&Logstore, ShardId),
+    cut: &Cut,
+    plan: &ShipPlan,
+) -> Result<Option<(Cursor, StoredBatch)>, HomeError> {
+    let (shard, (size, interval)) = (home.shard(source, id)?, plan.window_limits);
+    let looks_ahead =
+        !plan.filter.takes_all() && plan.layout.partition_of_window(cut.first_time).is_none();
+    let end = if looks_ahead { shard.tail()?.end } else { cut.end };
+    for read in shard.batches(cut.begin, end.cursor).skipping(&job.gaps_in(source, id)) {
+        let (BatchHeader { begin, time, .. }, batch) = match read {
+            // The attempt will fail on the same batch before it writes anything, and name the fix.
+            Err(HomeError::Damaged(_) | HomeError::Expired(_)) => break,
+            read => read?,
+        };
+        // No window that starts in this one reaches so far.
+        if begin.raw_bytes > cut.end.raw_bytes + size || time > cut.last_time + interval {
+            break;
+        } else if let Ok(Some(batch)) = plan.filter.select(id, begin.cursor, batch) {
+            return Ok(Some((begin.cursor, batch)));
+        }
     }
+    Ok(None)
 }

@@ -11,11 +11,12 @@ mod compressor;
 mod encoder;
 mod key_check;
 mod plan;
+mod rest_fields;
 mod table;
 mod window_id;
 
 pub use compressor::WindowCompressor;
-pub use encoder::{ObjectChunk, WindowEncoder};
+pub use encoder::{ObjectChunk, Remarks, WindowEncoder};
 pub use key_check::{KeyCheck, Neighbours, ShipPlanner};
 pub use plan::ShipPlan;
 pub use table::{Published, Table, Watermark};

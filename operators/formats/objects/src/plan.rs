@@ -1,11 +1,16 @@
 //! One version of a shipping job, compiled for use. Making a plan contacts nothing.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use logferry_bucket::{Bucket, BucketError, Spool, Stored};
 use logferry_encode::{Encoding, digest_of_file};
 use logferry_home::Id;
 use logferry_partition::Layout;
+use logferry_query::{FilterSpec, JobFilter};
 
 use crate::case_mismatch::CaseMismatches;
+use crate::rest_fields::KnownFields;
 use crate::window_id::WindowId;
 
 /// The settings that turn a window into objects.
@@ -19,15 +24,35 @@ pub struct ShipPlan {
     pub bucket: Bucket,
     /// The directory in the bucket that holds them all.
     pub prefix: String,
+    /// Which records it takes. Whoever reads a window's batches applies this.
+    pub filter: Arc<JobFilter>,
+    /// The most raw bytes in a window and the most time that it spans.
+    pub(crate) window_limits: (u64, Duration),
     pub(crate) case_mismatches: CaseMismatches,
+    pub(crate) known_fields: KnownFields,
 }
 
 impl ShipPlan {
     /// The plan of the job with this id.
     pub fn new(job: Id, encoding: Encoding, layout: Layout, bucket: Bucket, prefix: &str) -> Self {
         let columns = encoding.columns.iter().map(|column| column.name.as_str());
-        let case_mismatches = CaseMismatches::new(columns.chain(layout.field_names()));
-        Self { job, encoding, layout, bucket, prefix: prefix.to_owned(), case_mismatches }
+        let names = Vec::from_iter(columns.chain(layout.field_names()));
+        Self {
+            case_mismatches: CaseMismatches::new(names.iter().copied()),
+            known_fields: KnownFields::new(&encoding, names.into_iter()),
+            job,
+            encoding,
+            layout,
+            bucket,
+            prefix: prefix.to_owned(),
+            filter: Arc::default(),
+            window_limits: Default::default(),
+        }
+    }
+
+    /// The same plan for a job with this `where`, `size` and `interval`.
+    pub fn with_filter(self, filter: &FilterSpec, size: u64, interval: Duration) -> Self {
+        Self { filter: JobFilter::new(filter).into(), window_limits: (size, interval), ..self }
     }
 
     /// The key of one partition of a window.

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use logferry_home::{Job, Name, SpecVersion, StartAt};
 use logferry_invoke::{FunctionSpec, Stage, Tenant};
+use logferry_query::FilterSpec;
+use logferry_record::Timestamp;
 use serde::{Deserialize, Serialize};
 
 /// What happens to a window after its last retry.
@@ -28,8 +30,14 @@ pub enum OnFailure {
 pub struct EtlSpec {
     /// What it reads.
     pub logstore: Name,
+    /// Which records it takes.
+    #[serde(default, skip_serializing_if = "FilterSpec::is_unset")]
+    pub filter: FilterSpec,
     /// Where it starts reading.
     pub start_at: StartAt,
+    /// It takes only records received before this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub end_at: Option<Timestamp>,
     /// Where returned records go.
     pub target: Option<Name>,
     /// The field whose hash picks their shard there.

@@ -5,12 +5,16 @@ use logferry_record::SettingError;
 
 use super::definition::{EtlSpec, OnFailure};
 use super::function;
+use crate::filters;
 use crate::reader::{Read, Table};
 use crate::settings::{Context, Visitor};
-use crate::values::{DAY, MILLISECOND, choice, duration, integer, name, size, start_at, text};
+use crate::values::{
+    DAY, MILLISECOND, check_time_range, choice, duration, integer, name, size, start_at, text, time,
+};
 
 pub(super) fn settings(spec: &mut EtlSpec, visitor: &mut Visitor<'_>) -> Read<()> {
     visitor.required("logstore", &mut spec.logstore, name(), "\"access\"")?.fixed();
+    visitor.optional("where", &mut spec.filter.query, filters::query())?;
     visitor.optional("target", &mut spec.target, name())?.fixed();
     visitor.optional("key_field", &mut spec.key_field, text())?;
     let mut both = (spec.function.clone(), spec.function_names.clone());
@@ -24,6 +28,7 @@ pub(super) fn settings(spec: &mut EtlSpec, visitor: &mut Visitor<'_>) -> Read<()
     visitor.optional("concurrency", &mut spec.concurrency, integer(1..=256))?;
     visitor.optional("log_logstore", &mut spec.log_logstore, name())?;
     visitor.or("start_at", &mut spec.start_at, start_at(), "begin")?.fixed();
+    visitor.optional("end_at", &mut spec.end_at, time())?;
     Ok(())
 }
 
@@ -49,6 +54,7 @@ fn on_failure(stored: &mut OnFailure, visitor: &mut Visitor<'_>) -> Read<()> {
 }
 
 pub(super) fn validate(spec: &EtlSpec, table: &Table<'_>, context: &Context<'_>) -> Read<()> {
+    check_time_range(spec.start_at, spec.end_at, table)?;
     for (key, other) in [("target", &spec.target), ("log_logstore", &spec.log_logstore)] {
         if other.is_some() && spec.dead_letter() == other.as_ref() {
             let message = format!(
@@ -62,6 +68,10 @@ pub(super) fn validate(spec: &EtlSpec, table: &Table<'_>, context: &Context<'_>)
         if spec.dead_letter().is_some() {
             let reason = "a Python handler reads for itself, so single records cannot be set aside";
             return Err(table.error("on_failure", format!("{reason}; use \"hold\"")));
+        }
+        if spec.filter.query.is_some() {
+            let reason = "a Python handler reads for itself, so it would get every record";
+            return Err(table.error("where", format!("{reason}; filter in the handler")));
         }
         if spec.key_field.is_some() {
             context.warn("key_field", "this does nothing, as a Python handler writes for itself");

@@ -6,6 +6,7 @@ use logferry_bucket::BucketSpec;
 use logferry_encode::{ColumnSpec, Encoding, Inference};
 use logferry_home::{Name, StartAt};
 use logferry_partition::{Layout, LayoutSpec};
+use logferry_query::FilterSpec;
 use logferry_record::{SettingError, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +15,9 @@ use serde::{Deserialize, Serialize};
 pub struct ShipSpec {
     /// What it reads.
     pub logstore: Name,
+    /// Which records it takes.
+    #[serde(default, skip_serializing_if = "FilterSpec::is_unset")]
+    pub filter: FilterSpec,
     /// Where it starts reading.
     pub start_at: StartAt,
     /// It ships only records received before this.

@@ -8,15 +8,18 @@ use logferry_record::{Timestamp, Zone, parse_time_in};
 
 use super::definition::ShipSpec;
 use super::{bucket_name, encoding};
+use crate::filters;
 use crate::quantities::size_text;
 use crate::reader::{Read, Table};
 use crate::settings::{Context, Visitor};
 use crate::values::{
-    CENTURY, DAY, SECOND, any_text, choice, duration, flag, name, size, start_at, text, time,
+    CENTURY, DAY, SECOND, any_text, check_time_range, choice, duration, flag, name, size, start_at,
+    text, time,
 };
 
 pub(super) fn settings(spec: &mut ShipSpec, visitor: &mut Visitor<'_>) -> Read<()> {
     visitor.required("logstore", &mut spec.logstore, name(), "\"access\"")?.fixed();
+    visitor.optional("where", &mut spec.filter.query, filters::query())?;
     bucket_name::settings(spec, visitor)?;
     let (layout, wait) = (&mut spec.layout, || duration(Duration::ZERO..=CENTURY));
     visitor.optional("storage_class", &mut spec.bucket.storage_class, text())?;
@@ -57,10 +60,7 @@ pub(super) fn validate(spec: &ShipSpec, table: &Table<'_>, context: &Context<'_>
         return Err(table.error("size", format!("{codec} takes at most {most}; lower it")));
     }
     let start = if let StartAt::Time(time) = spec.start_at { Some(time) } else { None };
-    if let Some((start, end)) = start.zip(spec.end_at).filter(|(start, end)| end <= start) {
-        let message = format!("{end} is not after start_at, {start}; give a later time");
-        return Err(table.error("end_at", message));
-    }
+    check_time_range(spec.start_at, spec.end_at, table)?;
     let zone = spec.layout.time_zone.parse()?;
     for (key, time) in [("start_at", start), ("end_at", spec.end_at)] {
         let text = table.item(key).and_then(|item| item.value.as_str());

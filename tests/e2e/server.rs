@@ -1,4 +1,4 @@
-//! `logferry serve` and `key`, against the real clients from PyPI. Each test is the function of
+//! `logferry serve` and `key`, against the real clients from PyPI and npm. Each test is the function of
 //! that name in `server/MODULE.py`.
 
 use crate::support::{Running, Sandbox};
@@ -82,6 +82,32 @@ checks! { agents:
     a_full_disk_is_answered_so_that_clients_retry,
 }
 
+checks! { bad_records:
+    put_logs_repairs_a_bad_log,
+    otlp_rejects_a_bad_record_alone,
+    ingest_keeps_what_does_not_parse,
+    a_slow_body_gets_a_status_that_its_client_retries,
+    basic_authentication_is_taken,
+}
+
+checks! { clients:
+    the_node_sdk_writes_searches_and_manages,
+    the_javascript_exporter_loses_only_a_record_that_is_too_large,
+    aliyunlog_copies_a_project,
+    a_batch_group_request_is_stored,
+    the_java_sdks_forms_are_taken,
+    what_terraform_reads_is_answered,
+    a_protective_setting_is_refused_and_not_ignored,
+}
+
+checks! { searches:
+    pages_neither_miss_nor_repeat_a_record,
+    replies_have_the_services_form,
+    a_wrong_search_is_refused_with_the_services_code,
+    a_result_that_is_cut_off_says_so,
+    an_index_sets_delimiters_and_case,
+}
+
 checks! { guards:
     every_route_refuses_a_missing_wrong_expired_or_weak_key,
     a_root_key_is_made_once_and_kept_private,
@@ -91,5 +117,4 @@ checks! { guards:
     slow_clients_are_cut_off,
     overload_is_answered_so_that_clients_retry,
     a_connection_past_the_limit_waits_for_a_request_to_end,
-    one_record_past_a_limit_refuses_its_request,
 }

@@ -1,19 +1,22 @@
 """Installs the programs that the tests need under a directory, with no conda program and no root.
 
 SeaweedFS, jq and libfaketime are conda-forge's. promtool is the one on the PATH, or Debian's.
+Node is conda-forge's too, and npm installs the clients of package.json in `clients`.
 
 Usage: install_programs.py DIRECTORY
 """
 
 import asyncio
+import os
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
 import debian_packages
 import rattler
 
-PACKAGES = ["seaweedfs ==4.18", "jq", "libfaketime"]
+PACKAGES = ["seaweedfs ==4.18", "jq", "libfaketime", "nodejs 24.*"]
 
 
 async def install(directory: Path) -> None:
@@ -31,6 +34,17 @@ def install_promtool(directory: Path) -> None:
     (directory / "bin/promtool").symlink_to(Path(found).resolve())
 
 
+def install_node_clients(directory: Path) -> None:
+    clients = directory / "clients"
+    clients.mkdir()
+    for name in ["package.json", "package-lock.json"]:
+        shutil.copy(Path(__file__).with_name(name), clients)
+    path = f"{directory.resolve() / 'bin'}:{os.environ['PATH']}"
+    command = ["npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund", "--loglevel=error"]
+    subprocess.run(command, cwd=clients, env=os.environ | {"PATH": path}, check=True)
+
+
 if __name__ == "__main__":
     asyncio.run(install(Path(sys.argv[1])))
     install_promtool(Path(sys.argv[1]))
+    install_node_clients(Path(sys.argv[1]))

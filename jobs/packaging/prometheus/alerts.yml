@@ -58,6 +58,15 @@ groups:
         annotations:
           summary: "Job {{ $labels.name }} passes fields that spell {{ $labels.field }} differently"
 
+      # The second part covers a counter that is new.
+      - alert: LogferryRecordsRejected
+        expr: >-
+          increase(logferry_http_rejected_records_total[1h]) > 0
+          or (logferry_http_rejected_records_total > 0 unless logferry_http_rejected_records_total offset 1h)
+        labels: { severity: warning }
+        annotations:
+          summary: "Records sent to logstore {{ $labels.logstore }} were not stored; the server's log says why"
+
       - alert: LogferryClockAhead
         expr: logferry_logstore_time_ahead_seconds > 0
         for: 5m

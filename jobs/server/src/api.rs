@@ -17,6 +17,7 @@ use crate::budget::MemoryBudget;
 use crate::fresh::{FreshView, lock};
 use crate::permits::KeyedSemaphore;
 use crate::quotas::{QuotaError, Quotas};
+use crate::search::SearchPermits;
 
 /// Handlers mostly wait for an fsync, which they share. The runtime's other threads stay free for
 /// jobs.
@@ -37,6 +38,8 @@ pub struct Settings {
     pub in_flight_bytes: usize,
     /// How long a client may stay silent, or leave a reply unread.
     pub client_timeout: Duration,
+    /// How long a search may run before it is cut off.
+    pub search_timeout: Duration,
 }
 
 impl Default for Settings {
@@ -46,6 +49,7 @@ impl Default for Settings {
             domains: Vec::new(),
             in_flight_bytes: 128 << 20,
             client_timeout: Duration::from_secs(30),
+            search_timeout: Duration::from_secs(30),
         }
     }
 }
@@ -70,6 +74,7 @@ pub struct Shared {
     pub(crate) decode_permits: KeyedSemaphore,
     pub(crate) budget: Arc<MemoryBudget>,
     pub(crate) handlers: KeyedSemaphore,
+    pub(crate) searches: SearchPermits,
     pub(crate) key_lookups: Arc<Semaphore>,
     pub(crate) started: Timestamp,
     states: Mutex<HashMap<TypeId, Arc<dyn Any + Send + Sync>>>,
@@ -97,6 +102,7 @@ impl Api {
             decode_permits: KeyedSemaphore::new(cores + 2, cores + 1),
             budget: MemoryBudget::new(settings.in_flight_bytes),
             handlers: KeyedSemaphore::new(HANDLERS_AT_ONCE, HANDLERS_AT_ONCE_PER_KEY),
+            searches: SearchPermits::new(cores),
             key_lookups: Semaphore::new(KEY_LOOKUPS_AT_ONCE).into(),
             started: home.now(),
             states: Mutex::default(),

@@ -16,6 +16,7 @@ use crate::access::Right;
 use crate::body::Codec;
 use crate::call::Call;
 use crate::error::ApiError;
+use crate::faults::Faults;
 use crate::metrics::Metrics;
 use crate::quotas::QUOTA_CODE;
 
@@ -38,10 +39,14 @@ pub(crate) struct IdempotencyKey(HashKey);
 
 impl IdempotencyKey {
     pub fn of(call: &Call, decompressed_body: &[u8]) -> Option<Self> {
-        let settings: Vec<_> = call.query.pairs().collect();
-        let head = format!("{:?}", (call.header("idempotency-key")?, settings));
-        let hash = Sha256::new().chain_update(head).chain_update(decompressed_body).finalize();
-        Some(Self(HashKey(u128::from_be_bytes(*hash.first_chunk()?))))
+        call.header("idempotency-key").map(|key| Self::named(key, call, decompressed_body))
+    }
+
+    /// For a protocol that sends its `key` in another place.
+    pub fn named(key: &str, call: &Call, body: &[u8]) -> Self {
+        let head = format!("{:?}", (key, Vec::from_iter(call.query.pairs())));
+        let hash = Sha256::new().chain_update(head).chain_update(body).finalize();
+        Self(HashKey(u128::from_be_bytes(*hash.first_chunk().expect("it has 32 bytes"))))
     }
 
     /// The shards that a request may target. Only the original target shard remembers a key, so a
@@ -56,6 +61,11 @@ impl IdempotencyKey {
     /// Where a request goes whose records have no key.
     pub fn target(idempotency_key: Option<Self>, logstore: &Logstore) -> TargetShard {
         let Some(Self(key)) = idempotency_key else { return round_robin(logstore) };
+        Self::target_by_key(key, logstore)
+    }
+
+    /// Where a request goes that has an idempotency key, and whose records have `key`.
+    pub fn target_by_key(key: HashKey, logstore: &Logstore) -> TargetShard {
         let first = logstore.shards.iter().find(|shard| shard.range.contains(key));
         TargetShard {
             logstore: logstore.id,
@@ -91,6 +101,14 @@ impl Call {
             self.api.within_quotas(&self.principal, new, |_| self.home().ensure_logstore(&name))
         };
         known.map_or_else(create, Ok).map_err(retryable)
+    }
+
+    /// Logs and counts the bad records of a request that was acknowledged. Few agents read a reply.
+    pub fn report(&self, logstore: &Logstore, faults: Faults) {
+        let Faults { repaired, rejected, cause: Some(cause) } = faults else { return };
+        self.api.state::<Metrics>().count_faults(&logstore.name, faults);
+        let (logstore, key) = (&logstore.name, self.principal.key_id());
+        tracing::warn!(%logstore, key, rejected, repaired, cause, "a request had bad records");
     }
 
     /// Appends each part whole or not at all.
@@ -130,9 +148,6 @@ fn retryable(error: impl Into<ApiError>) -> ApiError {
     let error = error.into();
     match error.code {
         QUOTA_CODE => ApiError { status: StatusCode::TOO_MANY_REQUESTS, ..error },
-        _ if error.status.is_server_error() => {
-            ApiError { status: StatusCode::SERVICE_UNAVAILABLE, code: "ServerBusy", ..error }
-        }
-        _ => error,
+        _ => error.busy_if_transient(),
     }
 }

@@ -40,10 +40,8 @@ pub(crate) async fn receive(
                 bytes.extend_from_slice(&piece);
             }
             Ok(Some(Err(error))) => {
-                return Err(ApiError::bad(
-                    "PostBodyInvalid",
-                    format!("the body broke off: {error}"),
-                ));
+                let message = format!("the body broke off, and nothing was stored: {error}");
+                return Err(ApiError::new(StatusCode::REQUEST_TIMEOUT, "RequestTimeout", message));
             }
             Err(_) => {
                 let message = "the body came too slowly; nothing was stored";
@@ -74,13 +72,38 @@ pub(crate) enum Codec {
 }
 
 impl Codec {
+    /// The codec that Log Service calls `name`.
+    pub fn of_log_service(name: &str, raw_bytes: usize) -> Result<Self, ApiError> {
+        match name {
+            "lz4" => Ok(Self::Lz4 { raw_bytes }),
+            "zstd" => Ok(Self::Zstd),
+            // The SDKs mean a zlib stream by both.
+            "deflate" | "gzip" => Ok(Self::Zlib),
+            _ => Err(ApiError::bad("InvalidCompressType", "compress with lz4, zstd or deflate")),
+        }
+    }
+
+    /// Decompresses a body that must give exactly `raw_bytes`, and stops soon after so many.
+    pub fn unpack(self, body: &Bytes, raw_bytes: usize) -> Result<Bytes, ApiError> {
+        let bytes = self.decompress_past(body, raw_bytes.min(RECORDS_BYTES_MAX))?;
+        if bytes.len() != raw_bytes {
+            let message = format!("the body does not unpack to its stated {raw_bytes} bytes");
+            return Err(ApiError::bad("PostBodyUncompressError", message));
+        }
+        Ok(bytes)
+    }
+
     pub fn decompress(self, body: &Bytes) -> Result<Bytes, ApiError> {
+        self.decompress_past(body, RECORDS_BYTES_MAX)
+    }
+
+    fn decompress_past(self, body: &Bytes, limit: usize) -> Result<Bytes, ApiError> {
         let too_large = || over_limit("the unpacked body", RECORDS_BYTES_MAX);
         let decompressed = match self {
             Self::None => return Ok(body.clone()),
-            Self::Gzip => read_past_limit(MultiGzDecoder::new(&body[..])),
-            Self::Zlib => read_past_limit(ZlibDecoder::new(&body[..])),
-            Self::Zstd => zstd::Decoder::with_buffer(&body[..]).and_then(read_past_limit),
+            Self::Gzip => read_past(MultiGzDecoder::new(&body[..]), limit),
+            Self::Zlib => read_past(ZlibDecoder::new(&body[..]), limit),
+            Self::Zstd => zstd::Decoder::with_buffer(&body[..]).and_then(|it| read_past(it, limit)),
             Self::Lz4 { raw_bytes } if raw_bytes > RECORDS_BYTES_MAX => return Err(too_large()),
             Self::Lz4 { raw_bytes } => lz4::block::decompress(body, Some(raw_bytes as i32)),
         };
@@ -95,9 +118,9 @@ impl Codec {
     }
 }
 
-fn read_past_limit(reader: impl Read) -> io::Result<Vec<u8>> {
+fn read_past(reader: impl Read, limit: usize) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    reader.take(RECORDS_BYTES_MAX as u64 + 1).read_to_end(&mut bytes).map(|_| bytes)
+    reader.take(limit as u64 + 1).read_to_end(&mut bytes).map(|_| bytes)
 }
 
 /// Compresses a reply with the codec that Log Service calls `name`, if it has one.

@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use axum::RequestPartsExt;
 use axum::extract::{ConnectInfo, RawPathParams, Request, State};
+use axum::http::header::WWW_AUTHENTICATE;
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, Method, StatusCode};
+use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures::future::BoxFuture;
@@ -124,9 +125,17 @@ pub(crate) fn authenticated(
     move |State(api), request| {
         Box::pin(async move {
             let (media_type, mut key_id) = (media_type(request.headers()), None);
+            let agent = header(request.headers(), "user-agent").unwrap_or_default();
+            let is_browser = agent.starts_with("Mozilla/");
             let result = handle(api, request, protocol, handler, &mut key_id).await;
             let mut response =
                 result.unwrap_or_else(|error| (protocol.error_response)(error, &media_type));
+            // Some clients send a password only when asked. A browser is not asked: it would keep
+            // the key, and add it to the requests that other sites make.
+            if response.status() == StatusCode::UNAUTHORIZED && !is_browser {
+                let challenge = HeaderValue::from_static(r#"Basic realm="logferry""#);
+                response.headers_mut().append(WWW_AUTHENTICATE, challenge);
+            }
             key_id.map(|id| response.extensions_mut().insert(id));
             response
         })

@@ -62,6 +62,15 @@ impl ApiError {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, "InternalServerError", message)
     }
 
+    /// A passing fault as a 503. OTLP exporters drop their records after a 408 or a 500, and Log
+    /// Service's C producer after a 408.
+    pub(crate) fn busy_if_transient(self) -> Self {
+        if self.status == StatusCode::REQUEST_TIMEOUT || self.status.is_server_error() {
+            return Self { status: StatusCode::SERVICE_UNAVAILABLE, code: "ServerBusy", ..self };
+        }
+        self
+    }
+
     fn caused_by(self, cause: String) -> Self {
         Self { cause: Some(cause), ..self }
     }

@@ -16,6 +16,7 @@ use logferry_status::status::{self, JobStatus, State};
 use crate::access::{Right, Scope};
 use crate::call::Call;
 use crate::error::ApiResult;
+use crate::faults::Faults;
 use crate::fresh::lock;
 
 /// How long one survey of the home answers for.
@@ -24,10 +25,31 @@ const SURVEY_LIFE: Duration = Duration::from_secs(3);
 #[derive(Default)]
 pub(crate) struct Metrics {
     requests: Mutex<BTreeMap<u16, u64>>,
-    /// Records and raw bytes.
-    writes: Mutex<BTreeMap<Name, (u64, u64)>>,
+    writes: Mutex<BTreeMap<Name, Writes>>,
     survey: Mutex<Option<(Instant, String)>>,
 }
+
+/// What this server has been sent for one logstore.
+#[derive(Clone, Default)]
+struct Writes {
+    records: u64,
+    raw_bytes: u64,
+    repaired: u64,
+    rejected: u64,
+}
+
+type WriteMetric = (&'static str, &'static str, fn(&Writes) -> u64);
+
+const WRITE_METRICS: [WriteMetric; 4] = [
+    ("http_records_total", "Records that this server has acknowledged.", |it| it.records),
+    ("http_bytes_total", "Raw bytes that this server has acknowledged.", |it| it.raw_bytes),
+    ("http_repaired_records_total", "Bad records that were stored with a change.", |it| {
+        it.repaired
+    }),
+    ("http_rejected_records_total", "Bad records that were left out of a request.", |it| {
+        it.rejected
+    }),
+];
 
 impl Metrics {
     pub fn count_request(&self, status: StatusCode) {
@@ -37,7 +59,15 @@ impl Metrics {
     pub fn count_write(&self, logstore: &Name, records: u64, raw_bytes: u64) {
         let mut writes = lock(&self.writes);
         let sums = writes.entry(logstore.clone()).or_default();
-        *sums = (sums.0 + records, sums.1 + raw_bytes);
+        sums.records += records;
+        sums.raw_bytes += raw_bytes;
+    }
+
+    pub fn count_faults(&self, logstore: &Name, faults: Faults) {
+        let mut writes = lock(&self.writes);
+        let sums = writes.entry(logstore.clone()).or_default();
+        sums.repaired += faults.repaired;
+        sums.rejected += faults.rejected;
     }
 }
 
@@ -56,11 +86,9 @@ pub(crate) fn show(call: &Call) -> ApiResult {
     let (requests, writes) = (lock(&metrics.requests).clone(), lock(&metrics.writes).clone());
     let by_status = requests.iter().map(|(status, count)| (label("status", status), count));
     page.add("http_requests_total", "Requests that this server has answered.", by_status);
-    let by_logstore = || writes.iter().map(|(name, sums)| (label("logstore", name), sums));
-    let help = "Records that this server has acknowledged.";
-    page.add("http_records_total", help, by_logstore().map(|(labels, sums)| (labels, sums.0)));
-    let help = "Raw bytes that this server has acknowledged.";
-    page.add("http_bytes_total", help, by_logstore().map(|(labels, sums)| (labels, sums.1)));
+    for (name, help, value) in WRITE_METRICS {
+        page.add(name, help, writes.iter().map(|(it, sums)| (label("logstore", it), value(sums))));
+    }
     let held = [(String::new(), call.api.budget.held())];
     page.add("http_in_flight_bytes", "Bytes of requests and replies in memory.", held);
     Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], page.0).into_response())

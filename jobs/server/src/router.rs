@@ -33,7 +33,7 @@ impl Api {
 
 fn unsupported(_: &Call) -> ApiResult {
     let message = "logferry has no such call. It has projects, logstores, shards, writes, pulls, \
-                   consumer groups, exports and triggers, but no indexes, queries or Logtail";
+                   searches, indexes, consumer groups, exports and triggers";
     Err(ApiError::missing("NotSupported", message))
 }
 

@@ -105,7 +105,8 @@ pub fn run(global: &Global, arguments: Arguments) -> CommandResult {
         return Err(CommandError::usage(format!("--to must be after {from}, but is {to}")));
     }
     let logstore = home.catalog().logstore(&arguments.name)?.clone();
-    let (filter, shard) = (Filter::new(&query), arguments.shard.map(ShardId));
+    let filter = Filter::with_index(&query, &logferry_server::load_index(&home, &logstore)?);
+    let shard = arguments.shard.map(ShardId);
     let mut fields = query.fields();
     fields.extend(grouping.iter().flat_map(|grouping| grouping.fields().cloned()));
     let workers = arguments.workers.map_or_else(cores, usize::from);

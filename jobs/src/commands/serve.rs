@@ -48,6 +48,9 @@ pub struct Arguments {
     /// How long a client may stay silent, or leave a reply unread
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = parse_timeout)]
     client_timeout: Duration,
+    /// How long a search may run before it is cut off
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = parse_duration)]
+    search_timeout: Duration,
     /// Keys other than root cannot create a logstore once the home has so many
     #[arg(long, value_name = "N", default_value_t = Quotas::DEFAULT.logstores)]
     max_logstores: usize,
@@ -94,7 +97,8 @@ pub fn run(global: &Global, arguments: Arguments) -> CommandResult {
     let made = if root.is_none() { Keys(&home).create_root()? } else { None };
     let in_flight_bytes = usize::try_from(max_in_flight).unwrap_or(usize::MAX);
     let quotas = Quotas { logstores, jobs, shards };
-    let settings = Settings { quotas, domains, in_flight_bytes, client_timeout };
+    let search_timeout = arguments.search_timeout;
+    let settings = Settings { quotas, domains, in_flight_bytes, client_timeout, search_timeout };
     let api = Api::new(&home, Access::new(&home, root), settings);
     api.set_named(files.definitions.named.clone());
     let url = listener.url();

@@ -65,6 +65,15 @@ ROUTES = [
     ("read", "GET", f"{STORE}/shards/0?type=log&cursor=MA==", None),
     ("admin", "POST", f"{STORE}/shards/0?action=split", None),
     ("admin", "POST", f"{STORE}/shards/0?action=merge", None),
+    ("read", "GET", f"{STORE}?type=log&from=0&to=1", None),
+    ("read", "GET", f"{STORE}?type=histogram&from=0&to=1", None),
+    ("read", "POST", f"{STORE}/logs", {"from": 0, "to": 1}),
+    ("admin", "POST", f"{STORE}/index", {}),
+    ("read", "GET", f"{STORE}/index", None),
+    ("admin", "PUT", f"{STORE}/index", {}),
+    ("admin", "DELETE", f"{STORE}/index", None),
+    ("any", "GET", f"{STORE}/meteringmode", None),
+    *[("any", "GET", path, None) for path in ["/policy", "/configs", "/machinegroups"]],
     ("read", "POST", GROUPS, {"consumerGroup": "g"}),
     ("read", "GET", GROUPS, None),
     ("read", "PUT", f"{GROUPS}/g", {}),
@@ -105,6 +114,7 @@ def every_route_refuses_a_missing_wrong_expired_or_weak_key():
     stranger = new_key("--admin=other/*")
     server = Server("--no-jobs", jobs=JOBS)
     server.ok("GET", "/logstores", key=revoked)
+    server.ok("POST", f"{STORE}/index", project="shop", json={})
     cli("key", "revoke", revoked[0])
     before = cli("job", "list", "--json"), cli("logstore", "list", "--json")
     for needed, method, path, body in [*ROUTES, (None, "GET", "/unknown", None)]:
@@ -223,8 +233,6 @@ def sizes_and_nesting_are_limited():
         assert code_of(server.call("POST", "/ingest/web", **options)) == (413, "PostBodyTooLarge")
     claim = {"x-log-compresstype": "lz4", "x-log-bodyrawsize": str(over)}
     assert code_of(server.call("POST", STORE, headers=claim, data="x"))[1] == "PostBodyTooLarge"
-    long = lines([1]) + "x" * (17 << 20)
-    assert code_of(server.call("POST", "/ingest/web", data=long)) == (413, "PostBodyTooLarge")
     assert read("web") == []
 
     deep = "[" * 5000 + "]" * 5000
@@ -307,31 +315,3 @@ def a_connection_past_the_limit_waits_for_a_request_to_end():
     for connection in held:
         connection.sendall(b"{}\n")
         assert status_on(connection) == 200
-
-
-def one_record_past_a_limit_refuses_its_request():
-    from aliyun.log.proto import LogGroup
-
-    server = Server("--no-jobs")
-    cli("logstore", "create", "otlp")
-    pair = {"Key": "k", "Value": "v"}
-    good = {"Time": 1, "Contents": [pair]}
-    for group, code in [
-        ({"Logs": [good, good | {"Contents": [pair] * 10_001}]}, "PostBodyTooLarge"),
-        ({"Logs": [good], "Topic": "t" * 129}, "PostBodyInvalid"),
-        ({"Logs": [good], "LogTags": [pair | {"Value": "v" * (64 << 10)}]}, "PostBodyInvalid"),
-    ]:
-        body = LogGroup(**group).SerializeToString()
-        assert code_of(server.call("POST", "/logstores/otlp", data=body)) == (400, code)
-
-    def attribute(size):
-        return {"key": "k", "value": {"stringValue": "x" * size}}
-
-    for shared, records in [
-        ([], [{}, {"attributes": [attribute(4 << 20)]}]),
-        ([], [{}, {"attributes": [attribute(1)] * 10_001}]),
-        ([attribute(1 << 20)], [{}] * 257),
-    ]:
-        logs = {"resource": {"attributes": shared}, "scopeLogs": [{"logRecords": records}]}
-        assert server.call("POST", "/v1/logs", json={"resourceLogs": [logs]}).status_code == 413
-    assert read("otlp") == []

@@ -43,6 +43,26 @@ def lines(numbers):
     return "".join(json.dumps({"n": n}) + "\n" for n in numbers)
 
 
+def frame(number, content):
+    """A protobuf field that has a length."""
+    head, length = bytearray([number << 3 | 2]), len(content)
+    while length > 127:
+        head.append(length & 127 | 128)
+        length >>= 7
+    return bytes([*head, length]) + content
+
+
+def log_group(logs):
+    """A LogGroup of logs at the time 1700000000, each a list of keys and values."""
+
+    def content(key, value):
+        key = key if isinstance(key, bytes) else key.encode()
+        return frame(2, frame(1, key) + frame(2, value.encode()))
+
+    time = bytes.fromhex("0880e2cfaa06")
+    return b"".join(frame(1, time + b"".join(content(*pair) for pair in log)) for log in logs)
+
+
 def read(logstore, *flags):
     return [json.loads(line) for line in cli("read", logstore, *flags).splitlines()]
 

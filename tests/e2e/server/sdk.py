@@ -64,9 +64,7 @@ def projects_and_logstores_are_managed():
     assert int(record["__tag__:__receive_time__"]) > 0
 
     with refused("NotSupported"):
-        client.get_index_config("shop", "web")
-    with refused("NotSupported"):
-        client.get_log("shop", "web", 0, 1)
+        client.list_dashboard("shop")
     # As the Node client sends it.
     listed = server.ok("GET", "/logstores?logstoreName=&offset=&size=", project="shop")
     assert listed == {"count": 1, "total": 1, "logstores": ["web"]}
@@ -111,9 +109,6 @@ def writes_come_back_under_both_signatures_and_every_codec():
             put(server.sdk((ROOT[0], "wrong"), **signing), "shop", "web", [0])
         with refused("Unauthorized"):
             put(server.sdk(("unknown", "wrong"), **signing), "shop", "web", [0])
-    with refused("InvalidKey"):
-        items = [LogItem(contents=[("a", "1")]), LogItem(contents=[("__topic__", "1")])]
-        client.put_logs(PutLogsRequest("shop", "web", logitems=items))
     assert len(read("shop/web")) == written
 
     # The server as the client's proxy, where no name is resolved.

@@ -1,5 +1,5 @@
 //! A PutLogs or OTLP body is refused, or gives records whose values are of their kinds. A LogGroup
-//! means what prost takes it to mean, and means the same when it has been pulled again.
+//! that needs no repair means what prost takes it to mean, and the same when it has been pulled again.
 //!
 //! The decoders are included by path, since the server as a whole is slow to build with coverage.
 #![no_main]
@@ -7,6 +7,7 @@
 
 #[path = "../../../jobs/server/src"]
 mod server {
+    pub mod faults;
     pub mod lenient;
     pub mod limits;
     pub mod wire;
@@ -48,7 +49,7 @@ use logferry_record::{Kind, StoredBatch};
 use prost::Message;
 use server::protocols::log_service::log_group::{decode_log_group, for_each_log_group};
 use server::protocols::otlp::request::{decode_otlp_json, decode_otlp_protobuf};
-use server::{lenient, limits, wire};
+use server::{faults, lenient, limits, wire};
 
 #[derive(Message, PartialEq)]
 struct LogGroup {
@@ -99,10 +100,14 @@ fn check_kinds(batches: &[StoredBatch]) {
 
 libfuzzer_sys::fuzz_target!(|body: &[u8]| {
     let otlp = [decode_otlp_protobuf(body), decode_otlp_json(body)];
-    otlp.iter().flatten().for_each(|batches| check_kinds(batches));
+    otlp.iter().flatten().for_each(|decoded| check_kinds(&decoded.batches));
 
-    let Ok(batches) = decode_log_group(body, &[]) else { return };
+    let mut faults = faults::Faults::default();
+    let Ok(batches) = decode_log_group(body, &[], &mut faults) else { return };
     check_kinds(&batches);
+    if faults.repaired > 0 {
+        return;
+    }
     let mut pulled = Vec::new();
     for batch in batches {
         for_each_log_group(&batch.decode().unwrap(), |group| {

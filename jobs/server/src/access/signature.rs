@@ -1,5 +1,5 @@
-//! The three ways in which a request proves its key: a bearer secret, and Log Service's signatures
-//! v1 and v4.
+//! The ways in which a request proves its key: the secret itself, as Bearer or Basic, and Log
+//! Service's signatures v1 and v4.
 //!
 //! A signature covers a digest of the body and not the body, so a caller is known before any of
 //! its body is read. [`Digest::check`] then ties the two together.
@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
+use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD};
 use chrono::{DateTime, NaiveDateTime};
 use hmac::digest::KeyInit;
 use hmac::{Hmac, Mac};
@@ -36,7 +36,7 @@ pub(crate) struct Claim {
 
 /// Clients disagree about which headers they sign, so a signature has a text for each reading.
 enum Proof {
-    Bearer(String),
+    Secret(String),
     V1 { texts: [String; 2], is_sha256: bool, signature: String },
     V4 { texts: [String; 2], scope: String, signature: String },
 }
@@ -74,12 +74,18 @@ pub(crate) struct Signed<'a> {
 impl Signed<'_> {
     pub fn claim(&self, now: Timestamp) -> Result<Claim, ApiError> {
         let (scheme, rest) = self.header("authorization").split_once(' ').unwrap_or_default();
+        let with_secret = |(id, secret): (&str, &str)| Claim {
+            key_id: id.into(),
+            proof: Proof::Secret(secret.into()),
+            digest: Digest::None,
+        };
         match (scheme.to_ascii_uppercase().as_str(), rest.trim().split_once(':')) {
-            ("BEARER", Some((id, secret))) => Ok(Claim {
-                key_id: id.into(),
-                proof: Proof::Bearer(secret.into()),
-                digest: Digest::None,
-            }),
+            ("BEARER", Some(pair)) => Ok(with_secret(pair)),
+            ("BASIC", _) => {
+                let bytes = BASE64_STANDARD_NO_PAD.decode(rest.trim().trim_end_matches('='));
+                let text = bytes.ok().and_then(|bytes| String::from_utf8(bytes).ok());
+                text.unwrap_or_default().split_once(':').map(with_secret).ok_or_else(no_key)
+            }
             ("LOG", Some((id, signature))) => self.v1(id, signature, now),
             (V4, _) => self.v4(rest, now),
             _ => Err(no_key()),
@@ -178,7 +184,7 @@ impl Signed<'_> {
 
 impl Claim {
     pub fn is_signed(&self) -> bool {
-        !matches!(self.proof, Proof::Bearer(_))
+        !matches!(self.proof, Proof::Secret(_))
     }
 
     pub fn is_verified_by(&self, secret: &Secret) -> bool {
@@ -186,7 +192,7 @@ impl Claim {
         let is_same =
             |ours: String, theirs: &str| bool::from(ours.as_bytes().ct_eq(theirs.as_bytes()));
         match &self.proof {
-            Proof::Bearer(guess) => secret.is(guess),
+            Proof::Secret(guess) => secret.is(guess),
             Proof::V1 { texts, is_sha256, signature } => texts.iter().any(|text| {
                 let sign = if *is_sha256 { mac::<Hmac<Sha256>> } else { mac::<Hmac<Sha1>> };
                 is_same(BASE64_STANDARD.encode(sign(key, text)), signature)
@@ -208,7 +214,8 @@ fn mac<M: Mac + KeyInit>(key: &[u8], text: &str) -> Vec<u8> {
 }
 
 fn no_key() -> ApiError {
-    let message = "sign the request, or send the header `Authorization: Bearer ID:SECRET`";
+    let message =
+        "sign the request, or send `Authorization: Bearer ID:SECRET` or the same as Basic";
     ApiError::new(StatusCode::UNAUTHORIZED, "MissAccessKeyId", message)
 }
 
@@ -221,8 +228,9 @@ fn check_date(text: &str, time: Option<Timestamp>, now: Timestamp) -> Result<(),
             "InvalidDateFormat",
             format!("{text:?} is not a date of this signature version"),
         )),
+        // The C producer and LoongCollector keep their records only after this code.
         Some(time) if time.since(now).max(now.since(time)) > SKEW_MAX => Err(ApiError::bad(
-            "RequestTimeTooSkewed",
+            "RequestTimeExpired",
             format!(
                 "it was signed at {time}, over 15 minutes from the server's {now}; check both clocks"
             ),
@@ -312,7 +320,7 @@ mod tests {
     fn a_signature_lasts_a_quarter_of_an_hour_each_way() {
         for (line, headers) in RECORDED {
             for now in ["2026-12-25T16:31:00Z", "2026-12-25T16:00:00Z"] {
-                assert_eq!(claim(line, headers, now).err().unwrap().code, "RequestTimeTooSkewed");
+                assert_eq!(claim(line, headers, now).err().unwrap().code, "RequestTimeExpired");
             }
         }
     }

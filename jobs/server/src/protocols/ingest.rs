@@ -1,5 +1,6 @@
 //! `POST /ingest/NAME`: a body is read as `logferry write` reads a file. All of it is parsed
-//! before any is stored, so a to_error stores nothing and a 200 means that all of it is durable.
+//! before any is stored, so a refusal stores nothing. A 200 means that all of it is durable, but
+//! for a record that is too long to keep, which the reply counts.
 
 use std::io::Cursor;
 
@@ -16,6 +17,7 @@ use crate::api::Api;
 use crate::append::IdempotencyKey;
 use crate::call::{Call, Protocol, authenticated};
 use crate::error::{ApiError, ApiResult};
+use crate::faults::Faults;
 use crate::limits::RECORDS_BYTES_MAX;
 
 /// Enough for batches of the full size.
@@ -79,10 +81,13 @@ fn ingest(call: &Call) -> ApiResult {
         };
         Ok::<_, ApiError>((parts, idempotency_key, counts.map_err(to_error)?))
     })?;
-    if counts.refused > 0 {
+    if counts.refused > 0 && counts.records == 0 {
         return Err(ApiError::too_large(format!("nothing was stored: {}", notices.join("; "))));
     }
     call.append(&logstore, parts, idempotency_key)?;
+    let mut faults = Faults::default();
+    faults.reject(counts.refused, "a record is too long");
+    call.report(&logstore, faults);
     Ok(Json(Receipt { counts, notices }).into_response())
 }
 

@@ -14,6 +14,7 @@ use crate::clock::WallClock;
 
 const MATCH_TIME_MAX: Duration = Duration::from_secs(10);
 /// A match cannot be interrupted, so one that could take more steps than this is not started.
+/// The line then counts as not matching, and the rest of the request is read.
 const MATCH_STEPS_MAX: u64 = 1 << 28;
 const STEPS_BETWEEN_CLOCK_READS: u64 = 1 << 20;
 /// The keys and values of all records, and the same once compressed.
@@ -43,11 +44,9 @@ impl Budget {
         let started = *self.first_match.get_or_init(|| clock.now());
         let steps = steps_per_byte.saturating_mul(bytes as u64 + 1);
         if steps > MATCH_STEPS_MAX {
-            let limit = MATCH_STEPS_MAX / steps_per_byte;
-            self.exceeded.get_or_init(|| {
-                format!("a record is longer than the limit of {limit} bytes for a pattern of this size; simplify the pattern")
-            });
-        } else if self.steps.fetch_add(steps, Relaxed) > STEPS_BETWEEN_CLOCK_READS {
+            return false;
+        }
+        if self.steps.fetch_add(steps, Relaxed) > STEPS_BETWEEN_CLOCK_READS {
             self.steps.store(steps, Relaxed);
             if clock.now().since(started) > MATCH_TIME_MAX {
                 self.exceeded.get_or_init(|| {

@@ -68,6 +68,17 @@ impl Sample<'_> {
     /// How the input starts, or advice if it cannot be read so. `None` asks for more text, and is
     /// never the answer when no more can be shown.
     pub fn detect(&self) -> Result<Option<Preamble>, String> {
+        match self.detect_strictly() {
+            // An agent drops a request that is refused, and one may hold only a stack trace.
+            Err(_) if self.settings.budget.is_some() => {
+                let given = self.settings.format.and_then(Syntax::without_header);
+                Ok(Some(given.unwrap_or(Syntax::JsonLines).into()))
+            }
+            detected => detected,
+        }
+    }
+
+    fn detect_strictly(&self) -> Result<Option<Preamble>, String> {
         if self.text.trim_ascii_start().is_empty() && self.text.len() < WINDOW_BYTES_MAX {
             return Ok(self.is_all().then(|| Syntax::Blank.into()));
         }

@@ -194,7 +194,7 @@ impl Settings {
         self.budget.as_ref()?.exceeded()
     }
 
-    /// Whether `pattern` may be matched against `text`. If not, the read will fail.
+    /// Whether `pattern` may be matched against `text`.
     #[inline]
     pub fn allows_match<Compiled>(&self, pattern: &Pattern<Compiled>, text: &[u8]) -> bool {
         let allows = |it: &Budget| it.allows_match(text.len(), pattern.steps_per_byte, &self.clock);

@@ -39,6 +39,7 @@ struct Configuration {
     #[serde(deserialize_with = "or_default")]
     logstore: String,
     role_arn: Option<String>,
+    version: Option<String>,
     #[serde(deserialize_with = "number")]
     from_time: Option<i64>,
     #[serde(deserialize_with = "number")]
@@ -52,11 +53,16 @@ fn ship(seen: &VisibleJob) -> &ShipSpec {
 
 impl Request {
     fn of(call: &Call) -> Result<Self, ApiError> {
-        let request: Self = call.json("ParameterInvalid")?;
+        let mut request: Self = call.json("ParameterInvalid")?;
         if request.kind.as_deref().is_some_and(|kind| kind != EXPORT) {
             return Err(not_supported(
                 "jobs of this type; /jobs takes Export, and /etljobs takes triggers",
             ));
+        }
+        // The Java SDK picks the class of a sink by whether it gets a version back.
+        if let Some(it) = request.configuration.as_mut().filter(|_| call.path.starts_with("/jobs"))
+        {
+            it.version.get_or_insert_default();
         }
         check_notes(request.notes())?;
         Ok(request)
@@ -68,6 +74,7 @@ impl Request {
             "displayName": self.display_name,
             "description": self.description,
             "roleArn": configuration.map(|it| &it.role_arn),
+            "version": configuration.map(|it| &it.version),
             "sinkRoleArn": configuration.map(|it| &it.sink.role_arn),
             "endpoint": configuration.map(|it| &it.sink.endpoint),
         })
@@ -189,7 +196,7 @@ fn shown(call: &Call, seen: &VisibleJob) -> Result<Value, ApiError> {
         "lastModifiedTime": job.edited.seconds(),
         "lastModifyTime": job.edited.seconds(),
         "configuration": {
-            "version": "v2.0",
+            "version": notes.get("version", "v2.0"),
             "logstore": spec.logstore.name(),
             "roleArn": notes.get("roleArn", ""),
             "fromTime": start_seconds(job, spec.start_at),

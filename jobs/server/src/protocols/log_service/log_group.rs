@@ -1,54 +1,59 @@
 //! Log Service's LogGroup, straight from the wire into a batch and back, with no allocation for a
-//! field. One bad log refuses the whole group.
+//! field. The protocol cannot reject one log, so a bad one is repaired. Only malformed protobuf
+//! refuses the group.
 
+use std::borrow::Cow;
 use std::sync::Mutex;
 
-use logferry_record::{Batch, BatchBuilder, Kind, Origin, StoredBatch, Timestamp, Value};
+use logferry_record::{Batch, BatchBuilder, Kind, Origin, StoredBatch, Timestamp, Value, reserved};
 use prost::encoding::{WireType, encode_key, encode_varint, encoded_len_varint};
 
 use crate::error::ApiError;
+use crate::faults::Faults;
 use crate::limits::FIELDS_MAX;
 use crate::wire::{Field, Fields, framed_length, put_bytes, put_frame, wrong_form};
 
-/// A key, a topic or a source.
-const NAME_BYTES_MAX: usize = 128;
-/// All tags together. Output can repeat them in every record.
+/// A topic or a source, and all tags together. Output can repeat them in every record.
+const NAME_BYTES_MAX: usize = 4 << 10;
 const TAGS_BYTES_MAX: usize = 64 << 10;
 /// A group is one batch, and so one cursor, up to the most that the hosted service takes.
 const GROUP_BYTES: usize = 10 << 20;
 const GROUP_LOGS: usize = 512_000;
-const FORBIDDEN_KEYS: [&[u8]; 6] = [
-    b"__time__",
-    b"__source__",
-    b"__topic__",
-    b"__partition_time__",
-    b"_extract_others_",
-    b"__extract_others__",
-];
+/// Keys that output could not tell from a record's own time, topic and source.
+const RESERVED_KEYS: [&[u8]; 4] = [b"", b"__time__", b"__source__", b"__topic__"];
+const RENAMED_PREFIX: &[u8] = b"field.";
+
+/// What was changed so that a log could be stored.
+type Repair = Option<&'static str>;
+type LogFields<'a> = Vec<(Cow<'a, [u8]>, Value<'a>)>;
 
 /// Empty builders, kept for their buffers. There are no more than requests that decode at once.
 static SPARE_BUILDERS: Mutex<Vec<BatchBuilder>> = Mutex::new(Vec::new());
 
-/// The records of an decompressed PutLogs body, with `added_tags` after its own.
-pub fn decode_log_group(
+/// The records of a decompressed PutLogs body, with `added_tags` after its own.
+pub(crate) fn decode_log_group(
     body: &[u8],
     added_tags: &[(String, String)],
+    faults: &mut Faults,
 ) -> Result<Vec<StoredBatch>, ApiError> {
-    let mut origin = origin(body)?;
+    let (mut origin, origin_repair) = origin(body)?;
     origin.tags.extend_from_slice(added_tags);
     let spare = SPARE_BUILDERS.lock().ok().and_then(|mut spares| spares.pop());
     let (mut builder, mut batches, mut fields) =
         (spare.unwrap_or_default(), Vec::new(), Vec::new());
     for log in Fields(body).numbered(1) {
         fields.clear();
-        let time = read_log(log?, &mut fields)?;
+        let (time, repair) = read_log(log?, &mut fields)?;
+        if let Some(cause) = repair.or(origin_repair) {
+            faults.repair(cause);
+        }
         if builder.raw_bytes() > GROUP_BYTES
             || builder.record_count() >= GROUP_LOGS
             || builder.key_count() > FIELDS_MAX
         {
             batches.extend(builder.finish());
         }
-        builder.push(Some(time), &origin, fields.iter().copied());
+        builder.push(time, &origin, fields.iter().map(|(key, value)| (key, *value)));
     }
     batches.extend(builder.finish());
     if let Ok(mut spares) = SPARE_BUILDERS.lock() {
@@ -57,23 +62,25 @@ pub fn decode_log_group(
     Ok(batches)
 }
 
-fn origin(group: &[u8]) -> Result<Origin, ApiError> {
-    let name = |bytes: &[u8]| match bytes.len() {
-        ..=NAME_BYTES_MAX => text(bytes),
-        _ => Err(invalid(format!("a topic or source is over {NAME_BYTES_MAX} bytes"))),
+fn origin(group: &[u8]) -> Result<(Origin, Repair), ApiError> {
+    let (mut origin, mut tag_bytes, mut repair) = (Origin::default(), 0, None);
+    let mut text = |bytes: &[u8], max: usize| {
+        let kept = String::from_utf8_lossy(&bytes[..bytes.len().min(max)]).into_owned();
+        if kept.as_bytes() != bytes {
+            repair = Some("a topic, source or tag is too long or not UTF-8");
+        }
+        kept
     };
-    let (mut origin, mut tag_bytes) = (Origin::default(), 0);
     for field in Fields(group) {
         match field? {
-            (3, Field::Bytes(topic)) => origin.topic = name(topic)?,
-            (4, Field::Bytes(source)) => origin.source = name(source)?,
+            (3, Field::Bytes(topic)) => origin.topic = text(topic, NAME_BYTES_MAX),
+            (4, Field::Bytes(source)) => origin.source = text(source, NAME_BYTES_MAX),
             (6, Field::Bytes(tag)) => {
-                tag_bytes += framed_length(tag.len());
-                if tag_bytes > TAGS_BYTES_MAX {
-                    return Err(invalid(format!("the tags are over {TAGS_BYTES_MAX} bytes")));
-                }
                 let (key, value) = read_pair(tag)?;
-                origin.tags.push((text(key)?, text(value)?));
+                tag_bytes += framed_length(tag.len());
+                if tag_bytes <= TAGS_BYTES_MAX {
+                    origin.tags.push((text(key, usize::MAX), text(value, usize::MAX)));
+                }
             }
             (number @ (3 | 4 | 6), _) => return Err(wrong_form(number).into()),
             (1 | 2 | 5, _) => {}
@@ -84,24 +91,23 @@ fn origin(group: &[u8]) -> Result<Origin, ApiError> {
             _ => {}
         }
     }
-    Ok(origin)
+    let left_out = (tag_bytes > TAGS_BYTES_MAX).then_some("tags past 64 KiB were left out");
+    Ok((origin, left_out.or(repair)))
 }
 
 #[inline]
 fn read_log<'a>(
     log: &'a [u8],
-    fields: &mut Vec<(&'a [u8], Value<'a>)>,
-) -> Result<Timestamp, ApiError> {
-    let (mut seconds, mut nanos) = (None, 0);
+    fields: &mut LogFields<'a>,
+) -> Result<(Option<Timestamp>, Repair), ApiError> {
+    let (mut seconds, mut nanos, mut repair, mut is_too_wide) = (None, 0, None, false);
     for field in Fields(log) {
         match field? {
             (1, Field::Varint(number)) => seconds = u32::try_from(number).ok(),
-            (2, Field::Bytes(_)) if fields.len() == FIELDS_MAX => {
-                return Err(ApiError::too_large(format!("a log has over {FIELDS_MAX} fields")));
-            }
+            (2, Field::Bytes(_)) if fields.len() == FIELDS_MAX => is_too_wide = true,
             (2, Field::Bytes(content)) => {
                 let (key, bytes) = read_pair(content)?;
-                check_key(key)?;
+                let key = checked_key(key, &mut repair);
                 let is_plain = bytes.is_ascii();
                 let value = if is_plain {
                     Value { kind: Kind::Text, bytes }
@@ -115,13 +121,15 @@ fn read_log<'a>(
             _ => {}
         }
     }
-    let seconds = seconds.filter(|_| nanos < 1_000_000_000);
-    seconds.and_then(|seconds| Timestamp::from_parts(seconds.into(), nanos)).ok_or_else(|| {
-        ApiError::bad(
-            "InvalidTimestamp",
-            "a log needs a Time in Unix seconds, and a Time_ns below a second",
-        )
-    })
+    if is_too_wide {
+        *fields = vec![(reserved::RAW_LOG.as_bytes().into(), Value::text_or_bytes(log))];
+        repair = Some("a log has too many fields, and was kept as __raw_log__");
+    }
+    if seconds.is_none() || nanos >= 1_000_000_000 {
+        nanos = 0;
+        repair = repair.or(Some("a log's Time is not Unix seconds, or its Time_ns is too large"));
+    }
+    Ok((seconds.and_then(|seconds| Timestamp::from_parts(seconds.into(), nanos)), repair))
 }
 
 #[inline]
@@ -147,25 +155,16 @@ fn read_pair(pair: &[u8]) -> Result<(&[u8], &[u8]), ApiError> {
 }
 
 #[inline]
-fn check_key(key: &[u8]) -> Result<(), ApiError> {
-    if key.is_empty() || key.len() > NAME_BYTES_MAX {
-        return Err(ApiError::bad(
-            "InvalidKey",
-            format!("a key must have 1 to {NAME_BYTES_MAX} bytes"),
-        ));
+fn checked_key<'a>(key: &'a [u8], repair: &mut Repair) -> Cow<'a, [u8]> {
+    if key.first().is_none_or(|&first| first == b'_') && RESERVED_KEYS.contains(&key) {
+        *repair = Some("a key is empty or reserved, and was renamed");
+        return [RENAMED_PREFIX, key].concat().into();
     }
-    if key[0] == b'_' && FORBIDDEN_KEYS.contains(&key) {
-        return Err(ApiError::bad(
-            "InvalidKey",
-            format!("the key {} is reserved; rename it", text(key)?),
-        ));
+    // The builder replaces the invalid bytes.
+    if !key.is_ascii() && str::from_utf8(key).is_err() {
+        *repair = Some("a key is not UTF-8");
     }
-    if key.is_ascii() { Ok(()) } else { text(key).map(drop) }
-}
-
-fn text(bytes: &[u8]) -> Result<String, ApiError> {
-    String::from_utf8(bytes.to_vec())
-        .map_err(|_| ApiError::bad("InvalidEncoding", "a key, topic, source or tag is not UTF-8"))
+    key.into()
 }
 
 fn invalid(message: impl Into<String>) -> ApiError {
@@ -229,7 +228,7 @@ mod tests {
 
     fn pulled(body: &[u8]) -> Vec<Vec<u8>> {
         let mut groups = Vec::new();
-        for batch in decode_log_group(body, &[]).unwrap() {
+        for batch in decode_log_group(body, &[], &mut Faults::default()).unwrap() {
             for_each_log_group(&batch.decode().unwrap(), |group| groups.push(group.to_vec()));
         }
         groups
@@ -245,17 +244,21 @@ mod tests {
     }
 
     #[test]
-    fn one_bad_log_refuses_the_group() {
-        let code = |body: &[u8]| decode_log_group(body, &[]).unwrap_err().code;
-        for (key, expected) in [
-            (&b""[..], "InvalidKey"),
-            (b"__time__", "InvalidKey"),
-            (&[b'k'; 129], "InvalidKey"),
-            (b"\xff", "InvalidEncoding"),
-        ] {
-            assert_eq!(code(&group(["good".into(), key.to_vec()], b"v")), expected);
+    fn a_bad_key_is_repaired_and_its_neighbours_are_kept() {
+        for (key, expected) in
+            [(&b""[..], "field."), (b"__time__", "field.__time__"), (b"\xff", "\u{fffd}")]
+        {
+            let (body, mut faults) = (group(["good".into(), key.into()], b"v"), Faults::default());
+            decode_log_group(&body, &[], &mut faults).unwrap();
+            assert_eq!((faults.repaired, faults.rejected), (1, 0));
+            assert_eq!(pulled(&body), [group(["good".into(), expected.into()], b"v")]);
         }
-        assert_eq!(code(b"\x0a\0"), "InvalidTimestamp");
+    }
+
+    #[test]
+    fn what_is_no_log_group_is_refused() {
+        let code =
+            |body: &[u8]| decode_log_group(body, &[], &mut Faults::default()).unwrap_err().code;
         assert_eq!(code(br#"{"a": 1}"#), "PostBodyInvalid");
         assert_eq!(code(&hex::decode(RECORDED).unwrap()[..20]), "PostBodyInvalid");
     }
@@ -263,7 +266,7 @@ mod tests {
     #[test]
     fn endless_new_keys_are_stored_as_several_groups() {
         let body = group((0..25_000).map(|n| format!("k{n}").into()), b"v");
-        let batches = decode_log_group(&body, &[]).unwrap();
+        let batches = decode_log_group(&body, &[], &mut Faults::default()).unwrap();
         assert_eq!(
             Vec::from_iter(batches.iter().map(|it| it.size.records)),
             [10_001, 10_001, 4_998]

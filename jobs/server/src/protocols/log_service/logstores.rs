@@ -7,7 +7,9 @@ use logferry_record::Timestamp;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::responses::{done, not_supported, reply};
+use super::absent::refuse_protection;
+use super::responses::{done, reply};
+use super::searches;
 use crate::access::Right;
 use crate::call::Call;
 use crate::error::{ApiError, ApiResult};
@@ -50,6 +52,7 @@ fn edit(call: &Call, now: Timestamp) -> Result<impl Fn(&mut Logstore), ApiError>
     if ttl.is_some_and(|days| !(1..=FOREVER_DAYS).contains(&days)) {
         return Err(ApiError::bad(INVALID, "ttl must be 1 to 3650 days, and 3650 is for ever"));
     }
+    refuse_protection(&call.json(INVALID)?)?;
     let mut kept: Map<String, Value> = call.json(INVALID)?;
     kept.retain(|key, value| {
         let is_short = value.as_str().is_some_and(|text| text.len() <= KEPT_TEXT_BYTES_MAX);
@@ -96,11 +99,11 @@ pub(super) fn delete(call: &Call) -> ApiResult {
 }
 
 pub(super) fn show(call: &Call) -> ApiResult {
-    let logstore = call.visible_logstore()?;
-    // Queries share this path.
-    if call.query.get("type").is_some() {
-        return Err(not_supported("queries; pull from the shards, or query what has been shipped"));
+    // Searches share this path.
+    if let Some(kind) = call.query.get("type") {
+        return searches::by_type(call, kind);
     }
+    let logstore = call.visible_logstore()?;
     let mut shown = json!({
         "logstoreName": logstore.name.name(),
         "ttl": ttl_days(&logstore),
@@ -109,6 +112,8 @@ pub(super) fn show(call: &Call) -> ApiResult {
         "autoSplit": false,
         "maxSplitShard": 0,
         "appendMeta": false,
+        "telemetryType": "",
+        "mode": "standard",
         "createTime": logstore.created.seconds(),
         "lastModifyTime": logstore.created.seconds(),
     });

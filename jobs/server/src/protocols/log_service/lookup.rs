@@ -25,7 +25,7 @@ impl Call {
         self.logstore(if may_write { Right::Write } else { Right::Read })
     }
 
-    /// The right comes first, so that a to_error says nothing of what exists.
+    /// The right comes first, so that a refusal says nothing of what exists.
     pub(super) fn logstore_named(
         &self,
         name: &str,

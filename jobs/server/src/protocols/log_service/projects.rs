@@ -8,6 +8,7 @@ use logferry_record::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::absent::{REDUNDANCY, refuse_protection};
 use super::host::DEFAULT_PROJECT;
 use super::responses::{done, reply};
 use crate::access::{Right, Scope};
@@ -52,6 +53,7 @@ struct Request {
 impl Request {
     fn of(call: &Call) -> Result<Self, ApiError> {
         let request: Self = call.json("ParameterInvalid")?;
+        refuse_protection(&call.json("ParameterInvalid")?)?;
         if request.description.len() > DESCRIPTION_BYTES_MAX {
             return Err(ApiError::parameter(format!(
                 "description is over {DESCRIPTION_BYTES_MAX} bytes"
@@ -98,6 +100,7 @@ fn shown(name: &str, project: &Project, time: fn(Timestamp) -> String) -> Value 
         "owner": "",
         "region": "local",
         "resourceGroupId": "",
+        "dataRedundancyType": REDUNDANCY,
         "createTime": time(project.created),
         "lastModifyTime": time(project.edited),
     })

@@ -1,16 +1,21 @@
 //! PutLogs. A group is stored whole in one shard, or not at all.
 
 use axum::http::StatusCode;
+use bytes::Bytes;
 use logferry_home::{Logstore, TargetShard};
-use logferry_record::HashKey;
+use logferry_record::{HashKey, StoredBatch};
 
+use super::absent::PROCESSORS;
+use super::json_group;
 use super::log_group::decode_log_group;
-use super::responses::done;
+use super::packages::decode_packages;
+use super::responses::{done, not_supported};
 use crate::access::Right;
-use crate::append::round_robin;
+use crate::append::{IdempotencyKey, round_robin};
 use crate::body::Codec;
 use crate::call::Call;
 use crate::error::{ApiError, ApiResult};
+use crate::faults::Faults;
 
 pub(super) fn put_logs(call: &Call) -> ApiResult {
     put(call, call.header("x-log-hashkey"))
@@ -22,38 +27,53 @@ pub(super) fn put_logs_by_key(call: &Call) -> ApiResult {
 
 fn put(call: &Call, key: Option<&str>) -> ApiResult {
     let logstore = call.logstore(Right::Write)?;
-    if !matches!(call.media_type().as_str(), "application/x-protobuf" | "") {
-        let message = "PutLogs takes application/x-protobuf; send JSON or text to /ingest/NAME";
-        return Err(ApiError::new(
-            StatusCode::UNSUPPORTED_MEDIA_TYPE,
-            "InvalidContentType",
-            message,
-        ));
+    // A processor may be what removes secrets, so these records must not be stored without it.
+    if call.query.get("processor").is_some() {
+        return Err(not_supported(PROCESSORS));
     }
+    let key = key.map(|key| HashKey::try_from(key.to_owned())).transpose();
+    let key = key.map_err(ApiError::parameter)?;
+    // A client that asks for exactly once numbers the writes of each hash key.
+    let sequence = key.and(call.query.get("seqid"));
+    let idempotency_key = sequence.map(|number| IdempotencyKey::named(number, call, &call.body));
     let target = match key {
         None => round_robin(&logstore),
-        Some(key) => TargetShard::by_key(
-            &logstore,
-            HashKey::try_from(key.to_owned()).map_err(ApiError::parameter)?,
-        ),
+        Some(key) if sequence.is_some() => IdempotencyKey::target_by_key(key, &logstore),
+        Some(key) => TargetShard::by_key(&logstore, key),
     };
-    let (codec, raw_bytes) = compression(call)?;
-    let batches = call.with_decode_permit(|| {
-        let body = codec.decompress(&call.body)?;
-        if raw_bytes.is_some_and(|stated| stated != body.len()) {
-            let message =
-                format!("the body unpacks to {} bytes, not x-log-bodyrawsize", body.len());
-            return Err(ApiError::bad("PostBodyUncompressError", message));
-        }
-        decode_log_group(&body, &added_tags(call, &logstore))
-    })?;
-    call.append(&logstore, vec![(target, batches)], None)?;
+    let mut faults = Faults::default();
+    let batches = call.with_decode_permit(|| decode(call, &logstore, &mut faults))?;
+    call.append(&logstore, vec![(target, batches)], idempotency_key)?;
+    call.report(&logstore, faults);
     done()
 }
 
-/// The codec and the decompressed size. Clients state that size truly only when they compress.
-fn compression(call: &Call) -> Result<(Codec, Option<usize>), ApiError> {
-    let Some(name) = call.header("x-log-compresstype") else { return Ok((Codec::None, None)) };
+fn decode(
+    call: &Call,
+    logstore: &Logstore,
+    faults: &mut Faults,
+) -> Result<Vec<StoredBatch>, ApiError> {
+    let tags = added_tags(call, logstore);
+    let decode = |group: &[u8], faults: &mut Faults| decode_log_group(group, &tags, faults);
+    match call.media_type().as_str() {
+        // Here the header names the codec of the groups, and the body itself is plain.
+        _ if call.header("x-log-mode") == Some("batch_group") => {
+            let codec = call.header("x-log-compresstype").unwrap_or("lz4");
+            decode_packages(&call.body, codec, faults, decode)
+        }
+        "application/x-protobuf" | "" => decode(&unpack(call)?, faults),
+        "application/json" => decode(&json_group::to_protobuf(&unpack(call)?)?, faults),
+        _ => Err(ApiError::new(
+            StatusCode::UNSUPPORTED_MEDIA_TYPE,
+            "InvalidContentType",
+            "PutLogs takes a LogGroup in protobuf or JSON; send other logs to /ingest/NAME",
+        )),
+    }
+}
+
+/// Clients state the decompressed size truly only when they compress.
+fn unpack(call: &Call) -> Result<Bytes, ApiError> {
+    let Some(name) = call.header("x-log-compresstype") else { return Ok(call.body.clone()) };
     let stated = call.header("x-log-bodyrawsize");
     let stated = stated.ok_or_else(|| {
         ApiError::bad("MissingBodyRawSize", "a compressed body needs x-log-bodyrawsize")
@@ -61,19 +81,7 @@ fn compression(call: &Call) -> Result<(Codec, Option<usize>), ApiError> {
     let raw_bytes = stated.parse().map_err(|_| {
         ApiError::bad("InvalidBodyRawSize", "x-log-bodyrawsize must be a number of bytes")
     })?;
-    let codec = match name {
-        "lz4" => Codec::Lz4 { raw_bytes },
-        "zstd" => Codec::Zstd,
-        // The SDKs mean a zlib stream by both.
-        "deflate" | "gzip" => Codec::Zlib,
-        _ => {
-            return Err(ApiError::bad(
-                "InvalidCompressType",
-                "x-log-compresstype must be lz4, zstd or deflate",
-            ));
-        }
-    };
-    Ok((codec, Some(raw_bytes)))
+    Codec::of_log_service(name, raw_bytes)?.unpack(&call.body, raw_bytes)
 }
 
 fn added_tags(call: &Call, logstore: &Logstore) -> Vec<(String, String)> {

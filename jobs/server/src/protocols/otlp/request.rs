@@ -1,14 +1,14 @@
 //! The outer levels of an OTLP request, walked in place. This knows nothing of HTTP.
 
-use logferry_record::StoredBatch;
 use prost::Message;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use super::records::Records;
+use super::records::{Decoded, Records};
 use crate::body::over_limit;
 use crate::error::ApiError;
+use crate::lenient::{count_json_values, repair_text};
 use crate::wire::{Field, Fields};
 
 /// One record, resource or scope. They are decoded one at a time, which bounds the memory.
@@ -25,20 +25,6 @@ fn check_values(bytes: &[u8], max: usize, count: impl FnOnce() -> usize) -> Resu
         return Err(ApiError::too_large(format!("the body has over {max} values in one place")));
     }
     Ok(())
-}
-
-/// The commas and the lists outside strings, which is about the number of values.
-fn count_json_values(json: &[u8]) -> usize {
-    let (mut count, mut is_in_string, mut bytes) = (0, false, json.iter());
-    while let Some(byte) = bytes.next() {
-        match byte {
-            b'\\' => drop(bytes.next()),
-            b'"' => is_in_string = !is_in_string,
-            b',' | b'[' if !is_in_string => count += 1,
-            _ => {}
-        }
-    }
-    count
 }
 
 /// The protobuf messages that hold values, at any depth.
@@ -81,8 +67,8 @@ fn check_size(bytes: usize) -> Result<(), ApiError> {
     }
 }
 
-/// The records of an decompressed OTLP request in protobuf.
-pub fn decode_otlp_protobuf(body: &[u8]) -> Result<Vec<StoredBatch>, ApiError> {
+/// The records of a decompressed OTLP request in protobuf.
+pub(crate) fn decode_otlp_protobuf(body: &[u8]) -> Result<Decoded, ApiError> {
     fn decode<M: Message + Default>(kind: Nested, bytes: &[u8]) -> Result<M, ApiError> {
         check_size(bytes.len())?;
         check_values(bytes, MESSAGE_VALUES_MAX, || kind.count(bytes, 128))?;
@@ -92,16 +78,16 @@ pub fn decode_otlp_protobuf(body: &[u8]) -> Result<Vec<StoredBatch>, ApiError> {
     let mut records = Records::default();
     for of_resource in Fields(body).numbered(1) {
         let of_resource = of_resource?;
-        records.begin_resource(decode(Nested::Resource, head(of_resource)?)?);
+        records.begin_resource(decode(Nested::Resource, head(of_resource)?));
         for of_scope in Fields(of_resource).numbered(2) {
             let of_scope = of_scope?;
-            records.begin_scope(decode(Nested::Scope, head(of_scope)?)?);
+            records.begin_scope(decode(Nested::Scope, head(of_scope)?));
             for record in Fields(of_scope).numbered(2) {
-                records.push(decode(Nested::Record, record?)?)?;
+                records.push(decode(Nested::Record, record?))?;
             }
         }
     }
-    Ok(records.finish())
+    records.finish()
 }
 
 /// One of the three outer levels: what its members share, and the members.
@@ -114,8 +100,8 @@ struct Level<'a> {
     members: Option<Vec<&'a RawValue>>,
 }
 
-/// The records of an decompressed OTLP request in JSON.
-pub fn decode_otlp_json(body: &[u8]) -> Result<Vec<StoredBatch>, ApiError> {
+/// The records of a decompressed OTLP request in JSON.
+pub(crate) fn decode_otlp_json(body: &[u8]) -> Result<Decoded, ApiError> {
     fn invalid(error: impl std::fmt::Display) -> ApiError {
         ApiError::bad("PostBodyInvalid", format!("the body is not OTLP logs in JSON: {error}"))
     }
@@ -130,6 +116,7 @@ pub fn decode_otlp_json(body: &[u8]) -> Result<Vec<StoredBatch>, ApiError> {
         serde_json::from_slice(json).map_err(invalid)
     }
     check_values(body, JSON_VALUES_MAX, || count_json_values(body))?;
+    let body = &*repair_text(body);
     let members = level(body)?.members;
     // Unknown fields are ignored, so plain JSON logs would be acknowledged and lost.
     if members.is_none() && !body.iter().all(|byte| b"{} \t\r\n".contains(byte)) {
@@ -138,14 +125,14 @@ pub fn decode_otlp_json(body: &[u8]) -> Result<Vec<StoredBatch>, ApiError> {
     let mut records = Records::default();
     for of_resource in members.into_iter().flatten() {
         let of_resource = level(of_resource.get().as_bytes())?;
-        records.begin_resource(decode(of_resource.head)?);
+        records.begin_resource(decode(of_resource.head));
         for of_scope in of_resource.members.into_iter().flatten() {
             let of_scope = level(of_scope.get().as_bytes())?;
-            records.begin_scope(decode(of_scope.head)?);
+            records.begin_scope(decode(of_scope.head));
             for record in of_scope.members.into_iter().flatten() {
-                records.push(decode(Some(record))?)?;
+                records.push(decode(Some(record)))?;
             }
         }
     }
-    Ok(records.finish())
+    records.finish()
 }

@@ -62,8 +62,11 @@ fn an_ordinary_pattern_reads_as_it_does_from_a_file() {
 fn matching_is_limited_in_time_and_a_match_that_could_be_endless_is_not_started() {
     for key in ["pattern", "multiline"] {
         let setting = format!("{key}=(?<a>a{{1,2000}}b)");
-        let error = post(&[&setting], &format!("ab\n{}\n", "a".repeat(1 << 20))).unwrap_err();
-        assert!(error.contains("for a pattern of this size"), "{error}");
+        let batches = post(&[&setting], &format!("ab\n{}b\n", "a".repeat(1 << 20))).unwrap();
+        let records = Vec::from_iter(batches.iter().flat_map(shown));
+        // The long line would match. Instead it is kept raw, or continues the first record.
+        let is_raw = records.last().unwrap().contains("__raw_log__");
+        assert_eq!((records.len(), is_raw), if key == "pattern" { (2, true) } else { (1, false) });
 
         let seconds = AtomicI64::new(0);
         let racing =
@@ -71,6 +74,17 @@ fn matching_is_limited_in_time_and_a_match_that_could_be_endless_is_not_started(
         let reader = Reader::for_request(&options(&[&setting]), racing);
         let error = request(reader, &"ab\n".repeat(10_000)).unwrap_err();
         assert!(error.contains("longer than the limit of 10s"), "{error}");
+    }
+}
+
+#[test]
+fn a_body_in_which_nothing_parses_is_kept() {
+    for settings in [&[][..], &["format=jsonl"], &["format=access"], &["pattern=(?<n>^\\d+$)"]] {
+        for body in ["Error: boom\n    at main\n", "[main] boom\n    at main\n"] {
+            let records = shown(&post(settings, body).unwrap()[0]).join("\n");
+            assert!(records.contains("__raw_log__"), "{settings:?}: {records}");
+            assert!(records.contains("boom") && records.contains("at main"), "{records}");
+        }
     }
 }
 

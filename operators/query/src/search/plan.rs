@@ -18,13 +18,16 @@ const LEADING_HEADERS: usize = 5;
 /// With fewer entries than this in a share of a logstore, listing the whole of it is quick enough.
 const SHARE_ENTRIES_MIN: u64 = 16;
 
-/// Consecutive batches of one shard: the unit of a search's work.
+/// A stretch of one shard: the unit of a search's work. It may hold batches that are outside the time
+/// range, or else senders with different clocks could make a span of every other batch.
 #[derive(Clone)]
 pub struct Span {
     pub(super) id: ShardId,
     pub(super) shard: Arc<Shard>,
     pub(super) leading: Vec<BatchHeader>,
     pub(super) end: Bookmark,
+    /// This and what follows cover only the batches that are in the time range.
+    pub(super) records: u64,
     batches: usize,
     earliest: Times,
     latest: Times,
@@ -45,7 +48,8 @@ impl Span {
         let (earliest, latest) = first.event_times().into_inner();
         let (earliest, latest) = ((earliest, first.time), (latest, first.time));
         let (shard, leading) = (shard.clone(), vec![first]);
-        Self { id, shard, leading, end: first.end, batches: 1, earliest, latest }
+        let records = first.end.records - first.begin.records;
+        Self { id, shard, leading, end: first.end, records, batches: 1, earliest, latest }
     }
 
     pub(super) fn begin(&self) -> Bookmark {
@@ -53,7 +57,7 @@ impl Span {
     }
 
     fn has_room_for(&self, next: &Self) -> bool {
-        (self.id, self.end.cursor) == (next.id, next.begin().cursor)
+        self.id == next.id
             && next.end.raw_bytes - self.begin().raw_bytes <= SPAN_RAW_BYTES
             && next.end.records - self.begin().records <= SPAN_RECORDS
             && self.batches < SPAN_BATCHES
@@ -61,7 +65,12 @@ impl Span {
 
     fn join(&mut self, next: &Self) {
         (self.end, self.batches) = (next.end, self.batches + 1);
-        self.leading.extend(next.leading.first().filter(|_| self.batches <= LEADING_HEADERS));
+        self.records += next.records;
+        let is_adjacent =
+            self.leading.last().is_some_and(|it| it.end.cursor == next.begin().cursor);
+        if is_adjacent && self.leading.len() < LEADING_HEADERS {
+            self.leading.push(next.leading[0]);
+        }
         self.earliest = self.earliest.min(next.earliest);
         self.latest = self.latest.max(next.latest);
     }

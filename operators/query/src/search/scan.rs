@@ -82,9 +82,9 @@ impl Scan {
         spans
     }
 
-    /// How many records its spans hold, matching or not.
+    /// How many records a whole scan would test.
     pub fn record_count(&self) -> u64 {
-        self.spans.iter().map(|span| span.end.records - span.begin().records).sum()
+        self.spans.iter().map(|span| span.records).sum()
     }
 
     /// What has been scanned so far, and whether time has run out.
@@ -205,12 +205,15 @@ impl Scan {
             if self.is_out_of_time() {
                 return Ok(false);
             }
+            let (earliest, latest) = header.event_times().into_inner();
+            if !self.search.covers(earliest, latest) {
+                return Ok(true);
+            }
             let batch = stored.decode_columns(&needs);
             let batch = batch.map_err(|error| self.damage(span.id, header.begin.cursor, error))?;
             self.records.fetch_add(stored.size.records.into(), Relaxed);
             self.raw_bytes.fetch_add(stored.size.raw_bytes, Relaxed);
             let mut rows = filter.rows(&batch);
-            let (earliest, latest) = header.event_times().into_inner();
             if ![earliest, latest].iter().all(|&time| self.search.covers(time, time)) {
                 let rows = rows.iter_mut().zip(batch.times());
                 rows.for_each(|(row, &time)| *row &= self.search.covers(time, time));

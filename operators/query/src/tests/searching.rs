@@ -34,7 +34,7 @@ impl Clock for TestClock {
     }
 }
 
-/// A logstore of two shards, and a list of its records. Each has its index there as the field `id`.
+/// A logstore of six shards, and a list of its records. Each has its index there as the field `id`.
 struct Fixture {
     _directory: tempfile::TempDir,
     clock: Arc<TestClock>,
@@ -51,7 +51,7 @@ impl Fixture {
         let store = logferry_sequence::open_directory(directory.path()).unwrap();
         let home = Home::on(store, clock.clone()).unwrap();
         let ttl = Some(Duration::from_secs(1000));
-        home.create_logstore(Logstore::new(name.clone(), 2, ttl, at(0)).unwrap()).unwrap();
+        home.create_logstore(Logstore::new(name.clone(), 6, ttl, at(0)).unwrap()).unwrap();
         let (records, versions) = Default::default();
         Self { _directory: directory, clock, home, name, records, versions }
     }
@@ -129,7 +129,7 @@ fn random_logstore(rng: &mut Rng) -> Fixture {
             (at(second) + Duration::from_millis(rng.u64(..2) * 500), record)
         });
         let timed = Vec::from_iter(timed);
-        fixture.write(rng.usize(..2), timed);
+        fixture.write(rng.usize(..6).saturating_sub(1), timed);
     }
     fixture
 }
@@ -206,6 +206,7 @@ fn old_entries_are_passed_over_without_missing_a_late_or_future_event() {
     assert_eq!((begin.0, after.cursor.0), (3, 8));
     let scan = fixture.scan(Search { from: Some(at(20)), ..Search::default() });
     assert_eq!((ids(&all(&scan)), scan.record_count()), (vec![8, 10, 2], 3));
+    assert_eq!((scan.spans(Order::OldestFirst).len(), scan.progress().records), (1, 3));
 }
 
 #[test]

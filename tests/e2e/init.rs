@@ -31,12 +31,28 @@ fn the_format_the_time_and_the_column_types_are_detected() {
         ("a.log", "{\"__time__\":1772359200,\"status\":404}", "jsonl", json!(null)),
         ("a.json", spread, "json", json!("created_at")),
         ("a.CSV", "status;When\r\n404;2026-03-01T10:00:00Z\r\n", "csv", json!("When")),
+        ("a.log", "ts=2026-03-01T10:00:00Z status=404\n", "logfmt", json!("ts")),
+        ("a.log", "#Fields: date time status\n2026-03-01 10:00:00 404\n", "w3c", json!(null)),
         ("export", "status\tTime\n404\t2026-03-01T10:00:00Z\n", "csv", json!("Time")),
     ] {
         let (proposal, rows) = shipped(name, content, "__time__::timestamp, status, _rest");
         assert_eq!(proposal["format"], format, "{content}");
         assert_eq!((&proposal["time_field"], &proposal["warnings"]), (&time_field, &json!([])));
         assert_eq!(rows, json!([[TIME, 404, null]]), "{content}");
+    }
+}
+
+#[test]
+fn containers_logs_and_syslog_are_detected() {
+    let docker = r#"{"log":"up\n","stream":"stdout","time":"2026-03-01T10:00:00Z"}"#;
+    for (content, format, field) in [
+        ("2026-03-01T10:00:00Z stdout F up\n", "cri", "content"),
+        (docker, "docker", "content"),
+        ("2026-03-01T11:00:00+01:00 gate sshd[7]: up\n", "syslog", "message"),
+    ] {
+        let (proposal, rows) = shipped("a.log", content, &format!("__time__::timestamp, {field}"));
+        assert_eq!((&proposal["format"], &proposal["warnings"]), (&json!(format), &json!([])));
+        assert_eq!(rows, json!([[TIME, "up"]]), "{content}");
     }
 }
 

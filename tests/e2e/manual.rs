@@ -31,6 +31,8 @@ macro_rules! pages {
 pages! {
     getting_started: "docs/getting-started.md",
     nginx: "docs/guides/nginx.md",
+    kubernetes: "docs/guides/kubernetes.md",
+    cloud_logs: "docs/guides/cloud-logs.md",
     masking: "docs/guides/masking.md",
     backfill: "docs/guides/backfill.md",
     incident: "docs/guides/incident.md",

@@ -105,6 +105,7 @@ impl<'a> Plan<'a> {
                 definition,
                 warnings::dead_letters_never_expire(&plan.after, &definition.spec),
             );
+            plan.warn(definition, warnings::logstores_named_alike(&plan.after, &definition.spec));
             plan.warn(definition, warnings::ends_before_its_data(home, before, definition));
         }
         plan.compare_with_other_jobs(&all.jobs)?;

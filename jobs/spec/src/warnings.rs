@@ -1,6 +1,6 @@
 //! Warnings about a job that depend on the state of its logstores.
 
-use logferry_home::{Catalog, Home, HomeError, Logstore};
+use logferry_home::{Catalog, Home, HomeError, Logstore, Name};
 use logferry_record::Timestamp;
 
 use crate::definitions::Definition;
@@ -14,6 +14,20 @@ pub(crate) fn dead_letters_never_expire(catalog: &Catalog, spec: &Spec) -> Optio
              for ever; give it one, as in [[logstore]] name = \"{name}\", ttl = \"14d\""
         )
     })
+}
+
+/// Warns of each logstore of the job that differs from another only in letter case.
+pub(crate) fn logstores_named_alike(catalog: &Catalog, spec: &Spec) -> Vec<String> {
+    let warning = |name: &Name| {
+        let lower = name.to_string().to_lowercase();
+        let is_alike = |other: &&Name| *other != name && other.to_string().to_lowercase() == lower;
+        let other = catalog.logstores.keys().find(is_alike)?;
+        Some(format!(
+            "its logstore {name} is not the logstore {other}, since letter case counts; if they \
+             are meant to be one, spell them alike"
+        ))
+    };
+    spec.source().into_iter().chain(spec.outputs()).filter_map(warning).collect()
 }
 
 /// Warns if `end_at` excludes every record that the source has or can still receive. It is usually

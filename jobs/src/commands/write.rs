@@ -25,7 +25,7 @@ pub struct Arguments {
     /// Plain, gzip or zstd files; standard input if there are none
     #[arg(value_name = "FILE")]
     files: Vec<String>,
-    /// jsonl, json, csv, access or text [default: by file name, else jsonl]
+    /// jsonl, json, csv, access, text, cri, docker, w3c, logfmt or syslog [default: by file name, else jsonl]
     #[arg(long, value_parser = |text: &str| text.parse::<Format>().map_err(|error| error.message))]
     format: Option<Format>,
     /// The field that holds the event time
@@ -37,18 +37,30 @@ pub struct Arguments {
     /// The zone of times that name none [default: UTC]
     #[arg(long, value_name = "ZONE", allow_hyphen_values = true)]
     time_zone: Option<String>,
+    /// The year of times that name none [default: the latest that is not in the future]
+    #[arg(long)]
+    year: Option<i64>,
     /// The field whose hash picks the shard [default: spread evenly]
     #[arg(long, value_name = "FIELD")]
     key_field: Option<String>,
-    /// For text: a regular expression whose named groups become fields
+    /// For text, cri and docker: a regular expression whose named groups become fields
     #[arg(long, value_name = "REGEX")]
     pattern: Option<String>,
-    /// For text: a regular expression for the first line of a record
+    /// For text, cri and docker: a regular expression for the first line of a record
     #[arg(long, value_name = "REGEX")]
     multiline: Option<String>,
-    /// For CSV: what separates values [default: found from the header]
+    /// For CSV and w3c: what separates values [default: found from the header]
     #[arg(long, value_name = "CHARACTER")]
     delimiter: Option<String>,
+    /// For access logs: nginx's log_format or Apache's LogFormat string
+    #[arg(long, value_name = "STRING")]
+    line_format: Option<String>,
+    /// For JSON: the key under which each object has an array of records
+    #[arg(long, value_name = "KEY")]
+    records_key: Option<String>,
+    /// For cri and docker: turn a line that is a JSON object into fields
+    #[arg(long)]
+    expand_json: bool,
     /// The text's encoding, if it is not UTF-8 and has no byte-order mark
     #[arg(long, value_name = "NAME")]
     encoding: Option<String>,
@@ -88,10 +100,14 @@ pub fn run(global: &Global, arguments: Arguments) -> CommandResult {
         time_field,
         time_format,
         time_zone,
+        year,
         key_field,
         pattern,
         multiline,
         delimiter,
+        line_format,
+        records_key,
+        expand_json,
         encoding,
         topic,
         tags,
@@ -103,10 +119,14 @@ pub fn run(global: &Global, arguments: Arguments) -> CommandResult {
         time_field,
         time_format,
         time_zone,
+        year,
         key_field,
         pattern,
         multiline,
         delimiter,
+        line_format,
+        records_key,
+        expand_json,
         encoding,
         topic,
         tags,

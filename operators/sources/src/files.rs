@@ -4,8 +4,10 @@
 //! A round is planned from the journaled registry alone, and from a listing that is newer than the
 //! registry. So exactly-once depends on nothing in memory, and a rewind just starts a new round.
 
+mod backfill;
 mod identify;
 mod names;
+mod open_lines;
 mod plan;
 mod probe;
 mod reading;
@@ -28,9 +30,12 @@ use crate::read_queue::Budget;
 use crate::source::{IngestSettings, Poll, Source, SourceBatch, SourceStatus};
 use crate::spec::IngestSpec;
 use crate::status::IngestStatus;
+use backfill::Backfill;
+pub(crate) use names::sort_within_logs;
 use plan::{Effects, PlannedRead};
 use reading::ActiveReads;
 use registry::{Change, Registry};
+use watched::FileOutcome;
 use watcher::Watcher;
 
 /// How long a drain waits for files that keep changing under it.
@@ -47,6 +52,11 @@ pub struct FileSource {
     settings: IngestSettings,
     watcher: Watcher,
     phase: Phase,
+    backfill: Option<Backfill>,
+    /// Whether newer lines may be stored before older ones, so that live files need not wait.
+    takes_turns: bool,
+    /// Whether the round has left a file half read.
+    has_unfinished: bool,
     /// What takes effect once the last batch is acknowledged.
     effects: Effects,
     /// The lines refused in each file, for the end of a drain.
@@ -76,6 +86,10 @@ impl FileSource {
             // This is called on the reading threads, which may not use the home's clock.
             reader: Reader::new(&spec.options, || SystemClock.now())?,
             settings,
+            // A key's records are promised to stay in order.
+            takes_turns: settings.drain.is_none() && spec.options.key_field.is_none(),
+            backfill: None,
+            has_unfinished: false,
             watcher: Watcher::new(spec, home, settings.drain.is_none()),
             phase: Phase::BetweenRounds,
             effects: Effects::default(),
@@ -85,12 +99,41 @@ impl FileSource {
         })
     }
 
-    fn start_reads(
+    /// Starts a round's reads, and a backfill if they include a backlog.
+    fn start_round(
         &mut self,
-        reads: Vec<PlannedRead>,
+        mut reads: Vec<PlannedRead>,
+        registry: &Registry,
         ranges: &[HashRange],
         reporter: &mut ProgressReporter,
     ) -> ActiveReads {
+        reads.retain(|read| self.watcher.files.contains_key(&read.file_id));
+        if self.takes_turns {
+            let (whole, has_backfill) = (self.reader.joins_files(), self.backfill.is_some());
+            let backlog = backfill::take_backlog(&mut reads, &self.watcher, whole, has_backfill);
+            for read in &backlog {
+                let version = self.watcher.files[&read.file_id].listed.stat.version;
+                self.watcher.deferred.insert(read.file_id, version);
+            }
+            // A further backlog stays deferred until the first has been read.
+            if !has_backfill && !backlog.is_empty() {
+                let backlog = self.start_reads(backlog, registry, ranges, reporter);
+                self.backfill = Some(Backfill::new(backlog, self.watcher.clock.instant()));
+            }
+        }
+        self.start_reads(reads, registry, ranges, reporter)
+    }
+
+    fn start_reads(
+        &mut self,
+        mut reads: Vec<PlannedRead>,
+        registry: &Registry,
+        ranges: &[HashRange],
+        reporter: &mut ProgressReporter,
+    ) -> ActiveReads {
+        if self.reader.joins_files() {
+            reads = open_lines::link(reads, registry, &self.watcher);
+        }
         let (mut files, mut bytes) = (0, 0);
         for read in &reads {
             let Some(file) = self.watcher.files.get_mut(&read.file_id) else { continue };
@@ -101,13 +144,38 @@ impl FileSource {
         }
         reporter.planned(files, bytes);
         let IngestSettings { threads, memory_bytes, .. } = self.settings;
-        let budget = Budget { threads, memory_bytes };
-        ActiveReads::start(&self.reader, &self.watcher, reads, ranges, budget)
+        // A backfill and the rounds beside it share the memory.
+        let shares = if self.watcher.deferred.is_empty() { 1 } else { 2 };
+        let budget = Budget { threads, memory_bytes: memory_bytes / shares };
+        ActiveReads::start(&self.reader, &self.watcher, reads, ranges, budget, self.takes_turns)
+    }
+
+    /// The backlog's next batch, if it has the turn.
+    fn poll_backfill(&mut self, reporter: &mut ProgressReporter) -> Option<Poll<Change>> {
+        let backfill = self.backfill.as_mut()?;
+        backfill.has_turn(self.watcher.clock.instant()).then_some(())?;
+        let poll = backfill.reads.next_batch(&mut self.effects, reporter);
+        if poll.is_none() {
+            self.end_backfill(reporter);
+        }
+        poll
+    }
+
+    fn end_backfill(&mut self, reporter: &mut ProgressReporter) {
+        self.backfill = None;
+        self.watcher.deferred.clear();
+        reporter.finish_reading();
     }
 
     fn end_round(&mut self, registry: &Registry, reporter: &mut ProgressReporter) -> Poll<Change> {
-        self.phase = Phase::BetweenRounds;
+        if let Some(backfill) = &mut self.backfill {
+            backfill.start_turn(self.watcher.clock.instant());
+            return Poll::Pending;
+        }
         reporter.finish_reading();
+        if mem::take(&mut self.has_unfinished) {
+            return Poll::Pending;
+        }
         let mut failures = self.watcher.failures();
         let has_had_files = registry.iter().next().is_some();
         let no_match = (failures.is_empty() && !has_had_files).then(|| self.watcher.no_match());
@@ -138,6 +206,7 @@ impl FileSource {
             return Poll::Stalled { error, limit };
         }
         self.phase = Phase::Drained;
+        open_lines::report_held(registry, reporter);
         Poll::End(error.map_or(Ok(()), Err))
     }
 }
@@ -154,7 +223,15 @@ impl Source for FileSource {
         loop {
             match &mut self.phase {
                 Phase::BetweenRounds | Phase::Drained => {
+                    if let Some(poll) = self.poll_backfill(reporter) {
+                        return poll;
+                    }
                     self.watcher.refresh();
+                    if self.backfill.is_some()
+                        && backfill::is_outdated(&self.watcher, self.reader.joins_files())
+                    {
+                        self.end_backfill(reporter);
+                    }
                     if !self.watcher.has_removals && self.watcher.due().next().is_none() {
                         break;
                     }
@@ -168,7 +245,8 @@ impl Source for FileSource {
                 Phase::Planned(reads) if reads.is_empty() => break,
                 Phase::Planned(reads) => {
                     let reads = mem::take(reads);
-                    self.phase = Phase::Reading(self.start_reads(reads, ranges, reporter));
+                    self.phase =
+                        Phase::Reading(self.start_round(reads, registry, ranges, reporter));
                 }
                 Phase::Reading(reads) => match reads.next_batch(&mut self.effects, reporter) {
                     Some(poll) => return poll,
@@ -176,7 +254,11 @@ impl Source for FileSource {
                 },
             }
         }
-        self.end_round(registry, reporter)
+        self.phase = Phase::BetweenRounds;
+        match open_lines::close_abandoned(&self.reader, registry, &self.watcher, ranges, reporter) {
+            Some(batch) => Poll::Batch(batch),
+            None => self.end_round(registry, reporter),
+        }
     }
 
     fn acknowledge(&mut self, reporter: &mut ProgressReporter) {
@@ -189,11 +271,14 @@ impl Source for FileSource {
         for (name, lines) in refused.into_iter().filter(|_| self.settings.drain.is_some()) {
             *self.refused.entry(name).or_default() += lines;
         }
+        self.has_unfinished |= outcomes.iter().any(|(_, it)| matches!(it, FileOutcome::Unfinished));
         outcomes.into_iter().for_each(|(file_id, outcome)| self.watcher.record(file_id, outcome));
     }
 
     fn rewind(&mut self) {
         (self.phase, self.effects) = (Phase::BetweenRounds, Effects::default());
+        self.backfill = None;
+        self.watcher.deferred.clear();
         self.watcher.invalidate();
     }
 
@@ -202,14 +287,19 @@ impl Source for FileSource {
     }
 
     fn status(&mut self, registry: &Registry) -> SourceStatus {
-        // In a round the listing must stay as it was planned from.
-        if matches!(self.phase, Phase::BetweenRounds) && self.watcher.has_removals {
+        // While files are read, the listing must stay as it was planned from.
+        if matches!(self.phase, Phase::BetweenRounds)
+            && self.backfill.is_none()
+            && self.watcher.has_removals
+        {
             self.watcher.refresh();
         }
         let caught_up = match self.phase {
             Phase::Drained if self.watcher.could_read_all() => Some(Timestamp::MAX),
             _ if self.settings.drain.is_some() => None,
-            _ => self.watcher.caught_up(),
+            _ => self.watcher.caught_up().map(|time| {
+                registry.with_open_lines().map(|(_, known)| known.modified).fold(time, Ord::min)
+            }),
         };
         let no_match = self.watcher.no_match();
         let mut status = SourceStatus { caught_up, no_match, ..SourceStatus::default() };

@@ -9,7 +9,7 @@ use logferry_runtime::{Clock, SystemClock};
 use serde::{Deserialize, Serialize};
 
 use crate::listing::file::{ListedFile, PATH_TAG, sort_and_dedup};
-use crate::listing::patterns::{check_pattern, is_url};
+use crate::listing::patterns::{Exclusions, check_pattern, is_url};
 use crate::listing::{local, objects};
 
 const SAMPLE_MEMORY_BYTES: usize = 1 << 20;
@@ -23,6 +23,9 @@ pub struct IngestSpec {
     pub directory: PathBuf,
     /// Globs, directories, and `s3://` or `oss://` prefixes.
     pub paths: Vec<String>,
+    /// Globs for what to leave out of those.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub exclude: Vec<String>,
     /// How the files are read.
     pub options: ReadOptions,
     /// Which process of a cluster runs it.
@@ -54,19 +57,22 @@ impl IngestSpec {
         }
         let checked = self.paths.iter().try_for_each(|path| check_pattern(path));
         checked.map_err(|message| SettingError::new("paths", message))?;
+        let checked = self.exclude.iter().try_for_each(|glob| check_pattern(glob));
+        checked.map_err(|message| SettingError::new("exclude", message))?;
         self.options.validate()
     }
 
     /// Lists the files, and reads the start of the oldest.
     pub fn sample(&self) -> Result<Sample, String> {
         self.validate().map_err(|error| error.to_string())?;
-        let mut listing = local::list(&self.directory, self.local_paths(), None);
+        let exclusions = self.exclusions();
+        let mut listing = local::list(&self.directory, self.local_paths(), &exclusions, None);
         if let Some(failure) = listing.failures.pop() {
             return Err(failure);
         }
         let mut files = listing.files;
         for url in self.urls() {
-            files.extend(objects::list(url).map_err(|error| error.to_string())?);
+            files.extend(objects::list(url, &exclusions).map_err(|error| error.to_string())?);
         }
         sort_and_dedup(&mut files);
         let bytes = files.iter().map(|file| file.stat.size).sum();
@@ -100,6 +106,10 @@ impl IngestSpec {
             Ok(_) | Err(ReadError::Sink(_)) => Ok(()),
             Err(error) => Err(error.to_string()),
         }
+    }
+
+    pub(crate) fn exclusions(&self) -> Exclusions {
+        Exclusions::new(&self.exclude, &self.directory)
     }
 
     pub(crate) fn local_paths(&self) -> impl Iterator<Item = &str> {

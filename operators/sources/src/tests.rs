@@ -2,6 +2,7 @@
 
 mod backfill;
 mod clock;
+mod containers;
 mod crashes;
 mod faulty;
 mod following;
@@ -41,6 +42,7 @@ struct Fixture {
     root: PathBuf,
     _owned: Option<TempDir>,
     paths: Vec<String>,
+    exclude: Vec<String>,
     options: ReadOptions,
     memory_bytes: usize,
     clock: Arc<TestClock>,
@@ -94,6 +96,7 @@ impl Fixture {
             root,
             _owned: owned,
             paths,
+            exclude: Vec::new(),
             options,
             memory_bytes: 64 << 20,
             clock: Arc::default(),
@@ -175,7 +178,14 @@ impl Fixture {
     fn spec(&self) -> IngestSpec {
         let (paths, options) = (self.paths.clone(), self.options.clone());
         let logstore = LOGSTORE.parse().unwrap();
-        IngestSpec { logstore, directory: self.path(""), paths, options, process: 0 }
+        IngestSpec {
+            logstore,
+            directory: self.path(""),
+            paths,
+            exclude: self.exclude.clone(),
+            options,
+            process: 0,
+        }
     }
 
     /// A run that has made no step. A drain retries for `drain`.

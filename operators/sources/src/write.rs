@@ -59,7 +59,7 @@ impl Write {
         self.check_receive_time(logstore.as_deref())?;
 
         let ranges = logstore.as_deref().map_or(HashRange::evenly(SHARDS_DEFAULT), ranges_of);
-        let reading = Arc::new(Reading { reader, inputs, ranges });
+        let reading = Arc::new(Reading::new(reader, inputs, ranges));
         let mut run = Run {
             write: self,
             reading: &reading,

@@ -27,7 +27,7 @@ pub use codec::{BatchError, BatchSize, StoredBatch};
 pub use compare::is_same;
 pub use event_times::EventTimes;
 pub use ids::{Cursor, HashKey, HashRange, ShardId};
-pub use lookup::find_named;
+pub use lookup::{find_named, find_nested, json_text};
 pub use model::{Kind, Origin, Value, reserved};
 pub use routing::Routing;
 pub use rule_counts::{Rule, RuleCount, RuleCounts};

@@ -3,14 +3,14 @@
 use crate::builder::BatchBuilder;
 use crate::codec::{BatchError, StoredBatch};
 use crate::ids::{HashKey, HashRange};
-use crate::lookup::find_named;
+use crate::lookup::{find_named, find_nested};
 use crate::model::{NO_TIME, Origin, reserved};
 use crate::time::Timestamp;
 
 /// A record goes to the range that holds the hash of its key. A missing key hashes as empty.
 #[derive(Clone, Debug)]
 pub struct Routing {
-    /// A field, or `__topic__`, `__source__` or `__tag__:NAME`.
+    /// A field, a dotted path into one, or `__topic__`, `__source__` or `__tag__:NAME`.
     pub key_field: String,
     /// The shards' ranges, which cover the key space. Any order works; ascending is fastest.
     pub ranges: Vec<HashRange>,
@@ -40,9 +40,15 @@ impl Routing {
         let mut parts = Vec::new();
         parts.resize_with(self.ranges.len().max(1), BatchBuilder::default);
         records.for_each_record(|record| {
-            let key = find_named(record.fields(), &self.key_field).map(|value| value.bytes);
+            let get = |name: &str| find_named(record.fields(), name);
+            let key = get(&self.key_field).map(|value| value.bytes.into());
+            let key = key.or_else(|| find_nested(&self.key_field, get));
             let time = Some(record.time).filter(|&time| time != no_time);
-            parts[self.range_of(key, record.origin)].push(time, record.origin, record.fields());
+            parts[self.range_of(key.as_deref(), record.origin)].push(
+                time,
+                record.origin,
+                record.fields(),
+            );
         });
         let finished = parts.iter_mut().enumerate().filter_map(|(index, part)| {
             Some((index, StoredBatch { default_time: batch.default_time, ..part.finish()? }))

@@ -58,7 +58,7 @@ mod tests {
         });
         assert_eq!([&first, &second, &third].map(MemoryPermit::is_granted), [true, false, false]);
         drop(second);
-        assert_eq!(*granted.borrow(), []);
+        assert!(granted.borrow().is_empty());
         drop(first);
         assert!(third.is_granted());
         assert_eq!(*granted.borrow(), [3]);

@@ -118,6 +118,19 @@ fn options(call: &Call) -> Result<ReadOptions, ApiError> {
                 options.tags.push((name.to_owned(), value.to_owned()));
                 continue;
             }
+            "expand_json" => {
+                let refuse =
+                    |_| ApiError::parameter("expand_json must be true or false".to_owned());
+                options.expand_json = value.parse().map_err(refuse)?;
+                continue;
+            }
+            "year" => {
+                let refuse = |_| ApiError::parameter("year must be a number".to_owned());
+                options.year = Some(value.parse().map_err(refuse)?);
+                continue;
+            }
+            "line_format" => &mut options.line_format,
+            "records_key" => &mut options.records_key,
             "time_field" => &mut options.time_field,
             "time_format" => &mut options.time_format,
             "time_zone" => &mut options.time_zone,
@@ -130,14 +143,21 @@ fn options(call: &Call) -> Result<ReadOptions, ApiError> {
             _ => {
                 return Err(ApiError::parameter(format!(
                     "{key:?} is not a setting; give format, time_field, time_format, time_zone, \
-                     key_field, pattern, multiline, delimiter, encoding, topic or tag"
+                     key_field, pattern, multiline, delimiter, line_format, records_key, expand_json, \
+                     year, encoding, topic or tag"
                 )));
             }
         };
         *setting = Some(value.to_owned()).filter(|value| !value.is_empty());
     }
     options.format = options.format.or(match call.media_type().as_str() {
-        "text/plain" if options.delimiter.is_none() => Some(Format::Text),
+        "text/plain"
+            if options.delimiter.is_none()
+                && options.line_format.is_none()
+                && options.records_key.is_none() =>
+        {
+            Some(Format::Text)
+        }
         "text/csv" => Some(Format::Csv),
         _ => None,
     });

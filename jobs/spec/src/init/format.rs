@@ -1,7 +1,7 @@
 //! Finds a file's format by reading its start with each of the real parsers.
 
 use logferry_parse::{Format, ReadOptions};
-use logferry_record::{Batch, Timestamp};
+use logferry_record::{Batch, Column, Timestamp};
 use logferry_sources::{IngestSpec, Sample};
 
 /// The event time of sampled records that have none of their own.
@@ -16,6 +16,9 @@ pub(super) struct TextLayout {
     pub time_format: Option<&'static str>,
 }
 
+/// Docker's log is JSON Lines too, so it comes first.
+const UNMISTAKABLE: [Format; 6] =
+    [Format::Cri, Format::Docker, Format::Jsonl, Format::Json, Format::Access, Format::W3c];
 const ISO_TIME: &str =
     r"\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z| UTC| ?[+-]\d\d:?\d\d\b)?";
 const SYSLOG_TIME: &str = r"[A-Z][a-z]{2} [ \d]\d \d\d:\d\d:\d\d";
@@ -73,7 +76,9 @@ pub(super) fn detect(pattern: &str, given: Option<Format>) -> Result<Outcome, St
     let detected = match given.or(by_name) {
         Some(Format::Text) => as_text().or(Some(text)),
         Some(format) => read(format, None)?,
-        None => best([Format::Jsonl, Format::Json, Format::Access].map(|it| (it, None)).into())
+        None => best(UNMISTAKABLE.map(|it| (it, None)).into())
+            .or_else(|| best(vec![(Format::Syslog, None)]))
+            .or_else(|| best(vec![(Format::Logfmt, None)]))
             .or_else(|| best(vec![(Format::Csv, None)]))
             .or_else(as_text)
             .or(Some(text)),
@@ -82,14 +87,21 @@ pub(super) fn detect(pattern: &str, given: Option<Format>) -> Result<Outcome, St
 }
 
 fn is_plausible(detected: &Detected) -> bool {
-    if detected.format != Format::Csv {
-        return detected.bad_share <= 0.5;
+    let columns = detected.batch.columns();
+    // Any line that starts with a time parses as syslog, so it takes priorities or process ids.
+    let shows_syslog = |column: &Column| {
+        matches!(column.key(), "facility" | "procid")
+            && 2 * column.value_count() >= detected.batch.record_count()
+    };
+    match detected.format {
+        Format::Csv => {}
+        Format::Syslog if !columns.iter().any(shows_syslog) => return false,
+        _ => return detected.bad_share <= 0.5,
     }
     // Any prose with commas parses as CSV, so it takes regular rows under a header of names.
     let is_name = |key: &str| {
         key.split_whitespace().count() <= 3 && !key.starts_with(|c: char| c.is_ascii_digit())
     };
-    let columns = detected.batch.columns();
     detected.bad_share <= 0.1 && columns.len() > 1 && columns.iter().all(|it| is_name(it.key()))
 }
 

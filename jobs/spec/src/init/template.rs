@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use logferry_parse::Format;
 use serde_json::json;
 
 use super::format::Detected;
@@ -81,6 +82,17 @@ impl Template<'_> {
         if self.sample.has_invalid_bytes {
             writeln!(f, "# The file is not UTF-8. Name its encoding, or some text is lost.")?;
             writeln!(f, "# encoding = \"windows-1252\"")?;
+        }
+        match self.sample.format {
+            Format::Cri | Format::Docker => {
+                writeln!(f, "# To turn lines that are JSON objects into fields:")?;
+                writeln!(f, "# expand_json = true")?;
+            }
+            Format::Syslog => {
+                writeln!(f, "# Times with no zone are in UTC, and those with no year are recent.")?;
+                writeln!(f, "# time_zone = \"Europe/Berlin\"\n# year = 2026")?;
+            }
+            _ => {}
         }
         if let Some(layout) = self.sample.layout {
             writeln!(f, "# A record starts with a time, and runs on to the next line that does.")?;

@@ -9,7 +9,7 @@ use crate::paths;
 use crate::reader::{Item, Read, Table};
 use crate::sampling::{RECORDS_SHOWN, Samples, lines};
 use crate::settings::{Context, Visitor};
-use crate::values::{ValueType, any_text, integer, name, read_with, text};
+use crate::values::{ValueType, any_text, flag, integer, name, read_with, text};
 
 impl JobKind for IngestSpec {
     fn kind(&self) -> &'static str {
@@ -26,15 +26,23 @@ impl JobKind for IngestSpec {
         }
         visitor.required("logstore", &mut self.logstore, name(), "\"access\"")?.fixed();
         visitor.required("paths", &mut self.paths, patterns(), "[\"logs/*.log\"]")?;
+        let exclude = read_with(|item| item.list().iter().map(Item::text).collect());
+        visitor.field("exclude", &mut self.exclude, exclude)?.omit_if(self.exclude.is_empty());
         let options = &mut self.options;
         visitor.optional("format", &mut options.format, read_with(|it| it.any_text()?.parse()))?;
         visitor.optional("time_field", &mut options.time_field, text())?;
         visitor.optional("time_format", &mut options.time_format, text())?;
         visitor.optional("time_zone", &mut options.time_zone, text())?;
+        visitor.optional("year", &mut options.year, integer(0..=9999))?;
         visitor.optional("key_field", &mut options.key_field, text())?;
         visitor.optional("pattern", &mut options.pattern, text())?;
         visitor.optional("multiline", &mut options.multiline, text())?;
         visitor.optional("delimiter", &mut options.delimiter, text())?;
+        visitor.optional("line_format", &mut options.line_format, text())?;
+        visitor.optional("records_key", &mut options.records_key, text())?;
+        visitor
+            .or("expand_json", &mut options.expand_json, flag(), false)?
+            .omit_if(!options.expand_json);
         visitor.optional("encoding", &mut options.encoding, text())?;
         visitor.optional("topic", &mut options.topic, any_text())?;
         visitor.field("tags", &mut options.tags, tags())?.omit_if(options.tags.is_empty());

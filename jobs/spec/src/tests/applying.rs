@@ -265,3 +265,17 @@ fn an_end_before_all_data_gets_a_warning() {
     assert_has(folder.warnings(&job("early", "2002-01-01")), warning);
     assert_eq!(folder.warnings(&job("late", "2002-01-02")), "");
 }
+
+#[test]
+fn names_that_are_probably_mistakes_get_a_warning() {
+    let folder = Folder::new();
+    let jobs = format!("{}{SHIP}", INGEST.replace("'raw'", "'WEB'"));
+    for _ in 0..2 {
+        assert_has(folder.warnings(&jobs), "archive: its logstore web is not the logstore WEB");
+    }
+    let warnings = |bucket| folder.load(&SHIP.replace("'out'", bucket)).unwrap().warnings;
+    for bucket in ["'out-{method}'", "'out/%Y'"] {
+        assert_has(&warnings(bucket)[0], "put them in `partition`");
+    }
+    assert!(warnings("'out'").is_empty());
+}

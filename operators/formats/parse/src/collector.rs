@@ -8,6 +8,7 @@ use logferry_record::{
     reserved,
 };
 
+use crate::event_time::time_advice;
 use crate::fields::{Fields, Span};
 use crate::options::Settings;
 use crate::report::{Counts, Notice, NoticeKind, NoticeLimiter, excerpt};
@@ -60,11 +61,18 @@ impl<'a> Collector<'a> {
     /// Adds the record that starts on `line`.
     #[inline]
     pub fn record(&mut self, line: u64, fields: &mut Fields<'_>) {
+        self.record_at(line, fields, None);
+    }
+
+    /// The same, with the time that its format gives it unless a field overrides that.
+    #[inline]
+    pub fn record_at(&mut self, line: u64, fields: &mut Fields<'_>, default: Option<Timestamp>) {
         if self.settings.exceeded_limit().is_some() {
             return;
         }
         let mut time = self.settings.time_field.as_ref().and_then(|name| {
-            let time = fields.get(name).map(|value| (value, self.settings.time_of(value)));
+            let value = fields.get(name);
+            let time = value.as_deref().map(|value| (value, self.settings.time_of(value)));
             self.check_time_field(line, name, time)
         });
         let has_metadata =
@@ -73,8 +81,9 @@ impl<'a> Collector<'a> {
             time = self.take_metadata(line, fields, time);
         }
         let origin = if has_metadata { &self.own } else { &self.base };
-        let range = self.routing.as_ref().map(|r| r.range_of(fields.get(&r.key_field), origin));
-        self.builders[range.unwrap_or(0)].push(time, origin, fields.iter());
+        let range =
+            self.routing.as_ref().map(|r| r.range_of(fields.get(&r.key_field).as_deref(), origin));
+        self.builders[range.unwrap_or(0)].push(time.or(default), origin, fields.iter());
         self.count_record(range);
     }
 
@@ -158,8 +167,8 @@ impl<'a> Collector<'a> {
         match found {
             Some((_, Some(time))) => return Some(time),
             Some((value, None)) => self.bad_time(line, || {
-                let value = excerpt(value);
-                format!("{value} in {name:?} is not read as a time; describe it with --time-format")
+                let (advice, value) = (time_advice(value), excerpt(value));
+                format!("{value} in {name:?} is not read as a time; {advice}")
             }),
             None => self.bad_time(line, || format!("no field {name:?}; check --time-field")),
         }
@@ -167,7 +176,7 @@ impl<'a> Collector<'a> {
     }
 
     #[cold]
-    fn bad_time(&mut self, line: u64, cause: impl FnOnce() -> String) {
+    pub fn bad_time(&mut self, line: u64, cause: impl FnOnce() -> String) {
         self.counts.bad_times += 1;
         self.notice(NoticeKind::Time, line, cause);
     }

@@ -2,13 +2,17 @@
 //! fills a logstore with unparsed lines.
 
 use logferry_record::Origin;
+use memchr::memmem;
 
 use crate::collector::{Collector, KEPT_RAW};
 use crate::fields::Fields;
-use crate::formats::{Continuation, Preamble, Syntax, access, csv, json, lines};
+use crate::formats::containers::{Closing, OpenLines, Runtime};
+use crate::formats::{
+    Continuation, Preamble, Syntax, access, csv, json, lines, logfmt, syslog, w3c,
+};
 use crate::limits::WINDOW_BYTES_MAX;
 use crate::options::{Format, Settings};
-use crate::report::NoticeKind;
+use crate::report::{Notice, NoticeKind};
 
 /// A banner or a stack trace may come first, so one bad line proves nothing. An input in which
 /// nothing parses is refused at its end, or after this many lines once it pauses or has this size.
@@ -83,7 +87,26 @@ impl Sample<'_> {
             return Ok(self.is_all().then(|| Syntax::Blank.into()));
         }
         let given = self.settings.format;
-        let is_json = || self.evident_format().is_some_and(|format| format != Format::Access);
+        // Read as CSV, every value of such a file would be under the wrong name.
+        if matches!(given, None | Some(Format::Csv | Format::W3c)) {
+            match w3c::start_of(self.whole_lines()) {
+                w3c::Start::HasFields => return Ok(Some(Syntax::W3c(Default::default()).into())),
+                w3c::Start::Undecided if !self.is_last() && self.text.contains(&b'#') => {
+                    return Ok(None);
+                }
+                w3c::Start::Undecided if given == Some(Format::W3c) => {
+                    return Ok(self.is_last().then(|| Syntax::W3c(Default::default()).into()));
+                }
+                _ if given == Some(Format::W3c) => {
+                    let likely = self.evident_format().unwrap_or_else(|| self.likely_format());
+                    return Err(format!(
+                        "no #Fields: line comes before its rows; try --format {likely}"
+                    ));
+                }
+                _ => {}
+            }
+        }
+        let is_json = || matches!(self.evident_format(), Some(Format::Json | Format::Jsonl));
         let syntax = match given.or_else(|| Format::of_file(self.name)) {
             Some(Format::Csv) => return self.detect_csv(),
             Some(Format::Text) if given.is_none() && !is_json() => Syntax::Text,
@@ -98,7 +121,42 @@ impl Sample<'_> {
                 None => Syntax::JsonLines,
             },
         };
-        Ok(self.trial_parse(&syntax)?.then(|| syntax.into()))
+        if !self.trial_parse(&syntax)? {
+            return Ok(None);
+        }
+        let is_json = matches!(syntax, Syntax::JsonLines | Syntax::JsonDocuments);
+        let hint = is_json.then(|| self.json_hint()).flatten();
+        let notices = Vec::from_iter(hint.map(|hint| Notice::new(NoticeKind::Header, 1, hint)));
+        Ok(Some(Preamble { notices, ..syntax.into() }))
+    }
+
+    /// Advice for JSON that parses, but not into the records that were probably meant.
+    fn json_hint(&self) -> Option<String> {
+        match &self.settings.records_key {
+            Some(key) => {
+                let quoted = format!("\"{}\"", key.to_ascii_lowercase());
+                let found = memmem::find(&self.text.to_ascii_lowercase(), quoted.as_bytes());
+                found.is_none().then(|| {
+                    format!("no key {key:?}, so each object is one record; check --records-key")
+                })
+            }
+            None if json::opening("Records", self.text).is_some() => Some(
+                "this is one record; for one from each element, give --records-key Records".into(),
+            ),
+            None => self.is_docker().then(|| {
+                "this is Docker's log, whose long lines are split; to join them, give --format docker"
+                    .into()
+            }),
+        }
+    }
+
+    fn first_line(&self) -> Option<&[u8]> {
+        lines::Lines::new(self.whole_lines()).find(|line| !lines::is_blank(line))
+    }
+
+    fn is_docker(&self) -> bool {
+        let is_envelope = |line| Runtime::Docker.envelope(line, &mut Fields::default()).is_some();
+        self.first_line().is_some_and(is_envelope)
     }
 
     fn is_all(&self) -> bool {
@@ -135,7 +193,10 @@ impl Sample<'_> {
                 };
             }
         }
-        let mut trial = Collector::new(self.settings, Origin::default(), Vec::new());
+        // One job reads many containers, and its pattern need not fit them all.
+        let plain = Settings::default();
+        let settings = if matches!(syntax, Syntax::Container(_)) { &plain } else { self.settings };
+        let mut trial = Collector::new(settings, Origin::default(), Vec::new());
         let (mut start, mut want) = (0, FIRST_TRIAL_BYTES);
         loop {
             let end = self.text.len().min(start + want);
@@ -144,9 +205,10 @@ impl Sample<'_> {
                 Extent::All => Continuation::Complete,
                 _ => Continuation::Quiet,
             };
-            let cut = syntax.cut(self.settings, &self.text[start..end], continuation);
+            let mut cut = syntax.cut(settings, &self.text[start..end], continuation);
+            cut.closing = Closing::All;
             let first_line = 1 + lines::count_line_ends(&self.text[..start]);
-            syntax.parse(&self.text[start..], &cut, first_line, &mut trial);
+            syntax.parse(&self.text[start..], &cut, first_line, &OpenLines::default(), &mut trial);
             if trial.counts.records + trial.counts.over_limit > trial.counts.unparsed {
                 return Ok(true);
             }
@@ -159,15 +221,21 @@ impl Sample<'_> {
         else {
             return Ok(self.is_last());
         };
-        let evident = self.evident_format().filter(|_| *syntax != Syntax::Text);
+        let evident =
+            self.evident_format().filter(|it| *syntax != Syntax::Text && *it != syntax.format());
         if !self.is_conclusive(trial.counts.unparsed)
             && (evident.is_none() || self.extent == Extent::Part)
         {
             return Ok(self.is_last());
         }
+        let evident = if self.is_docker() { Some(Format::Docker) } else { evident };
         let why = first.cause.trim_end_matches(KEPT_RAW);
         Err(match syntax.format() {
             Format::Text => "no line matches --pattern; fix it, or leave it out".into(),
+            Format::Access if self.settings.line_format.is_some() => {
+                "no line matches --line-format; give the string in the server's configuration"
+                    .into()
+            }
             format => {
                 let likely = evident.unwrap_or_else(|| self.likely_format());
                 let line = first.line;
@@ -187,9 +255,15 @@ impl Sample<'_> {
         if json::spans_lines_or_shares_them(self.text) {
             return Some(Format::Json);
         }
-        let first = lines::Lines::new(self.whole_lines()).find(|line| !lines::is_blank(line))?;
+        let first = self.first_line()?;
         if json::object(first, &mut Fields::default()).is_ok() {
             return Some(Format::Jsonl);
+        }
+        if Runtime::Cri.envelope(first, &mut Fields::default()).is_some() {
+            return Some(Format::Cri);
+        }
+        if w3c::start_of(self.whole_lines()) == w3c::Start::HasFields {
+            return Some(Format::W3c);
         }
         access::entry(first, &mut Fields::default()).map(|()| Format::Access)
     }
@@ -203,7 +277,15 @@ impl Sample<'_> {
     fn likely_format(&self) -> Format {
         let second_line = lines::next_line(self.text, 0);
         let rest = self.text[second_line..].trim_ascii_start();
-        if rest.contains(&b'{') && json::spans_lines_or_shares_them(rest) {
+        let (first, mut fields) = (self.first_line().unwrap_or_default(), Fields::default());
+        // Many programs' lines start with a date in digits, and would pass for syslog.
+        if !first.first().is_some_and(u8::is_ascii_digit)
+            && syslog::entry(first, None, self.settings.year(), &mut fields).is_ok()
+        {
+            Format::Syslog
+        } else if logfmt::entry(first, &mut fields).is_ok() {
+            Format::Logfmt
+        } else if rest.contains(&b'{') && json::spans_lines_or_shares_them(rest) {
             Format::Json
         } else if csv::looks_like_table(self.whole_lines()) {
             Format::Csv

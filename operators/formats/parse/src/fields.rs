@@ -1,7 +1,9 @@
 //! One record's fields between a parser and the batch. They borrow from the input where they can
 //! and share one buffer otherwise, so a record costs no allocation.
 
-use logferry_record::{Kind, Value, find_named};
+use std::borrow::Cow;
+
+use logferry_record::{Kind, Value, find_named, find_nested};
 
 /// A key or a value.
 #[derive(Clone, Copy, Debug)]
@@ -24,6 +26,15 @@ impl<'a> Span<'a> {
         match self {
             Self::Borrowed(bytes) => Self::Borrowed(&bytes[start..end]),
             Self::Rewritten(base, _) => Self::Rewritten(base + start as u32, base + end as u32),
+        }
+    }
+
+    /// Adds its bytes to `scratch`.
+    #[inline]
+    pub fn copy_to_end(self, scratch: &mut Vec<u8>) {
+        match self {
+            Self::Borrowed(bytes) => scratch.extend_from_slice(bytes),
+            Self::Rewritten(start, end) => scratch.extend_from_within(start as usize..end as usize),
         }
     }
 
@@ -63,6 +74,15 @@ impl<'a> Fields<'a> {
         self.scratch.clear();
     }
 
+    /// No fields, with the same buffers, for text of another lifetime.
+    #[inline]
+    pub fn recycle<'other>(mut self) -> Fields<'other> {
+        self.clear();
+        // Collecting a vector's own iterator reuses its allocation.
+        let list = self.list.into_iter().map(|_| unreachable!("the list is empty")).collect();
+        Fields { list, scratch: self.scratch }
+    }
+
     #[inline]
     pub fn push(&mut self, key: &'a str, value: Span<'a>, kind: Kind) {
         self.list.push(Field { key: Span::Borrowed(key.as_bytes()), value, kind });
@@ -83,10 +103,13 @@ impl<'a> Fields<'a> {
         self.iter().map(|(key, value)| Some(take(str::from_utf8(key).ok()?, value))).collect()
     }
 
-    /// The value of the field that a setting names.
+    /// The value of the field, or at the dotted path, that a setting names.
     #[inline]
-    pub fn get(&self, name: &str) -> Option<&[u8]> {
+    pub fn get(&self, name: &str) -> Option<Cow<'_, [u8]>> {
         let keyed = self.list.iter().map(|field| (field.key.bytes(&self.scratch), field));
-        Some(find_named(keyed, name)?.value.bytes(&self.scratch))
+        match find_named(keyed, name) {
+            Some(field) => Some(Cow::Borrowed(field.value.bytes(&self.scratch))),
+            None => find_nested(name, |key| find_named(self.iter(), key)),
+        }
     }
 }

@@ -2,18 +2,21 @@
 //! what their fields are. Text that is cut where the first says parses as it would have uncut.
 
 pub(crate) mod access;
+pub(crate) mod containers;
 pub(crate) mod csv;
 pub(crate) mod json;
 pub(crate) mod lines;
 pub(crate) mod logfmt;
 pub(crate) mod syslog;
 mod text;
+pub(crate) mod w3c;
 
 use std::borrow::Cow;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use self::containers::{Closing, OpenLines, Runtime};
 use crate::collector::Collector;
 use crate::options::{Format, Settings};
 use crate::report::{Counts, Notice, NoticeKind};
@@ -32,6 +35,10 @@ pub(crate) enum Syntax {
     Csv(csv::Table),
     Access,
     Text,
+    Container(Runtime),
+    W3c(w3c::Header),
+    Logfmt,
+    Syslog,
 }
 
 /// An input's syntax, and what precedes its first record.
@@ -68,11 +75,18 @@ pub(crate) struct Cut {
     /// For JSON documents, where each one is. The end of a broken one may show only in the text
     /// after the cut, so the parser could not find it again.
     documents: Vec<Range<u32>>,
+    /// For containers' logs, which of the open lines end here.
+    pub closing: Closing,
 }
 
 impl Cut {
     fn at(length: usize) -> Self {
-        Self { length, documents: Vec::new() }
+        Self { length, ..Self::default() }
+    }
+
+    /// No text, but the end of some open lines.
+    pub fn closing(closing: Closing) -> Self {
+        Self { closing, ..Self::default() }
     }
 }
 
@@ -98,9 +112,13 @@ impl Syntax {
         match format {
             Format::Jsonl => Some(Self::JsonLines),
             Format::Json => Some(Self::JsonDocuments),
-            Format::Csv => None,
+            Format::Csv | Format::W3c => None,
+            Format::Cri => Some(Self::Container(Runtime::Cri)),
+            Format::Docker => Some(Self::Container(Runtime::Docker)),
             Format::Access => Some(Self::Access),
             Format::Text => Some(Self::Text),
+            Format::Logfmt => Some(Self::Logfmt),
+            Format::Syslog => Some(Self::Syslog),
         }
     }
 
@@ -111,6 +129,11 @@ impl Syntax {
             Self::Csv(_) => Format::Csv,
             Self::Access => Format::Access,
             Self::Text => Format::Text,
+            Self::Container(Runtime::Cri) => Format::Cri,
+            Self::Container(Runtime::Docker) => Format::Docker,
+            Self::W3c(_) => Format::W3c,
+            Self::Logfmt => Format::Logfmt,
+            Self::Syslog => Format::Syslog,
         }
     }
 
@@ -118,7 +141,8 @@ impl Syntax {
     pub fn cut(&self, settings: &Settings, text: &[u8], continuation: Continuation) -> Cut {
         Cut::at(match (self, &settings.multiline, continuation) {
             (Self::JsonDocuments, ..) => {
-                return json::cut_documents(text, continuation == Continuation::Complete);
+                let is_complete = continuation == Continuation::Complete;
+                return json::cut_documents(text, is_complete, settings.records_key.is_some());
             }
             (_, _, Continuation::Complete) => text.len(),
             (Self::Csv(table), ..) => table.whole_rows(text),
@@ -128,10 +152,12 @@ impl Syntax {
     }
 
     /// Where to cut the largest window when it holds no whole record, or how to skip it.
-    pub fn oversize(&self, window: &[u8]) -> Result<Cut, OversizeRecord> {
+    pub fn oversize(&self, settings: &Settings, window: &[u8]) -> Result<Cut, OversizeRecord> {
         let lines = &window[..lines::whole_lines(window)];
         match self {
-            Self::JsonDocuments => json::oversize(window).map(Cut::at),
+            Self::JsonDocuments => {
+                json::oversize(window, settings.records_key.as_deref()).map(Cut::at)
+            }
             _ if lines.is_empty() => Err(OversizeRecord::Line),
             Self::Csv(table) => Ok(Cut::at(table.first_row(lines))),
             // A multiline record goes on as a new one.
@@ -139,8 +165,35 @@ impl Syntax {
         }
     }
 
-    /// Parses `text` up to its `cut`. It starts on the line `first_line`.
-    pub fn parse(&self, text: &[u8], cut: &Cut, first_line: u64, out: &mut Collector<'_>) {
+    /// The syntax and the open lines after `text` up to its `cut`, if they may have changed.
+    pub fn after(
+        &self,
+        settings: &Settings,
+        text: &[u8],
+        cut: &Cut,
+        first_line: u64,
+        open: &OpenLines,
+    ) -> Option<(Self, OpenLines)> {
+        let text = &text[..cut.length];
+        match *self {
+            Self::W3c(_) => Some((Self::W3c(w3c::Header::last_in(text, settings)?), open.clone())),
+            Self::Container(runtime) => Some((
+                self.clone(),
+                containers::open_after(runtime, text, first_line, open, cut.closing, settings),
+            )),
+            _ => None,
+        }
+    }
+
+    /// Parses `text` up to its `cut`. It starts on the line `first_line`, after the lines `open`.
+    pub fn parse(
+        &self,
+        text: &[u8],
+        cut: &Cut,
+        first_line: u64,
+        open: &OpenLines,
+        out: &mut Collector<'_>,
+    ) {
         let text = &text[..cut.length];
         let mut valid = || replace_invalid(text, first_line, out);
         match self {
@@ -149,6 +202,12 @@ impl Syntax {
             Self::Csv(table) => table.parse(&valid(), first_line, out),
             Self::Access => access::parse(&valid(), first_line, out),
             Self::Text => text::parse(&valid(), first_line, out),
+            Self::Logfmt => logfmt::parse(&valid(), first_line, out),
+            Self::Syslog => syslog::parse(&valid(), first_line, out),
+            Self::W3c(header) => header.parse(&valid(), first_line, out),
+            Self::Container(runtime) => {
+                containers::parse(*runtime, text, first_line, open.clone(), cut.closing, out);
+            }
         }
     }
 }

@@ -10,10 +10,12 @@ use encoding_rs::{Encoding, UTF_8};
 
 use crate::buffer::InputBuffer;
 use crate::detect::{self, Extent, Sample};
+use crate::formats::containers::Closing;
 use crate::formats::{Continuation, Cut, OversizeRecord, Preamble, Syntax};
 use crate::limits::{RECORD_BYTES_MAX, WINDOW_BYTES_MAX};
 use crate::options::Settings;
 use crate::position::{Layout, ReadPosition};
+use crate::reader::Ending;
 use crate::report::{Counts, InputError, Notice, NoticeKind};
 
 /// A multiline record ends once its pipe has been idle for this long.
@@ -26,6 +28,8 @@ pub(crate) struct Block {
     pub text: Vec<u8>,
     pub cut: Cut,
     pub first_line: u64,
+    /// As it is before the text.
+    pub layout: Arc<Layout>,
     pub end: ReadPosition,
     pub input_bytes: u64,
     pub counts: Counts,
@@ -39,6 +43,7 @@ pub(crate) struct Framer<'a> {
     input: InputBuffer,
     layout: Arc<Layout>,
     block_bytes: usize,
+    ending: Ending,
     /// For the next block.
     counts: Counts,
     notices: Vec<Notice>,
@@ -53,6 +58,7 @@ impl<'a> Framer<'a> {
         mut input: InputBuffer,
         resume: &ReadPosition,
         block_bytes: usize,
+        ending: Ending,
     ) -> Result<Option<Self>, InputError> {
         let mut layout = Layout::clone(&resume.layout);
         if resume.offset == 0 {
@@ -74,7 +80,15 @@ impl<'a> Framer<'a> {
         } else if let Some(edited) = settings.format.and_then(Syntax::without_header) {
             layout.syntax = edited;
         }
-        Ok(Some(Self { settings, input, layout: Arc::new(layout), block_bytes, counts, notices }))
+        Ok(Some(Self {
+            settings,
+            input,
+            layout: Arc::new(layout),
+            block_bytes,
+            ending,
+            counts,
+            notices,
+        }))
     }
 
     /// The next block, whose text may reuse `spare`. `None` at the end, or once `stop` is set.
@@ -95,14 +109,19 @@ impl<'a> Framer<'a> {
             let window = &text[..text.len().min(want)];
             let continuation =
                 if window.len() < text.len() { Continuation::Open } else { self.continuation() };
+            let closing = if window.len() < text.len() { Closing::Nothing } else { self.closing() };
             if tried.replace((window.len(), continuation)) != Some((window.len(), continuation)) {
-                let cut = self.layout.syntax.cut(self.settings, window, continuation);
+                let mut cut = self.layout.syntax.cut(self.settings, window, continuation);
                 if cut.length > 0 {
+                    cut.closing = closing;
                     break cut;
                 }
             }
+            if self.layout.open.is_changed_by(closing) {
+                break Cut::closing(closing);
+            }
             if window.len() == WINDOW_BYTES_MAX {
-                match self.layout.syntax.oversize(window) {
+                match self.layout.syntax.oversize(self.settings, window) {
                     Ok(cut) => break cut,
                     Err(record) => break self.refuse(record, stop).then(Cut::default)?,
                 }
@@ -116,10 +135,17 @@ impl<'a> Framer<'a> {
             }
         };
         let is_busy = self.input.text().len() >= self.block_bytes;
+        let (first_line, layout) = (self.input.line(), self.layout.clone());
+        let text = self.input.take(cut.length, spare);
+        let after = layout.syntax.after(self.settings, &text, &cut, first_line, &layout.open);
+        if let Some((syntax, open)) = after {
+            self.layout = Arc::new(Layout { syntax, open, mark: layout.mark.clone(), ..*layout });
+        }
         Some(Block {
-            first_line: self.input.line(),
-            text: self.input.take(cut.length, spare),
+            first_line,
+            text,
             cut,
+            layout,
             end: self.input.position(self.layout.clone()),
             input_bytes: self.input.take_progress(),
             counts: mem::take(&mut self.counts),
@@ -141,6 +167,18 @@ impl<'a> Framer<'a> {
             Continuation::Quiet
         } else {
             Continuation::Open
+        }
+    }
+
+    /// What the end of the buffered text ends in a container's log.
+    fn closing(&self) -> Closing {
+        let is_at_end = self.input.is_complete() || self.input.is_truncated();
+        match self.ending {
+            _ if !matches!(self.layout.syntax, Syntax::Container(_)) => Closing::Nothing,
+            Ending::Final if is_at_end => Closing::All,
+            Ending::Pause if is_at_end => Closing::Records,
+            _ if self.input.idle_time() >= QUIET_AFTER => Closing::Records,
+            _ => Closing::Nothing,
         }
     }
 

@@ -1,16 +1,19 @@
 //! The settings of a read, as users spell them and as the parsers use them.
 
 use std::fmt;
+use std::ops::Not;
 use std::str::FromStr;
 
 use encoding_rs::Encoding;
-use logferry_record::{SettingError, Timestamp, Zone, parse_time_in};
+use logferry_record::{SettingError, Timestamp, Zone};
 use regex::Regex;
 use regex::bytes::Regex as BytesRegex;
 use serde::{Deserialize, Serialize};
 
 use crate::budget::Budget;
 use crate::clock::WallClock;
+use crate::event_time::parse_event_time;
+use crate::formats::access::LineFormat;
 use crate::limits::{
     MATCH_STATE_BYTES_MAX, REQUEST_MATCH_STATE_BYTES_MAX, REQUEST_PATTERN_BYTES_MAX,
     REQUEST_SETTING_BYTES_MAX,
@@ -33,6 +36,16 @@ pub enum Format {
     Access,
     /// Plain lines.
     Text,
+    /// A container's log, as containerd and CRI-O write it.
+    Cri,
+    /// A container's log, as Docker's `json-file` driver writes it.
+    Docker,
+    /// The W3C extended log format of IIS and CloudFront.
+    W3c,
+    /// `key=value` pairs between spaces.
+    Logfmt,
+    /// RFC 5424, RFC 3164, and the forms that devices send.
+    Syslog,
 }
 
 impl Format {
@@ -62,8 +75,13 @@ impl FromStr for Format {
             "csv" | "tsv" => Ok(Self::Csv),
             "access" => Ok(Self::Access),
             "text" => Ok(Self::Text),
+            "cri" => Ok(Self::Cri),
+            "docker" => Ok(Self::Docker),
+            "w3c" => Ok(Self::W3c),
+            "logfmt" => Ok(Self::Logfmt),
+            "syslog" => Ok(Self::Syslog),
             _ => {
-                let fix = "give jsonl, json, csv, access or text";
+                let fix = "give jsonl, json, csv, access, text, cri, docker, w3c, logfmt or syslog";
                 Err(SettingError::new("format", format!("{text:?} is not an input format; {fix}")))
             }
         }
@@ -78,6 +96,11 @@ impl fmt::Display for Format {
             Self::Csv => "csv",
             Self::Access => "access",
             Self::Text => "text",
+            Self::Cri => "cri",
+            Self::Docker => "docker",
+            Self::W3c => "w3c",
+            Self::Logfmt => "logfmt",
+            Self::Syslog => "syslog",
         })
     }
 }
@@ -108,6 +131,9 @@ pub struct ReadOptions {
     pub time_format: Option<String>,
     /// The zone of times that name none.
     pub time_zone: Option<String>,
+    /// The year of times that name none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub year: Option<i64>,
     /// The field whose hash picks the shard.
     pub key_field: Option<String>,
     /// A regular expression whose named groups become a text record's fields.
@@ -116,6 +142,15 @@ pub struct ReadOptions {
     pub multiline: Option<String>,
     /// What separates CSV values.
     pub delimiter: Option<String>,
+    /// An access log's layout, as nginx or Apache is configured with it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line_format: Option<String>,
+    /// The key under which a JSON object has an array of records.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub records_key: Option<String>,
+    /// Whether a container's line that is a JSON object becomes fields.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub expand_json: bool,
     /// The text's encoding, where it is not UTF-8 and has no byte-order mark.
     pub encoding: Option<String>,
     /// The topic of records that bring none.
@@ -139,10 +174,14 @@ pub(crate) struct Settings {
     pub time_field: Option<String>,
     pub time_format: Option<TimeFormat>,
     pub time_zone: Option<Zone>,
+    pub year: Option<i32>,
     pub key_field: Option<String>,
     pub pattern: Option<Pattern<Regex>>,
     pub multiline: Option<Pattern<BytesRegex>>,
     pub delimiter: Option<u8>,
+    pub line_format: Option<LineFormat>,
+    pub records_key: Option<String>,
+    pub expand_json: bool,
     pub encoding: Option<&'static Encoding>,
     pub topic: String,
     pub clock: WallClock,
@@ -157,9 +196,19 @@ impl Settings {
         clock: WallClock,
         budget: Option<Budget>,
     ) -> Result<Self, SettingError> {
-        if options.time_format.is_some() && options.time_field.is_none() {
+        if options.time_format.is_some()
+            && options.time_field.is_none()
+            && options.format != Some(Format::W3c)
+        {
             let message = "it describes the field that time_field names; set that too";
             return Err(SettingError::new("time_format", message));
+        }
+        if options.year.is_some()
+            && options.time_format.is_none()
+            && options.format != Some(Format::Syslog)
+        {
+            let message = "it applies only to the format syslog, or with a time_format";
+            return Err(SettingError::new("year", message));
         }
         if options.tags.iter().any(|(name, _)| name.is_empty()) {
             return Err(SettingError::new("tags", "a tag needs a name"));
@@ -176,10 +225,14 @@ impl Settings {
             time_field: options.time_field.clone(),
             time_format: options.time_format.as_deref().map(str::parse).transpose()?,
             time_zone: options.time_zone.as_deref().map(str::parse).transpose()?,
+            year: options.year.map(Year::check).transpose()?,
             key_field: options.key_field.clone(),
             pattern: options.pattern.as_deref().map(fields).transpose()?,
             multiline: options.multiline.as_deref().map(first_line).transpose()?,
             delimiter: options.delimiter.as_deref().map(delimiter).transpose()?,
+            line_format: options.line_format.as_deref().map(str::parse).transpose()?,
+            records_key: options.records_key.clone(),
+            expand_json: options.expand_json,
             encoding: options.encoding.as_deref().map(encoding).transpose()?,
             topic: options.topic.clone().unwrap_or_default(),
             tags: options.tags.clone(),
@@ -209,12 +262,17 @@ impl Settings {
             .is_some_and(|it| self.allows_match(it, line) && it.regex.is_match(line))
     }
 
+    /// The year of times that name none.
+    pub fn year(&self) -> Year {
+        self.year.map_or_else(|| Year::AsOf(self.clock.now()), Year::Given)
+    }
+
     /// Reads a value of `time_field`.
     #[inline]
     pub fn time_of(&self, value: &[u8]) -> Option<Timestamp> {
         match &self.time_format {
-            Some(format) => format.parse(value, self.time_zone, || Year::AsOf(self.clock.now())),
-            None => parse_time_in(value, self.time_zone),
+            Some(format) => format.parse(value, self.time_zone, || self.year()),
+            None => parse_event_time(value, self.time_zone),
         }
     }
 }
@@ -223,6 +281,8 @@ fn check_request(options: &ReadOptions) -> Result<(), SettingError> {
     for (key, value, limit) in [
         ("pattern", &options.pattern, REQUEST_PATTERN_BYTES_MAX),
         ("multiline", &options.multiline, REQUEST_PATTERN_BYTES_MAX),
+        ("line_format", &options.line_format, REQUEST_PATTERN_BYTES_MAX),
+        ("records_key", &options.records_key, REQUEST_SETTING_BYTES_MAX),
         ("time_field", &options.time_field, REQUEST_SETTING_BYTES_MAX),
         ("time_format", &options.time_format, REQUEST_SETTING_BYTES_MAX),
         ("key_field", &options.key_field, REQUEST_SETTING_BYTES_MAX),
@@ -237,18 +297,29 @@ fn check_request(options: &ReadOptions) -> Result<(), SettingError> {
 }
 
 fn implied_format(options: &ReadOptions) -> Result<Option<Format>, SettingError> {
+    use Format::{Access, Cri, Csv, Docker, Json, Jsonl, Text, W3c};
     let mut format = options.format;
-    for (key, value, owner) in [
-        ("pattern", &options.pattern, Format::Text),
-        ("multiline", &options.multiline, Format::Text),
-        ("delimiter", &options.delimiter, Format::Csv),
+    if options.expand_json && !matches!(format, Some(Cri | Docker)) {
+        return Err(only_for("expand_json", &[Cri, Docker]));
+    }
+    // Each setting implies the first of its formats.
+    for (key, value, owners) in [
+        ("pattern", &options.pattern, &[Text, Cri, Docker][..]),
+        ("multiline", &options.multiline, &[Text, Cri, Docker]),
+        ("delimiter", &options.delimiter, &[Csv, W3c]),
+        ("line_format", &options.line_format, &[Access]),
+        ("records_key", &options.records_key, &[Json, Jsonl]),
     ] {
-        if value.is_some() && *format.get_or_insert(owner) != owner {
-            let message = format!("it applies only to the format {owner}; use that or remove it");
-            return Err(SettingError::new(key, message));
+        if value.is_some() && !owners.contains(format.get_or_insert(owners[0])) {
+            return Err(only_for(key, owners));
         }
     }
     Ok(format)
+}
+
+fn only_for(key: &str, formats: &[Format]) -> SettingError {
+    let names = Vec::from_iter(formats.iter().map(Format::to_string)).join(" or ");
+    SettingError::new(key, format!("it applies only to the format {names}; use that or remove it"))
 }
 
 fn delimiter(text: &str) -> Result<u8, SettingError> {

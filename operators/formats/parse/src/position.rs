@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::formats::Syntax;
+use crate::formats::containers::OpenLines;
 
 /// A point between two records. It counts decompressed bytes, so it holds for a file that is
 /// compressed later.
@@ -22,9 +23,27 @@ pub struct ReadPosition {
 impl ReadPosition {
     /// How many bytes before it the checksum covers.
     pub const CHECKED_BYTES: usize = 4096;
+
+    /// Whether it holds lines of a container's log that were read, and are not records yet.
+    pub fn has_open_lines(&self) -> bool {
+        !self.layout.open.is_empty()
+    }
+
+    /// Forgets them, once they are stored or have gone on to the next file.
+    pub fn drop_open_lines(&mut self) {
+        if self.has_open_lines() {
+            Arc::make_mut(&mut self.layout).open = OpenLines::default();
+        }
+    }
+
+    /// The start of the file that follows this position in a rotated log.
+    pub fn start_of_next_file(&self) -> Self {
+        let layout = Layout { open: self.layout.open.for_next_file(), ..Layout::default() };
+        Self { layout: layout.into(), ..Self::default() }
+    }
 }
 
-/// What the start of a file showed. A resumed read does not look there again.
+/// What the text before a position means for the rest. A resumed read does not look there again.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Layout {
     /// The encoding that a byte-order mark named.
@@ -32,4 +51,6 @@ pub(crate) struct Layout {
     /// Whether a carriage return alone ends a line.
     pub carriage_returns: bool,
     pub syntax: Syntax,
+    #[serde(default, skip_serializing_if = "OpenLines::is_empty")]
+    pub open: OpenLines,
 }

@@ -17,9 +17,10 @@ use crate::buffer::InputBuffer;
 use crate::clock::WallClock;
 use crate::collector::Collector;
 use crate::content::Content;
+use crate::formats::containers;
 use crate::framer::{Block, Framer};
 use crate::limits::RECORD_BYTES_MAX;
-use crate::options::{ReadOptions, Settings};
+use crate::options::{Format, ReadOptions, Settings};
 use crate::position::ReadPosition;
 use crate::report::{Counts, Notice, NoticeLimiter, ReadError};
 
@@ -48,6 +49,18 @@ pub struct Input {
     pub finished: bool,
     /// About how much memory the read may use. A record longer than a block can exceed it.
     pub memory_bytes: usize,
+}
+
+/// What the end of a finished input means for the open lines of a container's log. Those that it
+/// does not end stay in the last position, and the caller must see that they are stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// The log ends, and so does every line.
+    Final,
+    /// A multiline record ends. A line that lacks its last fragment may yet get it.
+    Pause,
+    /// The log goes on in another file.
+    Rotation,
 }
 
 /// The records of one stretch of input. There may be none, if its lines were all skipped.
@@ -104,18 +117,63 @@ impl Reader {
         threads: usize,
         sink: impl FnMut(Chunk) -> Result<(), E>,
     ) -> Result<Counts, ReadError<E>> {
+        self.read_until(Ending::Final, input, threads, sink)
+    }
+
+    /// Whether a line can go on from one file in the next, as it does in a container's log.
+    pub fn joins_files(&self) -> bool {
+        matches!(self.settings.format, Some(Format::Cri | Format::Docker))
+    }
+
+    /// Makes records of the open lines at `position`, in an input that has this name and these tags.
+    pub fn close_lines(
+        &self,
+        position: &ReadPosition,
+        name: &str,
+        tags: Vec<(String, String)>,
+        ranges: &[HashRange],
+    ) -> Chunk {
+        let mut collector = Collector::new(&self.settings, self.origin(name, tags), ranges.into());
+        containers::close(position.layout.open.clone(), &mut collector);
+        collector.flush();
+        let (Collector { batches, counts, mut notices, .. }, mut end) =
+            (collector, position.clone());
+        notices.iter_mut().for_each(|notice| name.clone_into(&mut notice.name));
+        end.drop_open_lines();
+        Chunk { batches, end, input_bytes: 0, counts, notices }
+    }
+
+    fn origin(&self, name: &str, input_tags: Vec<(String, String)>) -> Origin {
+        let mut tags = Vec::from_iter(self.settings.tags.iter().cloned().chain(input_tags));
+        for (tag, value) in containers::tags_of_path(name) {
+            if self.joins_files() && tags.iter().all(|(given, _)| given != tag) {
+                tags.push((tag.into(), value.into()));
+            }
+        }
+        Origin { topic: self.settings.topic.clone(), source: String::new(), tags }
+    }
+
+    /// As [`Self::read`], for an input that may be only a part of a log.
+    pub fn read_until<E>(
+        &self,
+        ending: Ending,
+        input: Input,
+        threads: usize,
+        sink: impl FnMut(Chunk) -> Result<(), E>,
+    ) -> Result<Counts, ReadError<E>> {
         let ranges = if self.settings.key_field.is_some() { input.ranges.len() } else { 0 };
         let ideal = (ranges * KEYED_BYTES_PER_RANGE).clamp(BLOCK_BYTES, RECORD_BYTES_MAX);
         let affordable = input.memory_bytes / BLOCKS_PER_THREAD;
         // With little memory, use fewer threads before smaller blocks: small batches are stored so.
         let threads = threads.min(affordable / (ideal / 4)).max(1);
         let block_bytes = (affordable / threads).clamp(BLOCK_BYTES_MIN, ideal);
-        self.read_by(Plan { threads, block_bytes }, input, sink)
+        self.read_by(Plan { threads, block_bytes }, ending, input, sink)
     }
 
     pub(crate) fn read_by<E>(
         &self,
         plan: Plan,
+        ending: Ending,
         input: Input,
         mut sink: impl FnMut(Chunk) -> Result<(), E>,
     ) -> Result<Counts, ReadError<E>> {
@@ -124,7 +182,9 @@ impl Reader {
         let resume = resume.unwrap_or_default();
         let (mut total, mut line) = (Counts::default(), resume.line);
         let started = InputBuffer::open(content, &resume, finished, settings.clock.clone())
-            .and_then(|input| Framer::start(settings, &name, input, &resume, plan.block_bytes));
+            .and_then(|input| {
+                Framer::start(settings, &name, input, &resume, plan.block_bytes, ending)
+            });
         let check_limits = || match settings.exceeded_limit() {
             Some(advice) => {
                 Err(ReadError::NothingParses { name: name.clone(), advice: advice.clone() })
@@ -137,8 +197,7 @@ impl Reader {
             Ok(None) => return Ok(total),
             Err(failure) => return Err(failure.named(name, line)),
         };
-        let tags = settings.tags.iter().cloned().chain(tags).collect();
-        let origin = Origin { topic: settings.topic.clone(), source: String::new(), tags };
+        let origin = self.origin(&name, tags);
         let new_collector = || Collector::new(settings, origin.clone(), ranges.clone());
         let mut limiter = NoticeLimiter::default();
         let mut deliver = |mut chunk: Chunk| {
@@ -171,8 +230,9 @@ impl Reader {
 
 /// Returns the block's buffer too, for the next one.
 fn parse(block: Block, collector: &mut Collector<'_>) -> (Chunk, Vec<u8>) {
-    let Block { text, cut, first_line, end, input_bytes, mut counts, mut notices, .. } = block;
-    end.layout.syntax.parse(&text, &cut, first_line, collector);
+    let Block { text, cut, first_line, layout, end, input_bytes, mut counts, mut notices, .. } =
+        block;
+    layout.syntax.parse(&text, &cut, first_line, &layout.open, collector);
     collector.flush();
     counts += mem::take(&mut collector.counts);
     notices.append(&mut collector.notices);

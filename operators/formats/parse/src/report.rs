@@ -19,7 +19,7 @@ pub struct Counts {
     pub records: u64,
     /// Blank lines and empty rows.
     pub blank: u64,
-    /// CSV headers and the titles above them.
+    /// CSV headers, the titles above them, and W3C directives.
     pub skipped: u64,
     /// The second and later lines of records that span several.
     pub continued: u64,

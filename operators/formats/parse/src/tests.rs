@@ -1,14 +1,18 @@
 //! Tests through the reader's own interface, and what they share.
 
 mod archives;
+mod containers;
 mod csv;
 mod forms;
 mod function_output;
 mod invariance;
 mod limits;
+mod line_formats;
 mod metadata;
 mod reading;
 mod requests;
+mod w3c;
+mod wrapped;
 
 use std::convert::Infallible;
 use std::io::{Cursor, Seek, Write};
@@ -27,7 +31,11 @@ const NOW: Timestamp = Timestamp::from_nanos(1_772_359_200_000_000_000);
 /// Options from `key=value` settings.
 fn options(settings: &[&str]) -> ReadOptions {
     let pairs = settings.iter().map(|setting| setting.split_once('=').unwrap());
-    serde_json::from_value(pairs.collect()).unwrap()
+    let typed = |(key, text)| match key {
+        "year" | "expand_json" => (key, serde_json::from_str(text).unwrap()),
+        _ => (key, serde_json::Value::from(text)),
+    };
+    serde_json::from_value(pairs.map(typed).collect()).unwrap()
 }
 
 fn input(name: &str, content: Content) -> Input {
@@ -109,8 +117,11 @@ impl Outcome {
     /// Also checks that each chunk's counts add up.
     fn by(plan: Plan, settings: &[&str], input: Input) -> Self {
         let mut outcome = Self::default();
-        let result =
-            Reader::new(&options(settings), || NOW).unwrap().read_by(plan, input, |chunk| {
+        let result = Reader::new(&options(settings), || NOW).unwrap().read_by(
+            plan,
+            Ending::Final,
+            input,
+            |chunk| {
                 let Counts { lines, records, blank, skipped, continued, refused, .. } =
                     chunk.counts;
                 assert_eq!(lines, records + blank + skipped + continued + refused);
@@ -119,7 +130,8 @@ impl Outcome {
                 outcome.notices.extend(chunk.notices.iter().map(Notice::to_string));
                 outcome.chunks.push(chunk);
                 Ok(())
-            });
+            },
+        );
         assert_eq!(outcome.counts.records, outcome.records.len() as u64);
         match result {
             Ok(total) => assert_eq!(total, outcome.counts),

@@ -2,35 +2,12 @@
 
 use std::borrow::Cow;
 
-use foldhash::HashMap;
-use logferry_record::{Kind, Record, reserved};
-use serde_json::value::RawValue;
+use logferry_record::{Kind, Record, find_nested, json_text, reserved};
 
 /// A field, a path into one, or a metadata value.
 #[derive(Debug)]
 pub(crate) struct Field {
     pub name: String,
-}
-
-/// Each way to read `path` as a key and a path within its value, the longest key first.
-fn splits(path: &str) -> impl Iterator<Item = (&str, &str)> {
-    path.rmatch_indices('.').map(move |(dot, _)| (&path[..dot], &path[dot + 1..]))
-}
-
-fn descend<'a>(json: &'a [u8], path: &str) -> Option<&'a RawValue> {
-    let members: HashMap<String, &RawValue> = serde_json::from_slice(json).ok()?;
-    members.get(path).copied().or_else(|| {
-        splits(path).find_map(|(key, rest)| descend(members.get(key)?.get().as_bytes(), rest))
-    })
-}
-
-fn literal_text(json: &[u8]) -> Cow<'_, [u8]> {
-    match json {
-        b"null" => Cow::Borrowed(b""),
-        [b'"', ..] => serde_json::from_slice::<String>(json)
-            .map_or(Cow::Borrowed(json), |text| Cow::Owned(text.into_bytes())),
-        _ => Cow::Borrowed(json),
-    }
 }
 
 impl Field {
@@ -50,13 +27,9 @@ impl Field {
             return Cow::Borrowed(text.as_bytes());
         }
         match record.get(&self.name) {
-            Some(value) if value.kind == Kind::Json => literal_text(value.bytes),
+            Some(value) if value.kind == Kind::Json => json_text(value.bytes),
             Some(value) => Cow::Borrowed(value.bytes),
-            None => splits(&self.name)
-                .find_map(|(key, rest)| {
-                    descend(record.get(key).filter(|value| value.kind == Kind::Json)?.bytes, rest)
-                })
-                .map_or(Cow::Borrowed(b""), |json| literal_text(json.get().as_bytes())),
+            None => find_nested(&self.name, |key| record.get(key)).unwrap_or_default(),
         }
     }
 }

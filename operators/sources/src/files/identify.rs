@@ -194,7 +194,9 @@ impl<'a> Identifier<'a> {
                     return Ok(Some(Identity::NoRead(FileOutcome::Wait)));
                 }
                 // Its writer went on after the replacement. The rest gets an entry of its own.
-                return Identity::if_holding(&probe, Id::random(), known);
+                let mut known = known.clone();
+                known.place.drop_open_lines();
+                return Identity::if_holding(&probe, Id::random(), &known);
             }
         }
         Ok(None)

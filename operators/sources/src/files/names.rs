@@ -1,9 +1,12 @@
 //! What rotation does to a file's name. A name never proves that two files are one; it only
 //! decides between a copy and a coincidence once their content is found to be the same.
 
+use std::collections::HashMap;
+
 const SEPARATORS: [char; 3] = ['.', '-', '_'];
 const ARCHIVE_ENDINGS: [&str; 4] = ["gz", "gzip", "zst", "zstd"];
-const COPY_ENDINGS: [&str; 2] = ["bak", "old"];
+/// The kubelet writes an archive under a name that ends in `.tmp`.
+const COPY_ENDINGS: [&str; 3] = ["bak", "old", "tmp"];
 
 /// A path's folder, with its closing slash, and its last part.
 pub(super) fn split(path: &str) -> (&str, &str) {
@@ -51,6 +54,51 @@ pub(super) fn is_rotation(path: &str, original: &str) -> bool {
 pub(super) fn is_archive_of(path: &str, original: &str) -> bool {
     path.rsplit_once('.')
         .is_some_and(|(rest, end)| rest == original && is_one_of(end, &ARCHIVE_ENDINGS))
+}
+
+/// `path` without what rotation has added after its extension. The files of one log share it.
+pub(super) fn log_of(path: &str) -> &str {
+    let (folder, name) = split(path);
+    let shorter = std::iter::successors(Some(name), |name| shortened(name));
+    let shortest = shorter.take_while(|name| name.contains('.')).last().unwrap_or(name);
+    &path[..folder.len() + shortest.len()]
+}
+
+/// Sorts the files of one log, oldest first: by rising dates or falling numbers, then the live one.
+/// Their times would not do, since the kubelet compresses a file only when it rotates the next.
+pub(super) fn rotation_order(path: &str) -> i128 {
+    let added = &path[log_of(path).len()..];
+    let digits = String::from_iter(added.chars().filter(char::is_ascii_digit).take(30));
+    match digits.parse::<i128>() {
+        Ok(number) if digits.len() <= 4 => -number,
+        Ok(date) => date,
+        Err(_) => i128::MAX - i128::from(!added.is_empty()),
+    }
+}
+
+/// Sorts the files of each log among the places that they have in `files`. `place` gives a file's
+/// path, and what orders equal paths. Also returns, for each, the index of the one before it.
+pub(crate) fn sort_within_logs<'a, File, Tie: Ord>(
+    files: Vec<File>,
+    place: impl Fn(&File) -> (&'a str, Tie),
+) -> (Vec<File>, Vec<Option<usize>>) {
+    let mut logs = HashMap::<&str, (Vec<usize>, Vec<File>)>::new();
+    for (index, file) in files.into_iter().enumerate() {
+        let (indexes, files) = logs.entry(log_of(place(&file).0)).or_default();
+        indexes.push(index);
+        files.push(file);
+    }
+    let mut placed = Vec::new();
+    for (indexes, mut files) in logs.into_values() {
+        files.sort_by_cached_key(|file| {
+            let (path, tie) = place(file);
+            (rotation_order(path), tie)
+        });
+        let previous = std::iter::once(None).chain(indexes.iter().copied().map(Some));
+        placed.extend(indexes.iter().copied().zip(files.into_iter().zip(previous)));
+    }
+    placed.sort_unstable_by_key(|(index, _)| *index);
+    placed.into_iter().map(|(_, file)| file).unzip()
 }
 
 #[cfg(test)]

@@ -10,6 +10,7 @@ use std::io;
 use logferry_home::Id;
 
 use super::identify::{ARCHIVE_WAIT, Identifier, Identity};
+use super::open_lines::Predecessor;
 use super::probe::Probe;
 use super::registry::{Change, DAY, KnownFile, Registry};
 use super::watched::{FileOutcome, WatchedFile};
@@ -23,6 +24,8 @@ pub(super) struct PlannedRead {
     pub id: Id,
     /// What is stored of it; the default for a new file.
     pub known: KnownFile,
+    /// For a new file of a container's log, the file whose open lines it continues.
+    pub predecessor: Option<Predecessor>,
 }
 
 /// What a batch means for the source's own state, once the batch is journaled.
@@ -167,7 +170,7 @@ impl Plan {
             Identity::NoRead(outcome) => self.effects.outcomes.push((file_id, outcome)),
             Identity::New => {
                 let (id, known) = (Id::random(), KnownFile::default());
-                self.reads.push(PlannedRead { file_id, id, known });
+                self.reads.push(PlannedRead { file_id, id, known, predecessor: None });
             }
             Identity::Copy { known, original } => {
                 let name = &file.listed.name;
@@ -186,7 +189,7 @@ impl Plan {
                     self.effects.outcomes.push((file_id, FileOutcome::Done));
                 } else {
                     let known = before.cloned().unwrap_or(now);
-                    self.reads.push(PlannedRead { file_id, id, known });
+                    self.reads.push(PlannedRead { file_id, id, known, predecessor: None });
                 }
             }
         }

@@ -3,12 +3,14 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use logferry_parse::{Chunk, Input, ReadError, Reader};
+use logferry_home::Id;
+use logferry_parse::{Chunk, Ending, Input, ReadError, Reader};
 use logferry_record::HashRange;
 
+use super::open_lines::{Handover, Predecessor};
 use super::plan::{Effects, PlannedRead};
 use super::probe::Probe;
 use super::registry::{Change, KnownFile};
@@ -23,9 +25,12 @@ use crate::source::{Poll, SourceBatch};
 const POLL_WAIT: Duration = Duration::from_millis(200);
 /// Chunks that compress better than this count as if they did not, which bounds a batch's input.
 const COMPRESSION_RATIO_MAX: usize = 8;
+/// How much of a growing file one round reads, if files take turns.
+const TURN_BYTES: u64 = 32 << 20;
 
 enum Item {
-    Chunk(Box<Chunk>, Box<KnownFile>),
+    /// A chunk, its file's entry, and the entry whose open lines it has taken over.
+    Chunk(Box<Chunk>, Box<KnownFile>, Option<Id>),
     /// How the read ended, and the file's entry if that has changed.
     End(FileOutcome, Option<Box<KnownFile>>),
 }
@@ -37,6 +42,8 @@ enum ChunkError {
     Interrupted,
     #[error("the last line looks unfinished")]
     PartialLine,
+    #[error("the other files are to have their turn")]
+    TurnOver,
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -54,6 +61,7 @@ struct Shared {
     reader: Reader,
     ranges: Vec<HashRange>,
     follows: bool,
+    takes_turns: bool,
     reads: Vec<FileRead>,
 }
 
@@ -62,6 +70,17 @@ struct FileRead {
     planned: PlannedRead,
     file: WatchedFile,
     stability: Stability,
+    /// Set when the read ends, if a later one goes on with its log.
+    for_successor: Option<OnceLock<Succession>>,
+}
+
+/// What a read means for that of the next file in a container's log.
+#[derive(Clone)]
+enum Succession {
+    /// It starts with these open lines, if there are any.
+    Start(Option<Handover>),
+    /// The earlier file has more to give, so it is left to a later round.
+    Wait,
 }
 
 impl ActiveReads {
@@ -71,15 +90,21 @@ impl ActiveReads {
         reads: Vec<PlannedRead>,
         ranges: &[HashRange],
         budget: Budget,
+        takes_turns: bool,
     ) -> Self {
         let snapshot = |planned: PlannedRead| {
-            let file = watcher.files.get(&planned.file_id)?.clone();
-            Some(FileRead { planned, stability: file.stability(), file })
+            let file = watcher.files[&planned.file_id].clone();
+            FileRead { planned, stability: file.stability(), file, for_successor: None }
         };
-        let reads = Vec::from_iter(reads.into_iter().filter_map(snapshot));
+        let mut reads = Vec::from_iter(reads.into_iter().map(snapshot));
+        for index in 0..reads.len() {
+            if let Some(Predecessor::Read(earlier)) = reads[index].planned.predecessor {
+                reads[earlier].for_successor = Some(OnceLock::new());
+            }
+        }
         let has_downloads = reads.iter().any(|read| read.file.listed.is_object());
         let (reader, ranges, follows) = (reader.clone(), ranges.to_vec(), watcher.follows);
-        let shared = Arc::new(Shared { reader, ranges, follows, reads });
+        let shared = Arc::new(Shared { reader, ranges, follows, takes_turns, reads });
         let for_readers = shared.clone();
         let queue = ReadQueue::start(shared.reads.len(), budget, has_downloads, move |producer| {
             for_readers.read(producer)
@@ -102,10 +127,12 @@ impl ActiveReads {
             return Some(Poll::Pending);
         }
         let (mut batch, mut latest) = (SourceBatch::of_changes(Vec::new()), BTreeMap::new());
+        let mut closed = Vec::new();
         for (index, item) in items {
             let PlannedRead { file_id, id, .. } = self.shared.reads[index].planned;
             let known = match item {
-                Item::Chunk(mut chunk, known) => {
+                Item::Chunk(mut chunk, known, taken_over) => {
+                    closed.extend(taken_over.map(Change::LinesClosed));
                     batch.batches.append(&mut chunk.batches);
                     batch.counts += chunk.counts;
                     batch.input_bytes += chunk.input_bytes;
@@ -124,7 +151,8 @@ impl ActiveReads {
             latest.extend(known.map(|known| (index, Change::Put(id, known))));
         }
         reporter.read(batch.input_bytes);
-        let (changes, ranges) = (latest.into_values().collect(), self.shared.ranges.clone());
+        let (changes, ranges) =
+            (latest.into_values().chain(closed).collect(), self.shared.ranges.clone());
         Some(Poll::Batch(SourceBatch { changes, ranges, ..batch }))
     }
 }
@@ -134,19 +162,43 @@ impl Shared {
     fn read(&self, producer: &Producer<'_, Item>) -> Item {
         let read = &self.reads[producer.input];
         let mut known = read.planned.known.clone();
-        let outcome = self.read_chunks(producer, read, &mut known);
-        let outcome =
-            outcome.unwrap_or_else(|error| FileOutcome::of_error(&read.file.listed, &error));
+        let succession = match &read.planned.predecessor {
+            None => Succession::Start(None),
+            Some(Predecessor::Stored(handover)) => Succession::Start(Some(handover.clone())),
+            // Reads start in order, so the earlier one is under way.
+            Some(Predecessor::Read(earlier)) => {
+                self.reads[*earlier].for_successor.as_ref().expect("it is linked").wait().clone()
+            }
+        };
+        let (outcome, inherited) = match succession {
+            Succession::Wait => (FileOutcome::Wait, None),
+            Succession::Start(mut inherited) => {
+                let outcome = self.read_chunks(producer, read, &mut known, &mut inherited);
+                let failure = |error| FileOutcome::of_error(&read.file.listed, &error);
+                (outcome.unwrap_or_else(failure), inherited)
+            }
+        };
+        if let Some(for_successor) = &read.for_successor {
+            let own = Handover { id: read.planned.id, place: known.place.clone() };
+            for_successor.get_or_init(|| match outcome {
+                FileOutcome::Done | FileOutcome::Partial { .. } => Succession::Start(
+                    inherited.or(Some(own)).filter(|it| it.place.has_open_lines()),
+                ),
+                FileOutcome::Wait | FileOutcome::Unfinished => Succession::Wait,
+                _ => Succession::Start(None),
+            });
+        }
         let has_changed = known.place.offset > 0 && known != read.planned.known;
         Item::End(outcome, has_changed.then(|| known.into()))
     }
 
-    /// Keeps `known` at the end of the last chunk that was queued.
+    /// Keeps `known` at the end of the last chunk that was queued. The first takes `inherited`.
     fn read_chunks(
         &self,
         producer: &Producer<'_, Item>,
-        FileRead { file, stability, .. }: &FileRead,
+        FileRead { file, stability, for_successor, .. }: &FileRead,
         known: &mut KnownFile,
+        inherited: &mut Option<Handover>,
     ) -> io::Result<FileOutcome> {
         let (listed, start) = (&file.listed, known.place.offset);
         let budget = producer.admit(known.bytes_to_read(listed.stat.size));
@@ -156,8 +208,12 @@ impl Shared {
             Stability::Quiet if file.read_in.is_none() && !probe.is_archive => Stability::Active,
             stability => stability,
         };
-        let finished = stability != Stability::Active;
         let may_be_partial = stability == Stability::Quiet && probe.ends_within_line()?;
+        // Half an envelope looks like a whole one.
+        let finished =
+            stability != Stability::Active && !(may_be_partial && self.reader.joins_files());
+        let ending = if for_successor.is_some() { Ending::Rotation } else { Ending::Pause };
+        let has_turn = self.takes_turns && file.has_grown && !probe.is_archive;
         let (fingerprint, archive_hash) = (probe.fingerprint.clone(), probe.archive_hash()?);
         let seen = KnownFile {
             is_archive: probe.is_archive,
@@ -171,12 +227,16 @@ impl Shared {
             content,
             ranges: self.ranges.clone(),
             tags: vec![(PATH_TAG.into(), listed.name.clone())],
-            resume: (start > 0).then(|| known.place.clone()),
+            resume: match inherited {
+                Some(handover) => Some(handover.place.start_of_next_file()),
+                None => (start > 0).then(|| known.place.clone()),
+            },
             finished,
             memory_bytes: budget.memory_bytes,
         };
 
-        let result = self.reader.read(input, budget.threads, |chunk| {
+        let mut has_advanced = false;
+        let result = self.reader.read_until(ending, input, budget.threads, |chunk| {
             let mut modified = listed.stat.modified;
             if let Some(check) = &check {
                 let stat = check.stat()?;
@@ -190,6 +250,9 @@ impl Shared {
             if may_be_partial && chunk.counts.unparsed + chunk.counts.ragged > 0 {
                 return Err(ChunkError::PartialLine);
             }
+            if has_turn && known.place.offset - start >= TURN_BYTES {
+                return Err(ChunkError::TurnOver);
+            }
             let text_bytes = chunk.end.offset.saturating_sub(known.place.offset) as usize;
             let bytes = chunk_bytes(&chunk).max(text_bytes / COMPRESSION_RATIO_MAX);
             let (fingerprint, place) = (fingerprint.up_to(chunk.end.offset), chunk.end.clone());
@@ -197,11 +260,12 @@ impl Shared {
             let first_modified =
                 if known.place.offset == 0 { modified } else { known.first_modified };
             *known = KnownFile { fingerprint, place, first_modified, modified, ..seen.clone() };
-            let item = Item::Chunk(chunk.into(), known.clone().into());
+            has_advanced = true;
+            let taken_over = inherited.take().map(|handover| handover.id);
+            let item = Item::Chunk(chunk.into(), known.clone().into(), taken_over);
             producer.push(item, bytes).map_err(|_| ChunkError::Interrupted)
         });
 
-        let has_advanced = known.place.offset > start;
         if result.is_ok() && !has_advanced {
             *known = seen;
         }
@@ -212,6 +276,7 @@ impl Shared {
                 FileOutcome::Done
             }
             Ok(_) | Err(ReadError::Sink(ChunkError::PartialLine)) => partial,
+            Err(ReadError::Sink(ChunkError::TurnOver)) => FileOutcome::Unfinished,
             Err(ReadError::NothingParses { .. }) if may_be_partial => partial,
             Err(ReadError::Sink(ChunkError::Interrupted) | ReadError::NotTheSameContent { .. }) => {
                 FileOutcome::Wait

@@ -1,7 +1,7 @@
 //! The file source's position: each file's content, and how far it is stored. All of it is
 //! journaled, so its serde form is permanent.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Not;
 use std::time::Duration;
 
@@ -74,6 +74,8 @@ pub enum Change {
     Vanished(Id),
     /// Its file now holds something else.
     Overwritten(Id),
+    /// Its open lines are stored, or have gone on to the next file of its log.
+    LinesClosed(Id),
 }
 
 #[derive(Default, Deserialize)]
@@ -81,6 +83,7 @@ pub enum Change {
 pub struct Registry {
     by_id: BTreeMap<Id, KnownFile>,
     by_file_id: HashMap<FileId, Id>,
+    with_open_lines: BTreeSet<Id>,
 }
 
 impl Serialize for Registry {
@@ -92,7 +95,8 @@ impl Serialize for Registry {
 impl From<BTreeMap<Id, KnownFile>> for Registry {
     fn from(by_id: BTreeMap<Id, KnownFile>) -> Self {
         let by_file_id = by_id.iter().filter_map(|(id, it)| Some((it.file_id?, *id))).collect();
-        Self { by_id, by_file_id }
+        let open = by_id.iter().filter(|(_, known)| known.place.has_open_lines());
+        Self { with_open_lines: open.map(|(id, _)| *id).collect(), by_id, by_file_id }
     }
 }
 
@@ -101,7 +105,9 @@ impl Position for Registry {
 
     fn apply(&mut self, changes: Vec<Change>, at: Timestamp, previous: Option<Timestamp>) {
         self.discount_clock_step(previous.unwrap_or(at), at);
-        let has_removals = changes.iter().any(|change| !matches!(change, Change::Put(..)));
+        let has_removals = changes
+            .iter()
+            .any(|change| matches!(change, Change::Vanished(_) | Change::Overwritten(_)));
         changes.into_iter().for_each(|change| self.change(change, at));
         if has_removals {
             self.expire(at);
@@ -116,6 +122,11 @@ impl Position for Registry {
 impl Registry {
     pub(super) fn iter(&self) -> impl Iterator<Item = (Id, &KnownFile)> {
         self.by_id.iter().map(|(id, known)| (*id, known))
+    }
+
+    /// The entries that hold unfinished lines of a container's log.
+    pub(super) fn with_open_lines(&self) -> impl Iterator<Item = (Id, &KnownFile)> {
+        self.with_open_lines.iter().map(|id| (*id, &self.by_id[id]))
     }
 
     /// What the file held when it was last read.
@@ -133,7 +144,16 @@ impl Registry {
                     }
                     self.by_file_id.insert(file_id, id);
                 }
+                if known.place.has_open_lines() {
+                    self.with_open_lines.insert(id);
+                } else {
+                    self.with_open_lines.remove(&id);
+                }
                 self.by_id.insert(id, *known);
+            }
+            Change::LinesClosed(id) => {
+                self.with_open_lines.remove(&id);
+                self.by_id.entry(id).and_modify(|known| known.place.drop_open_lines());
             }
             Change::Vanished(id) => {
                 self.by_id.entry(id).and_modify(|known| _ = known.gone_since.get_or_insert(at));
@@ -164,7 +184,10 @@ impl Registry {
     fn expire(&mut self, now: Timestamp) {
         let gone = self.by_id.values().filter(|known| known.gone_since.is_some()).count();
         let kept_for = if gone > GONE_KEPT_MAX { DAY } else { GONE_KEPT_FOR };
-        self.by_id.retain(|_, known| known.gone_since.is_none_or(|at| now.since(at) < kept_for));
+        self.by_id.retain(|_, known| {
+            known.place.has_open_lines()
+                || known.gone_since.is_none_or(|at| now.since(at) < kept_for)
+        });
         self.by_file_id.retain(|_, id| self.by_id.contains_key(id));
     }
 }

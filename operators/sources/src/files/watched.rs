@@ -14,7 +14,7 @@ use super::registry::{DAY, KnownFile, Registry};
 use crate::listing::file::{ListedFile, Location, Stat, has_moved};
 
 const QUIET_AFTER: Duration = Duration::from_secs(3);
-const SETTLED_AFTER: Duration = Duration::from_secs(60);
+pub(super) const SETTLED_AFTER: Duration = Duration::from_secs(60);
 /// A file that has been undecided for this long no longer holds the job's watermark back.
 const UNDECIDED_MAX: Duration = Duration::from_secs(30);
 
@@ -36,6 +36,8 @@ pub(super) enum FileOutcome {
     Done,
     /// It was read as far as its stability allows.
     Partial { stability: Stability, has_advanced: bool },
+    /// It has had its share of the round, and the next one goes on with it.
+    Unfinished,
     /// It cannot be identified yet, or it changed during the round.
     Wait,
     /// The job is not to read it.
@@ -60,6 +62,8 @@ pub(super) struct WatchedFile {
     /// False if only an open handle leads to it.
     pub is_listed: bool,
     pub is_announced: bool,
+    /// Whether this run has seen its size change.
+    pub has_grown: bool,
     /// The registry entry that it was last seen to have.
     pub content: Option<Id>,
     /// How much of it the latest read has stored, before decompression.
@@ -95,6 +99,7 @@ impl WatchedFile {
             is_matched: true,
             is_listed: true,
             is_announced: false,
+            has_grown: false,
             content: None,
             bytes_stored: 0,
             unread_since: now.min(listed.stat.touched),
@@ -122,6 +127,7 @@ impl WatchedFile {
                     (self.delivered_as_of, self.due_since) = (self.observed_at, instant);
                 }
             }
+            self.has_grown |= may_grow && stat.size != self.listed.stat.size;
             self.changed_at = may_grow.then_some(instant);
             self.retry.retry_at(instant);
         }

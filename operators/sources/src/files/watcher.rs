@@ -17,9 +17,10 @@ use logferry_runtime::Clock;
 use super::registry::{KnownFile, Registry};
 use super::unmatched;
 use super::watched::{FileOutcome, Stability, WatchedFile};
-use crate::listing::file::{FileId, ListedFile, Location, Opened, Stat};
+use crate::listing::file::{FileId, ListedFile, Location, Opened, Stat, Version};
 use crate::listing::local;
 use crate::listing::objects::{self, ListError};
+use crate::listing::patterns::Exclusions;
 use crate::spec::IngestSpec;
 
 /// How many of the newest files are kept open, and how many unlisted ones may be open besides.
@@ -72,6 +73,9 @@ pub(super) struct Watcher {
     pub files: HashMap<FileId, WatchedFile>,
     /// The files that have not been read to their end.
     pending: HashSet<FileId>,
+    /// The pending files that no round is to read, as they were when a backfill took them.
+    pub deferred: HashMap<FileId, Version>,
+    exclusions: Exclusions,
     open: Vec<FileId>,
     folders: Vec<(PathBuf, Stat)>,
     local: ScanSchedule,
@@ -92,6 +96,8 @@ impl Watcher {
             ..ScanSchedule::default()
         };
         Self {
+            exclusions: spec.exclusions(),
+            deferred: HashMap::new(),
             spec,
             home: home.to_string().into(),
             clock: home.clock().clone(),
@@ -162,7 +168,9 @@ impl Watcher {
         let (began, now) = (self.clock.instant(), self.clock.now());
         let mut listed = HashSet::new();
         self.bucket_failures.clear();
-        for result in Vec::from_iter(self.spec.urls().map(objects::list)) {
+        for result in
+            Vec::from_iter(self.spec.urls().map(|url| objects::list(url, &self.exclusions)))
+        {
             match result {
                 Ok(files) => listed.extend(files.into_iter().map(|it| self.upsert(it, true, now))),
                 Err(error) => self.bucket_failures.push(error),
@@ -177,7 +185,12 @@ impl Watcher {
 
     fn scan_folders(&mut self) {
         let (began, now) = (self.clock.instant(), self.clock.now());
-        let listing = local::list(&self.spec.directory, self.spec.local_paths(), Some(&self.home));
+        let listing = local::list(
+            &self.spec.directory,
+            self.spec.local_paths(),
+            &self.exclusions,
+            Some(&self.home),
+        );
         let mut listed = HashSet::with_capacity(listing.files.len());
         for file in listing.files {
             if listed.insert(file.stat.file_id) {
@@ -294,8 +307,10 @@ impl Watcher {
 
     /// Takes in how a round ended for a file.
     pub fn record(&mut self, file_id: FileId, outcome: FileOutcome) {
+        self.deferred.remove(&file_id);
         let Some(file) = self.files.get_mut(&file_id) else { return };
         match outcome {
+            FileOutcome::Unfinished => {}
             FileOutcome::Done => {
                 file.was_read(Stability::Settled, true);
                 self.file_failures.remove(&file_id);
@@ -341,7 +356,11 @@ impl Watcher {
     }
 
     pub fn due(&self) -> impl Iterator<Item = &WatchedFile> {
-        self.pending().filter(|file| file.is_due())
+        self.pending().filter(|file| file.is_due() && !self.is_deferred(file))
+    }
+
+    pub fn is_deferred(&self, file: &WatchedFile) -> bool {
+        self.deferred.contains_key(&file.listed.stat.file_id)
     }
 
     /// The pending files, and those that have failed.
@@ -392,7 +411,8 @@ impl Watcher {
             let IngestSpec { paths, directory, .. } = &self.spec;
             let is_relative = self.spec.local_paths().any(|path| !path.starts_with('/'));
             let place = is_relative.then(|| format!(" in {}", directory.display()));
-            format!("no file matches {}{}", paths.join(", "), place.unwrap_or_default())
+            let apart = if self.spec.exclude.is_empty() { "" } else { ", apart from `exclude`" };
+            format!("no file matches {}{}{apart}", paths.join(", "), place.unwrap_or_default())
         })
     }
 

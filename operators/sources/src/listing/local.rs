@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use glob::{MatchOptions, Pattern};
 
 use super::file::{FileId, ListedFile, Stat};
-use super::patterns::{WILDCARDS, is_ignored};
+use super::patterns::{Exclusions, WILDCARDS, is_ignored};
 
 const AS_A_SHELL: MatchOptions = MatchOptions {
     case_sensitive: true,
@@ -30,15 +30,17 @@ pub(crate) struct Listing {
 }
 
 /// The regular files that `patterns` match, with everything below the directories that they
-/// match. The walk never enters `excluded`.
+/// match. The walk never enters `excluded`, or what `exclusions` name.
 pub(crate) fn list<'a>(
     directory: &Path,
     patterns: impl IntoIterator<Item = &'a str>,
+    exclusions: &Exclusions,
     excluded: Option<&Path>,
 ) -> Listing {
     let excluded =
         excluded.and_then(|path| fs::metadata(path).ok()).map(|it| Stat::of(&it).file_id);
-    let mut walk = Walk { listing: Listing::default(), excluded, entered: HashSet::new() };
+    let mut walk =
+        Walk { listing: Listing::default(), exclusions, excluded, entered: HashSet::new() };
     for pattern in patterns {
         let start = if pattern.starts_with('/') { Path::new("/") } else { directory };
         let parts = pattern.split('/').filter(|part| !matches!(*part, "" | "."));
@@ -48,17 +50,22 @@ pub(crate) fn list<'a>(
     walk.listing
 }
 
-struct Walk {
+struct Walk<'a> {
     listing: Listing,
+    exclusions: &'a Exclusions,
     excluded: Option<FileId>,
     /// Each folder with the number of parts left to match there, so that links cannot loop.
     entered: HashSet<(FileId, usize)>,
 }
 
-impl Walk {
+impl Walk<'_> {
     fn visit(&mut self, path: PathBuf, parts: &[&str]) {
+        if self.exclusions.names(&path.to_string_lossy()) {
+            return;
+        }
         let metadata = fs::metadata(or_current(&path));
         match self.unless_missing(&path, metadata) {
+            Some(it) if it.is_dir() && self.exclusions.names(&format!("{}/", path.display())) => {}
             Some(metadata) if metadata.is_dir() => self.enter(&path, &metadata, parts),
             Some(metadata) if metadata.is_file() && matches!(parts, [] | ["**"]) => {
                 self.listing.files.push(ListedFile::at(path, &metadata));

@@ -13,7 +13,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::download::Object;
 use super::file::{FileId, ListedFile, Location, Stat, Version};
-use super::patterns::{WILDCARDS, is_ignored, split_url};
+use super::patterns::{Exclusions, WILDCARDS, is_ignored, split_url};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum ListError {
@@ -24,14 +24,15 @@ pub(crate) enum ListError {
     Unavailable(BucketError),
 }
 
-/// The objects that `url` names, apart from empty ones.
-pub(crate) fn list(url: &str) -> Result<Vec<ListedFile>, ListError> {
+/// The objects that `url` names, apart from empty and excluded ones.
+pub(crate) fn list(url: &str, exclusions: &Exclusions) -> Result<Vec<ListedFile>, ListError> {
     let (bucket, keys) = split_url(url);
     let (store, _) = logferry_bucket::object_store(bucket).map_err(ListError::Unusable)?;
     let found = runtime().block_on(find(&*store, keys));
     let found = found.map_err(|e| ListError::Unavailable(BucketError::from_store(url, e)))?;
     let bucket = Arc::<str>::from(bucket);
-    Ok(found.into_iter().map(|meta| listed(&store, &bucket, meta)).collect())
+    let files = found.into_iter().map(|meta| listed(&store, &bucket, meta));
+    Ok(files.filter(|file| !exclusions.covers(&file.name)).collect())
 }
 
 /// Without wildcards, `keys` is one object, or else a folder, or else the start of some names.

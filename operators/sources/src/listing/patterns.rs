@@ -1,6 +1,8 @@
 //! The syntax of the paths, globs and URLs that name input.
 
-use glob::Pattern;
+use std::path::Path;
+
+use glob::{MatchOptions, Pattern};
 use logferry_bucket::BucketSpec;
 
 pub(super) const WILDCARDS: [char; 3] = ['*', '?', '['];
@@ -21,6 +23,46 @@ pub(crate) fn is_url(path: &str) -> bool {
 /// Whether a directory or a prefix leaves out the file of this name.
 pub(super) fn is_ignored(name: &str) -> bool {
     name.starts_with('.') || name == "_SUCCESS"
+}
+
+/// The globs of `exclude`. One that matches a directory leaves out all that is below it.
+#[derive(Default)]
+pub(crate) struct Exclusions(Vec<Pattern>);
+
+impl Exclusions {
+    /// A glob with no slash is for a name at any depth. Other relative ones start at `directory`,
+    /// unless they start with `**`. The globs must have been checked.
+    pub fn new(globs: &[String], directory: &Path) -> Self {
+        let anchored = |glob: &str| {
+            if is_url(glob) || glob.starts_with('/') || glob.starts_with("**") {
+                glob.to_owned()
+            } else if glob.contains('/') {
+                let directory = Pattern::escape(&directory.to_string_lossy());
+                let parts = glob.split('/').filter(|part| !matches!(*part, "" | "."));
+                Path::new(&directory).join(Vec::from_iter(parts).join("/")).display().to_string()
+            } else {
+                format!("**/{glob}")
+            }
+        };
+        let pattern = |glob: &String| {
+            let name = glob.trim_end_matches("/**").trim_end_matches('/');
+            let inside = if name.len() < glob.len() { "/*" } else { "" };
+            Pattern::new(&(anchored(name) + inside)).ok()
+        };
+        Self(globs.iter().filter_map(pattern).collect())
+    }
+
+    /// Whether this very path or URL is left out.
+    pub fn names(&self, path: &str) -> bool {
+        let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
+        self.0.iter().any(|pattern| pattern.matches_with(path, options))
+    }
+
+    /// Whether it is, or a directory above it.
+    pub fn covers(&self, path: &str) -> bool {
+        let mut ends = path.match_indices('/').map(|(at, _)| at).chain([path.len()]);
+        !self.0.is_empty() && ends.any(|end| self.names(&path[..end]))
+    }
 }
 
 pub(crate) fn check_pattern(path: &str) -> Result<(), String> {

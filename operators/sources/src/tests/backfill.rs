@@ -142,3 +142,77 @@ fn a_spec_is_checked_and_sampled_without_a_home() {
         assert_eq!(fixture.spec().validate().unwrap_err().key, "paths", "{paths:?}");
     }
 }
+
+/// A following job with little memory, so that its backlog of old files takes many steps.
+fn with_backlog() -> (Fixture, String) {
+    let fixture = Fixture { memory_bytes: 1 << 20, ..Fixture::new("*.log*") };
+    for n in 0..1200 {
+        let name = format!("old-{n}.log");
+        fixture.put(&name, lines(n..n + 1));
+        fixture.set_modified(&name, std::time::UNIX_EPOCH + Duration::from_secs(n));
+    }
+    fixture.put("live.log", "first\n");
+    (fixture, lines(0..1200) + "first\n")
+}
+
+/// Steps as if each step took a while, since a backlog's turn is measured by the clock.
+fn step_until(run: &mut TestRun<'_>, line: &str) {
+    let fixture = run.fixture;
+    run.until(line, || {
+        fixture.clock.advance(Duration::from_millis(150));
+        fixture.stored().iter().any(|stored| stored == line)
+    });
+}
+
+#[test]
+fn live_files_keep_flowing_during_a_backfill() {
+    let (fixture, text) = with_backlog();
+    let mut run = fixture.follow();
+    step_until(&mut run, "first");
+    step_until(&mut run, lines(0..1).trim_end());
+    fixture.append("live.log", "second\n");
+    step_until(&mut run, "second");
+    assert!(fixture.stored().len() < 1000, "the backlog came first");
+    assert!(fixture.status().caught_up.is_none());
+    run.catch_up();
+    fixture.assert_holds(&(text + "second\n"));
+}
+
+#[test]
+fn a_backlog_that_changes_while_it_is_read_is_stored_once() {
+    let (fixture, text) = with_backlog();
+    let mut run = fixture.follow();
+    step_until(&mut run, lines(0..1).trim_end());
+    fixture.append("old-1100.log", "grown\n");
+    fixture.rename("old-1101.log", "old-1101.log.1");
+    fixture.put("old-1102.log.gz", gzip(fixture.content("old-1102.log")));
+    fixture.retire("old-1102.log", "old-1102.log.gz");
+    step_until(&mut run, "grown");
+    assert!(fixture.stored().len() < 1200, "the backlog came first");
+    let mut second = fixture.follow();
+    for _ in 0..6 {
+        [&mut run, &mut second].into_iter().for_each(|run| _ = run.step());
+    }
+    run.catch_up();
+    fixture.assert_holds(&(text + "grown\n"));
+}
+
+#[test]
+fn excluded_files_and_directories_are_not_read() {
+    let mut fixture = Fixture::new("**/*.log*");
+    let excluded = ["*.gz", "**/system_*/**", "top/*.log", "cache"];
+    fixture.exclude = excluded.map(String::from).into();
+    fixture.exclude.push(glob::Pattern::escape(fixture.path("exact.log").to_str().unwrap()));
+    for name in ["a.log.gz", "x/system_a/y/a.log", "top/a.log", "x/cache/a.log", "exact.log"] {
+        fixture.put(name, format!("{name}\n"));
+    }
+    let read = ["a.log", "system_a.log", "top/x/a.log", "x/top/a.log"];
+    read.iter().for_each(|name| fixture.put(name, format!("{name}\n")));
+    fixture.drain();
+    assert_eq!(fixture.stored(), read);
+
+    fixture.exclude.push("a.log".into());
+    fixture.append("a.log", "after the edit\n");
+    fixture.drain();
+    assert_eq!(fixture.stored(), read);
+}

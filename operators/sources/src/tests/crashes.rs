@@ -5,7 +5,7 @@ use logferry_record::ShardId;
 use super::faulty::{AppendFault, TRIM, faulty_home};
 use super::*;
 
-const STEPS: [&str; 5] = [
+pub(super) const STEPS: [&str; 5] = [
     "ingest-after-stage",
     "ingest-after-result",
     "after-part",
@@ -13,7 +13,7 @@ const STEPS: [&str; 5] = [
     "ingest-after-done",
 ];
 
-fn kill_at(fixture: &Fixture, step: &str, pass: u32) {
+pub(super) fn kill_at(fixture: &Fixture, step: &str, pass: u32) {
     let fault = format!("kill:{step}:{pass}");
     let status = fixture.second_process().env("LOGFERRY_FAULT", &fault).status().unwrap();
     assert_eq!(status.signal(), Some(9), "{fault}");

@@ -85,7 +85,7 @@ fn log_and_rotate(fixture: &Fixture, seed: u64, pause: &dyn Fn(&mut Rng)) -> Str
     logger.written
 }
 
-fn seeds(usual: u64) -> Range<u64> {
+pub(super) fn seeds(usual: u64) -> Range<u64> {
     0..std::env::var("LOGFERRY_TEST_SEEDS").map_or(usual, |count| count.parse().unwrap())
 }
 

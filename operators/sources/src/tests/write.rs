@@ -16,7 +16,7 @@ impl Fixture {
         write.run(&Vec::from_iter(names.iter().map(path)), &|event| self.record(event))
     }
 
-    fn write(&self, names: &[&str]) -> Result<(), WriteError> {
+    pub(super) fn write(&self, names: &[&str]) -> Result<(), WriteError> {
         self.write_with(self.writer(), names)
     }
 }

@@ -4,14 +4,15 @@ use std::fs::{self, File};
 use std::io;
 use std::os::fd::AsFd;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use logferry_parse::{Chunk, Content, Counts, Reader};
+use logferry_parse::{Chunk, Content, Counts, Ending, ReadPosition, Reader};
 use logferry_record::HashRange;
 
 use super::error::WriteError;
+use crate::files::sort_within_logs;
 use crate::listing::file::{ListedFile, sort_and_dedup};
-use crate::listing::patterns::{check_pattern, is_url};
+use crate::listing::patterns::{Exclusions, check_pattern, is_url};
 use crate::listing::{local, objects};
 use crate::read_queue::{Budget, Producer, ReadQueue, chunk_bytes};
 
@@ -90,11 +91,16 @@ pub(super) fn find(paths: &[String]) -> Result<Vec<Input>, WriteError> {
 fn expand(path: &str, missing: Option<io::Error>) -> Result<Vec<ListedFile>, WriteError> {
     let mut files = if is_url(path) {
         check_pattern(path).map_err(WriteError::Usage)?;
-        objects::list(path).map_err(WriteError::before_writing)?
+        objects::list(path, &Exclusions::default()).map_err(WriteError::before_writing)?
     } else {
         let (directory, pattern) = if missing.is_some() { ("", path) } else { (path, "") };
         let is_named = !path.is_empty();
-        let mut listing = local::list(Path::new(directory), is_named.then_some(pattern), None);
+        let mut listing = local::list(
+            Path::new(directory),
+            is_named.then_some(pattern),
+            &Exclusions::default(),
+            None,
+        );
         listing.failures.pop().map_or(Ok(listing.files), |it| Err(WriteError::Usage(it)))?
     };
     if files.is_empty() {
@@ -112,9 +118,27 @@ pub(super) struct Reading {
     pub reader: Reader,
     pub inputs: Vec<Input>,
     pub ranges: Vec<HashRange>,
+    /// For each input, the one before it in a container's rotated log.
+    previous: Vec<Option<usize>>,
+    /// For each input that another follows, where that one starts.
+    next_starts: Vec<Option<OnceLock<Option<ReadPosition>>>>,
 }
 
 impl Reading {
+    pub fn new(reader: Reader, mut inputs: Vec<Input>, ranges: Vec<HashRange>) -> Self {
+        let mut previous = vec![None; inputs.len()];
+        if reader.joins_files() {
+            let names = Vec::from_iter(inputs.iter().map(|input| input.name().to_owned()));
+            let sorted;
+            (sorted, previous) =
+                sort_within_logs(names.iter().zip(inputs).collect(), |it| (it.0, ()));
+            inputs = sorted.into_iter().map(|(_, input)| input).collect();
+        }
+        let mut next_starts = vec![None; inputs.len()];
+        previous.iter().flatten().for_each(|&index| next_starts[index] = Some(OnceLock::new()));
+        Self { reader, inputs, ranges, previous, next_starts }
+    }
+
     pub fn start(self: &Arc<Self>, budget: Budget) -> ReadQueue<Item> {
         let is_object = |input: &Input| matches!(input, Input::Stored(it) if it.is_object());
         let (reading, has_downloads) = (self.clone(), self.inputs.iter().any(is_object));
@@ -123,7 +147,34 @@ impl Reading {
         })
     }
 
+    /// Reads one input. Lines that it leaves open go to the next file, or are stored as they are.
     fn read(&self, producer: &Producer<'_, Item>) -> Result<Counts, String> {
+        let previous = self.previous[producer.input].and_then(|it| self.next_starts[it].as_ref());
+        let mut position = previous.and_then(|start| start.wait().clone());
+        let next_start = &self.next_starts[producer.input];
+        let ending = if next_start.is_some() { Ending::Rotation } else { Ending::Final };
+        let result = self.read_chunks(producer, ending, &mut position);
+        let mut open = position.filter(ReadPosition::has_open_lines);
+        if let Some(next_start) = next_start {
+            next_start
+                .get_or_init(|| open.take_if(|_| result.is_ok()).map(|it| it.start_of_next_file()));
+        }
+        if let Some(open) = open {
+            let name = self.inputs[producer.input].name();
+            let chunk = self.reader.close_lines(&open, name, Vec::new(), &self.ranges);
+            let bytes = chunk_bytes(&chunk);
+            producer.push(Item::Chunk(chunk), bytes).map_err(|error| error.to_string())?;
+        }
+        result
+    }
+
+    /// Keeps `position` at the end of the last chunk.
+    fn read_chunks(
+        &self,
+        producer: &Producer<'_, Item>,
+        ending: Ending,
+        position: &mut Option<ReadPosition>,
+    ) -> Result<Counts, String> {
         let input = &self.inputs[producer.input];
         let budget = producer.admit(if input.is_pipe() { u64::MAX } else { input.size() });
         let input = logferry_parse::Input {
@@ -131,11 +182,12 @@ impl Reading {
             content: input.content().map_err(|error| format!("{}: {error}", input.name()))?,
             ranges: self.ranges.clone(),
             tags: Vec::new(),
-            resume: None,
+            resume: position.clone(),
             finished: true,
             memory_bytes: budget.memory_bytes,
         };
-        let read = self.reader.read(input, budget.threads, |chunk| {
+        let read = self.reader.read_until(ending, input, budget.threads, |chunk| {
+            *position = Some(chunk.end.clone());
             let bytes = chunk_bytes(&chunk);
             producer.push(Item::Chunk(chunk), bytes)
         });

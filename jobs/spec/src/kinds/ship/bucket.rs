@@ -87,6 +87,10 @@ fn read_inline(
     directory: &Path,
     context: &Context<'_>,
 ) -> Read<BucketSpec> {
+    if url.text()?.contains(['{', '%']) {
+        let key = if table.has("url") { "url" } else { "bucket" };
+        context.warn(key, "{FIELD} and % codes are not filled in here; put them in `partition`");
+    }
     let url = normalize_url(&url.text()?, directory).map_err(|message| url.error(message))?;
     let mut spec = BucketSpec { url, ..BucketSpec::default() };
     connection(&mut spec, &mut Visitor::Read(table, context))?;

@@ -4,29 +4,51 @@
 //! [VHOST] CLIENT IDENT USER [TIME] "REQUEST" STATUS BYTES ["REFERER" ["AGENT"]] [EXTRA]
 //! ```
 
+mod line_format;
+mod variables;
+
 use std::net::IpAddr;
 
 use logferry_record::{Kind, Value};
 
+pub use self::line_format::LineFormat;
 use super::lines;
 use crate::collector::Collector;
 use crate::fields::{Fields, Span};
 use crate::swar::{equal, find, find_either};
 
 pub(super) fn parse(text: &[u8], first_line: u64, out: &mut Collector<'_>) {
+    let format = out.settings.line_format.as_ref();
     lines::parse_each(text, first_line, out, |number, line, fields, out| {
-        match entry(line, fields) {
-            Some(()) => out.record(number, fields),
-            None => out.unparsed(number, line, "not in the common or combined log format"),
+        match (entry_in(format, line, fields), format) {
+            (Some(()), _) => out.record(number, fields),
+            (None, None) => out.unparsed(number, line, "not in the common or combined log format"),
+            (None, Some(_)) => out.unparsed(number, line, "does not match --line-format"),
         }
     });
 }
 
+#[inline]
+fn entry_in<'a>(
+    format: Option<&'a LineFormat>,
+    line: &'a [u8],
+    fields: &mut Fields<'a>,
+) -> Option<()> {
+    match format {
+        Some(format) => format.entry(line, fields),
+        None => entry(line, fields),
+    }
+}
+
 /// What `take` makes of each field of one line, or `None` if it is not an access log line.
-pub fn access_fields<T>(line: &[u8], mut take: impl FnMut(&str, Value<'_>) -> T) -> Option<Vec<T>> {
+pub fn access_fields<T>(
+    format: Option<&LineFormat>,
+    line: &[u8],
+    take: impl FnMut(&str, Value<'_>) -> T,
+) -> Option<Vec<T>> {
     let mut fields = Fields::default();
-    entry(line, &mut fields)?;
-    fields.iter().map(|(key, value)| Some(take(str::from_utf8(key).ok()?, value))).collect()
+    entry_in(format, line, &mut fields)?;
+    fields.map(take)
 }
 
 /// Reads one line into `fields`.

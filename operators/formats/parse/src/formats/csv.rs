@@ -1,14 +1,14 @@
 //! Delimited values under a header. Values are text, as written.
 
 mod header;
-mod row;
+pub(super) mod row;
 
 use std::io::Write;
 
 use logferry_record::Kind;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::header::{find_header, looks_like_table};
+pub(crate) use self::header::{distinct_names, find_header, looks_like_table};
 use super::lines::{count_line_ends, is_blank, strip_line_end, whole_lines};
 use crate::collector::Collector;
 use crate::fields::{Field, Fields, Span};

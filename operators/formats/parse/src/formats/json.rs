@@ -1,18 +1,22 @@
 //! JSON input: an object on each line, or objects laid out in any way.
 
 mod documents;
+mod non_finite;
 mod scanner;
+mod wrapped;
 
 use std::borrow::Cow;
 use std::ops::Range;
 
 pub(crate) use documents::{Brackets, cut_documents, oversize, spans_lines_or_shares_them};
+pub use non_finite::quote_non_finite;
 pub(crate) use scanner::object;
+pub(crate) use wrapped::opening;
 
 use self::scanner::JsonError;
 use super::{lines, replace_invalid};
 use crate::collector::Collector;
-use crate::fields::Fields;
+use crate::fields::{Field, Fields, Span};
 
 pub(super) fn parse_lines(text: &[u8], first_line: u64, out: &mut Collector<'_>) {
     lines::parse_each(text, first_line, out, record);
@@ -38,13 +42,46 @@ pub(super) fn parse_documents(
 
 #[inline]
 fn record<'a>(line: u64, text: &'a [u8], fields: &mut Fields<'a>, out: &mut Collector<'_>) {
-    match object(text, fields) {
-        Ok(()) => out.record(line, fields),
-        Err(error @ (JsonError::Nesting | JsonError::Fields)) => {
-            out.over_limit(line, text, error.explain(text));
-        }
-        Err(error) => out.unparsed(line, text, error.explain(text)),
+    if let Err(error) = lenient_object(text, fields) {
+        return unparsed(line, text, error, out);
     }
+    match &out.settings.records_key {
+        Some(key) if wrapped::add_records(key, line, text, fields, out) => {}
+        _ => out.record(line, fields),
+    }
+}
+
+fn unparsed(line: u64, text: &[u8], error: JsonError, out: &mut Collector<'_>) {
+    match error {
+        JsonError::Nesting | JsonError::Fields => out.over_limit(line, text, error.explain(text)),
+        _ => out.unparsed(line, text, error.explain(text)),
+    }
+}
+
+/// As [`object`], but `NaN` and `Infinity` are read as text.
+#[inline]
+pub(super) fn lenient_object<'a>(text: &'a [u8], fields: &mut Fields<'a>) -> Result<(), JsonError> {
+    match object(text, fields) {
+        Err(error @ JsonError::Syntax(_)) => object_with_non_finite(text, fields).ok_or(error),
+        result => result,
+    }
+}
+
+#[cold]
+fn object_with_non_finite(text: &[u8], fields: &mut Fields<'_>) -> Option<()> {
+    let fixed = quote_non_finite(text)?;
+    let mut found = Fields::default();
+    object(&fixed, &mut found).ok()?;
+    fields.clear();
+    for (key, value) in found.iter() {
+        let [key, copy] = [key, value.bytes].map(|bytes| {
+            let start = fields.scratch.len();
+            fields.scratch.extend_from_slice(bytes);
+            Span::since(start, &fields.scratch)
+        });
+        fields.list.push(Field { key, value: copy, kind: value.kind });
+    }
+    Some(())
 }
 
 #[cfg(test)]

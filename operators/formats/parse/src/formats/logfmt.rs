@@ -8,11 +8,25 @@
 
 use logferry_record::{Kind, Value};
 
+use super::lines;
+use crate::collector::Collector;
 use crate::fields::{Field, Fields, Span};
+use crate::limits::FIELDS_MAX;
 use crate::swar::{below, equal, find, find_either};
 
 const NO_PAIR: &str = "the text does not start with key=value";
 const BAD_KEY: &str = "a key is empty or has a quote in it";
+const TOO_MANY: &str = "the line has more fields than the limit of 10000";
+
+pub(super) fn parse(text: &[u8], first_line: u64, out: &mut Collector<'_>) {
+    lines::parse_each(text, first_line, out, |number, line, fields, out| {
+        match entry(line, fields) {
+            Ok(()) => out.record(number, fields),
+            Err(TOO_MANY) => out.over_limit(number, line, TOO_MANY),
+            Err(why) => out.unparsed(number, line, why),
+        }
+    });
+}
 
 /// What `take` makes of each field of one line, or why it is not logfmt.
 pub fn logfmt_fields<T>(
@@ -49,6 +63,9 @@ pub(crate) fn entry<'a>(line: &'a [u8], fields: &mut Fields<'a>) -> Result<(), &
             }
             _ => (Span::Borrowed(b"true"), Kind::Json),
         };
+        if fields.list.len() == FIELDS_MAX {
+            return Err(TOO_MANY);
+        }
         fields.list.push(Field { key: Span::Borrowed(key), value, kind });
         rest = rest.trim_ascii_start();
     }

@@ -16,7 +16,8 @@ mod time;
 use logferry_record::{Kind, Timestamp, Value, Zone, parse_time_in};
 
 use self::time::WrittenTime;
-use super::lines::strip_bom;
+use super::lines::{self, strip_bom};
+use crate::collector::Collector;
 use crate::fields::{Fields, Span};
 use crate::swar::{equal, find};
 use crate::year::Year;
@@ -31,6 +32,20 @@ const FACILITIES: [&str; 24] = [
 ];
 const SEVERITIES: [&str; 8] =
     ["emerg", "alert", "crit", "err", "warning", "notice", "info", "debug"];
+
+pub(super) fn parse(text: &[u8], first_line: u64, out: &mut Collector<'_>) {
+    let (zone, year) = (out.settings.time_zone, out.settings.year());
+    lines::parse_each(text, first_line, out, |number, line, fields, out| {
+        let time = match entry(line, zone, year, fields) {
+            Ok(time) => time,
+            Err(why) => return out.unparsed(number, line, why),
+        };
+        if time.is_none() && out.settings.time_field.is_none() {
+            out.bad_time(number, || "its header has no time, so it gets the receive time".into());
+        }
+        out.record_at(number, fields, time);
+    });
+}
 
 /// What `take` makes of each field of one line, or why it is not syslog.
 pub fn syslog_fields<T>(

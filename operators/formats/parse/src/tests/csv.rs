@@ -124,3 +124,12 @@ fn what_the_csv_crate_writes_reads_back() {
         assert_eq!(outcome.records, expected, "seed {seed}");
     }
 }
+
+#[test]
+fn values_between_spaces_get_a_warning() {
+    let text = "host status\nweb 200\ndb 500\n";
+    assert!(read("a.csv", &[], text).notices[0].contains("--delimiter ' '"));
+    let divided = read("a.csv", &["delimiter= "], text);
+    assert_eq!((&*divided.records[1], divided.notices.len()), ("host=db|status=500", 0));
+    assert_eq!(read("a.csv", &[], "message\nall is well\nnot so\n").notices, [""; 0]);
+}

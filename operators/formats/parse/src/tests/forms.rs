@@ -238,3 +238,22 @@ fn a_wrong_setting_is_named() {
     }
     assert!("xml".parse::<Format>().unwrap_err().message.contains("jsonl, json, csv"));
 }
+
+#[test]
+fn numbers_that_are_not_finite_are_read_as_text() {
+    let line = r#"{"t":60,"a":NaN,"b":{"c":[Infinity, -Infinity]},"d":"\" NaN"}"#;
+    let expected = r#"@1970-01-01T00:01:00Z|t:60|a=NaN|b:{"c":["Infinity", "-Infinity"]}|d=" NaN"#;
+    assert_eq!(read("-", &["time_field=t"], line).records, [expected]);
+    let pretty = format!("[\n  {},\n  {line}\n]", line.replace(",\"", ",\n    \""));
+    assert_eq!(read("-", &["time_field=t"], pretty).records, [expected; 2]);
+    assert_eq!(read("-", &[], "{}\n{\"a\":NaNa}\n{\"a\":Inf}").counts.unparsed, 2);
+}
+
+#[test]
+fn text_outside_a_patterns_match_is_kept() {
+    let expected = ["n=1", "n=2|__unmatched__=é", "n=3|__unmatched__=a b c"];
+    for settings in [&[r"pattern=(?<n>\d+)"][..], &[r"pattern=(?<n>\d+)", "multiline=."]] {
+        assert_eq!(read("a.log", settings, "1 \né 2\n a 3  b c \n").records, expected);
+    }
+    assert_eq!(read("a.log", &[r"pattern=(?<n>\d+).*"], "3 x\n").records, ["n=3"]);
+}

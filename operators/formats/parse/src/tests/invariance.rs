@@ -20,7 +20,7 @@ const ACCESS: &str = "h - - [01/Mar/2026:10:00:00 +0000] \"GET /é HTTP/1.1\" 20
 const TABLE_PIECES: &[&str] = &[
     "\n", "\r\n", ",", ",", "\t", "\"", "\"\"", "\"x\ny\"", "x", "é😀", " ", "\na,b\n", "\u{feff}",
 ];
-const KINDS: [Kind; 7] = [
+const KINDS: [Kind; 11] = [
     Kind {
         name: "a.log",
         settings: &["format=jsonl", "time_field=t"],
@@ -63,6 +63,52 @@ const KINDS: [Kind; 7] = [
         settings: &["multiline=^\\d$|^\\d ", "pattern=^(?<n>\\d) (?<m>.*)"],
         start: "1 x\n2 y\n",
         pieces: &["\n", "\n", "\r\n", "3", "3 é", " at", "\u{feff}"],
+    },
+    Kind {
+        name: "a.log",
+        settings: &[],
+        start: "#Version: 1.0\n#Fields: a b\n",
+        pieces: &[
+            "\n",
+            "\r\n",
+            "\n#Fields:",
+            "#Fields: ",
+            "\u{feff}",
+            " ",
+            "\t",
+            "é",
+            "-",
+            "\"",
+            "\n1 2",
+        ],
+    },
+    Kind {
+        name: "a.log",
+        settings: &["format=cri"],
+        start: "2026-03-01T10:00:00Z stdout F x\n",
+        pieces: &[
+            "\n0 stdout P ",
+            "\n1 stdout F ",
+            "\n2 stderr P ",
+            "\n3 stderr F ",
+            "\n",
+            "\r",
+            "{\"é\":",
+            "1}",
+            " stdout",
+        ],
+    },
+    Kind {
+        name: "a.log",
+        settings: &["format=logfmt"],
+        start: "a=1\n",
+        pieces: &["\n", "\r\n", "a=", "a=", "é", " ", "\"", "\\"],
+    },
+    Kind {
+        name: "a.log",
+        settings: &["format=syslog"],
+        start: "<1>Mar  1 09:00:00 h a: x\n",
+        pieces: &["\n", "\n<14>", "1 - h a - - ", "[i k=\"é\"]", "Mar  1 09:00:00 ", "a[1]: ", " "],
     },
 ];
 

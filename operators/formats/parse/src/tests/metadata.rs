@@ -114,3 +114,45 @@ fn a_key_stays_in_its_range_and_in_order() {
     assert!(numbers.iter().all(|numbers| !numbers.is_empty() && numbers.is_sorted()));
     assert_eq!(numbers.concat().len(), 3001);
 }
+
+#[test]
+fn year_completes_times_that_have_none() {
+    let read = time_of("Dec 24 10:00:00", &["time_format=%b %e %T", "year=2019"]);
+    assert_eq!(read, "@2019-12-24T10:00:00Z");
+    for settings in [&["year=2019"][..], &["format=syslog", "year=19"]] {
+        assert_eq!(options(settings).validate().unwrap_err().key, "year");
+    }
+}
+
+#[test]
+fn a_spreadsheets_serial_date_is_a_bad_time() {
+    for days in ["45123", "45123.75", "45123,75", " 45123.7500000001"] {
+        let outcome = read("a.csv", &["time_field=t"], format!("t;m\n{days};x\n"));
+        assert!(outcome.records[0].starts_with("t="), "{:?}", outcome.records);
+        assert_eq!(outcome.counts.bad_times, 1);
+        assert!(outcome.notices[0].contains("serial date"), "{:?}", outcome.notices);
+    }
+    assert_eq!(time_of("45123", &["time_format=%s"]), "@1970-01-01T12:32:03Z");
+}
+
+#[test]
+fn dotted_paths_reach_into_objects_unless_a_field_has_that_name() {
+    let text = r#"{"e":{"at":{"utc":"2026-03-01T09:00:00Z"}},"u":{"id":"a\u006en"}}
+{"e":{"at.utc":1772355601},"u.id":"ann"}
+{"e.at.utc":1772355602,"e":{"at":{"utc":0}},"u":{"id":7}}
+{"e":"{\"at\":{\"utc\":1}}","u":{"id":null}}"#;
+    let ranges = HashRange::evenly(64);
+    let input = Input { ranges: ranges.clone(), ..input("-", stream(text)) };
+    let outcome = Outcome::of(&["time_field=e.at.utc", "key_field=u.id"], input);
+    assert_eq!((outcome.counts.records, outcome.counts.bad_times), (4, 1));
+    for (start, key) in [
+        ("@2026-03-01T09:00:00Z", "ann"),
+        ("@2026-03-01T09:00:01Z", "ann"),
+        ("@2026-03-01T09:00:02Z", "7"),
+        ("e=", ""),
+    ] {
+        let has_record = |batch| shown(batch).iter().any(|record| record.starts_with(start));
+        let (range, _) = outcome.chunks[0].batches.iter().find(|it| has_record(&it.1)).unwrap();
+        assert!(ranges[range.unwrap()].contains(HashKey::of(key.as_bytes())), "{start}");
+    }
+}

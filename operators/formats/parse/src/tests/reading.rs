@@ -34,6 +34,7 @@ fn a_sink_error_ends_the_read_even_while_a_pipe_stays_open() {
     let mut chunks = 0;
     let result = Reader::new(&ReadOptions::default(), || NOW).unwrap().read_by(
         Plan { threads: 3, block_bytes: 8000 },
+        Ending::Final,
         input("-", Content::Live(Box::new(pipe))),
         |_| {
             chunks += 1;

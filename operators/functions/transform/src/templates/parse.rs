@@ -2,7 +2,6 @@
 //!
 //! A text is read whole or not at all: a record that does not parse is never half changed.
 
-mod access;
 mod delimited;
 mod lines;
 mod patterns;
@@ -31,6 +30,7 @@ pub(super) const TEMPLATE: Template = Template {
         "delimiter",
         "quote",
         "separator",
+        "line_format",
         "time_field",
         "time_format",
         "time_zone",
@@ -51,7 +51,7 @@ type Built = Result<Box<dyn Format>, SettingError>;
 type FormatEntry = (fn(&Settings<'_>) -> Built, &'static [&'static str]);
 
 const FORMATS: [(&str, FormatEntry); 8] = [
-    ("access", (access::build, &[])),
+    ("access", (lines::access, &["line_format"])),
     ("regex", (patterns::regex, &["pattern"])),
     ("grok", (patterns::grok, &["pattern", "definitions"])),
     ("json", (structured::json, &[])),
@@ -60,8 +60,8 @@ const FORMATS: [(&str, FormatEntry); 8] = [
     ("syslog", (lines::syslog, &[])),
     ("logfmt", (lines::logfmt, &[])),
 ];
-const FORMAT_PARAMETERS: [&str; 6] =
-    ["pattern", "definitions", "columns", "delimiter", "quote", "separator"];
+const FORMAT_PARAMETERS: [&str; 7] =
+    ["pattern", "definitions", "columns", "delimiter", "quote", "separator", "line_format"];
 
 #[derive(Clone, Copy)]
 enum OnError {

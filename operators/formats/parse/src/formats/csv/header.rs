@@ -201,6 +201,12 @@ pub(crate) fn find_header(
     if invalid_bytes > 0 {
         notice(INVALID_BYTES.into());
     }
+    if delimiter.is_none() && is_divided_by_spaces(&candidate.rows[index..]) {
+        notice(
+            "this is read as one column; if spaces separate its values, give --delimiter ' '"
+                .into(),
+        );
+    }
     let table = Table {
         delimiter: candidate.delimiter,
         spaced: is_spaced(text, &candidate.rows[index..], candidate.delimiter),
@@ -222,6 +228,12 @@ fn is_spaced(text: &[u8], rows: &[SampleRow], delimiter: u8) -> bool {
         })
 }
 
+/// Whether a header of one name, and most of the rows under it, have spaces.
+fn is_divided_by_spaces(rows: &[SampleRow]) -> bool {
+    let has_spaces = |row: &&SampleRow| matches!(&row.cells[..], [only] if only.contains(' '));
+    has_spaces(&&rows[0]) && 2 * rows.iter().filter(has_spaces).count() > rows.len()
+}
+
 fn check_header(header: &SampleRow, delimiter_was_given: bool) -> Result<(), String> {
     if header.has_bad_quote {
         Err("has a quote that does not close; fix the header, or check --delimiter".into())
@@ -237,7 +249,7 @@ fn check_header(header: &SampleRow, delimiter_was_given: bool) -> Result<(), Str
 }
 
 /// Encoders keep only the last of a repeated key, so a repeated name gets its column's number.
-fn distinct_names(cells: &[String], mut notice: impl FnMut(String)) -> Vec<String> {
+pub(crate) fn distinct_names(cells: &[String], mut notice: impl FnMut(String)) -> Vec<String> {
     let written: HashSet<&String> = cells.iter().collect();
     let mut seen = HashSet::new();
     let distinct = |(column, cell): (usize, &String)| {

@@ -7,7 +7,7 @@ use crate::fields::Span;
 use crate::formats::lines::{next_line, strip_bom};
 use crate::swar::{equal, find, find_either};
 
-pub(super) struct Row {
+pub(crate) struct Row {
     /// Where the next row starts.
     pub end: usize,
     /// Whether a quoted value holds a line end.
@@ -74,7 +74,7 @@ fn after_bom(text: &[u8], start: usize) -> usize {
 /// Gives `value` each value of the row at `start`. The end of the text ends the row.
 /// If `spaced`, an unquoted value loses a leading space.
 #[inline]
-pub(super) fn split<'a>(
+pub(crate) fn split<'a>(
     text: &'a [u8],
     start: usize,
     delimiter: u8,

@@ -9,17 +9,21 @@ use crate::formats::lines::{strip_bom, whole_lines};
 use crate::formats::{Cut, OversizeRecord};
 use crate::limits::NESTING_MAX;
 
-/// Finds the whole documents, valid or not, at the start of `text`.
-pub(crate) fn cut_documents(text: &[u8], is_complete: bool) -> Cut {
+/// Finds the whole documents, valid or not, at the start of `text`. If `has_wrappers`, the brace
+/// that closes a wrapper whose opening was skipped is skipped too.
+pub(crate) fn cut_documents(text: &[u8], is_complete: bool, has_wrappers: bool) -> Cut {
     let (mut documents, mut from) = (Vec::new(), 0);
     loop {
-        let start = skip_gap(text, from);
+        let mut start = skip_gap(text, from);
+        while has_wrappers && text.get(start) == Some(&b'}') {
+            start = skip_gap(text, start + 1);
+        }
         let end = (start < text.len())
             .then(|| end_of(text, from, start, is_complete).or(is_complete.then_some(text.len())));
         let Some(end) = end.flatten() else {
             // The indent before a document stays with it.
             let length = if is_complete { start } else { from + whole_lines(&text[from..start]) };
-            return Cut { length, documents };
+            return Cut { documents, ..Cut::at(length) };
         };
         documents.push(start as u32..end as u32);
         from = end;
@@ -27,9 +31,13 @@ pub(crate) fn cut_documents(text: &[u8], is_complete: bool) -> Cut {
 }
 
 /// Where to cut a full window that holds no whole document, or how to skip its document.
-pub(crate) fn oversize(window: &[u8]) -> Result<usize, OversizeRecord> {
+pub(crate) fn oversize(window: &[u8], records_key: Option<&str>) -> Result<usize, OversizeRecord> {
+    if let Some(opening) = records_key.and_then(|key| super::wrapped::opening(key, window)) {
+        return Ok(opening);
+    }
     match (skip_gap(window, 0), window[0]) {
         (0, b'{' | b'[') => Err(OversizeRecord::Json(Brackets::default())),
+        (0, b'}') if records_key.is_some() => Ok(1),
         (0, _) => Err(OversizeRecord::Line),
         (gap, _) => Ok(gap),
     }

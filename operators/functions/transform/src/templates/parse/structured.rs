@@ -1,5 +1,6 @@
 //! Formats that name their own fields: JSON objects, and `key=value` pairs.
 
+use logferry_parse::quote_non_finite;
 use logferry_record::Timestamp;
 use vrl::value::Value;
 
@@ -22,7 +23,12 @@ pub(super) fn json(_settings: &Settings<'_>) -> Built {
 impl Format for Json {
     fn read(&self, text: &[u8], _time: Timestamp) -> Result<Vec<Field<'_>>, Reason> {
         let text = String::from_utf8_lossy(text);
-        let members = json::members(text.trim_start_matches('\u{feff}'));
+        let text = text.trim_start_matches('\u{feff}');
+        let mut quoted = None;
+        let members = json::members(text).or_else(|| {
+            let quoted = quoted.insert(quote_non_finite(text.as_bytes())?);
+            json::members(str::from_utf8(quoted).ok()?)
+        });
         let members = members.ok_or("the text is not a JSON object")?.into_iter();
         // Valid JSON has line breaks only between tokens, and a stored value is one line.
         let field = |(key, value): (_, &str)| {

@@ -104,6 +104,17 @@ fn a_dot_spans_lines_and_unmatched_text_is_kept() {
 }
 
 #[test]
+fn access_logs_in_the_servers_own_layout() {
+    check_texts(
+        json!({ "format": "access", "line_format": "$remote_addr $status $request_time" }),
+        &[
+            ("::1 200 0.25", r#"{"client":"::1","status":200,"request_time":0.25}"#),
+            ("::1 fine 0.25", "the text is not an access log line"),
+        ],
+    );
+}
+
+#[test]
 fn json_objects() {
     let wrong = "the text is not a JSON object";
     check_texts(
@@ -112,6 +123,10 @@ fn json_objects() {
             (
                 "\u{feff} {\"z\":1.10,\"\\u00e9\":\"a\\nb\",\"o\":{\"y\":\r\n123456789012345678901234567890,\"x\":null}}",
                 r#"{"z":1.10,"é":"a\nb","o":{"y":123456789012345678901234567890,"x":null}}"#,
+            ),
+            (
+                r#"{"a":NaN,"b":[-Infinity],"c":"NaN"}"#,
+                r#"{"a":"NaN","b":["-Infinity"],"c":"NaN"}"#,
             ),
             ("[1]", wrong),
             (r#"{"a":1} x"#, wrong),

@@ -1,7 +1,7 @@
 //! Reads a record's time from one of its fields.
 
-use logferry_parse::{TimeFormat, Year};
-use logferry_record::{SettingError, Timestamp, Zone, parse_time_in};
+use logferry_parse::{TimeFormat, Year, parse_event_time};
+use logferry_record::{SettingError, Timestamp, Zone};
 
 use crate::reason::Reason;
 use crate::row::Row;
@@ -54,7 +54,7 @@ impl TimeField {
         let zone = Some(self.calendar.zone);
         let time = match &self.format {
             Some(format) => format.parse(&field.bytes, zone, || self.calendar.year(row.time)),
-            None => parse_time_in(&field.bytes, zone),
+            None => parse_event_time(&field.bytes, zone),
         };
         time.ok_or("the time field holds no time; see time_format".into())
     }

@@ -16,9 +16,9 @@ from suite.relay import relay_to
 
 BUCKET = "test"
 REQUESTS = ["GET", "HEAD", "LIST", "PUT", "POST", "DELETE"]
-IDLE_SHARDS = (1, 33)
-SETTLE_SECONDS = 5
-IDLE_SECONDS = 10
+IDLE_SHARDS = (1, 32, 256)
+SETTLE_SECONDS = 15
+IDLE_SECONDS = 20
 
 
 def variables(endpoint: str) -> dict[str, str]:
@@ -110,8 +110,8 @@ def run(bench: Bench) -> None:
     endpoint = os.environ["LOGFERRY_TEST_S3"]
     speeds(bench, endpoint)
     rows = busy_costs(bench, endpoint)
-    few, many = (idle_counts(bench, endpoint, shards) for shards in IDLE_SHARDS)
-    further = IDLE_SHARDS[1] - IDLE_SHARDS[0]
-    rows.append(["An idle job with one shard, a second", *cells(few, IDLE_SECONDS)])
-    rows.append(["Each further idle shard, a second", *cells(many - few, further * IDLE_SECONDS)])
+    for shards in IDLE_SHARDS:
+        counts = idle_counts(bench, endpoint, shards)
+        label = f"An idle job with {shards} shard{'s' * (shards > 1)}, a second"
+        rows.append([label, *cells(counts, IDLE_SECONDS)])
     report.table(["With an S3 home and bucket", *REQUESTS, "Sent", "Received"], rows)

@@ -12,7 +12,11 @@ use logferry_home::{Heartbeat, HomeError, Name};
 use crate::jobs::Selection;
 
 const CATALOG_POLL_MIN: Duration = Duration::from_millis(250);
-const EXPIRY_PAUSE_MAX: Duration = Duration::from_secs(60);
+const EXPIRY_PAUSE: Duration = Duration::from_secs(60);
+/// Applying a TTL takes requests for each shard of a home in a bucket. Once nothing has expired for
+/// longer than deleting takes, a pause that grows with the shards keeps their rate the same.
+const EXPIRY_IDLE_AFTER: Duration = Duration::from_secs(300);
+const EXPIRY_PAUSE_PER_SHARD: Duration = Duration::from_secs(15);
 const EXPIRY_PAUSE_MIN: Duration = Duration::from_secs(1);
 /// An unreachable home must not keep a process from exiting.
 const WITHDRAWAL_DEADLINE: Duration = Duration::from_secs(2);
@@ -22,8 +26,16 @@ pub(crate) struct Housekeeping {
     selection: Arc<Selection>,
     /// The heartbeat as last written, and when. There is none after withdrawal, or for a replay.
     heartbeat: Mutex<Option<(Heartbeat, Option<Instant>)>>,
-    /// When each logstore's TTL was last applied, and how that failed if it did.
-    expiries: Mutex<BTreeMap<Name, (Instant, Option<String>)>>,
+    expiries: Mutex<BTreeMap<Name, Expiry>>,
+}
+
+/// How a logstore's TTL has been applied.
+struct Expiry {
+    applied: Instant,
+    /// The sum of its shards' floors, and when that last changed.
+    floors: u64,
+    floors_moved: Instant,
+    error: Option<String>,
 }
 
 impl Housekeeping {
@@ -96,14 +108,23 @@ impl Housekeeping {
         expiries.retain(|name, _| catalog.logstores.contains_key(name));
         for logstore in catalog.logstores.values().filter(|_| self.process.index == 0) {
             let Some(ttl) = logstore.ttl else { continue };
-            let (last, logged) =
-                expiries.entry(logstore.name.clone()).or_insert((clock.instant(), None));
-            if all || clock.elapsed(*last) >= EXPIRY_PAUSE_MAX.min(ttl / 4) {
+            let now = clock.instant();
+            let new = Expiry { applied: now, floors: 0, floors_moved: now, error: None };
+            let expiry = expiries.entry(logstore.name.clone()).or_insert(new);
+            let floors = logstore.shards.iter().map(|shard| shard.floor.position).sum();
+            if std::mem::replace(&mut expiry.floors, floors) != floors {
+                expiry.floors_moved = now;
+            }
+            let is_idle = clock.elapsed(expiry.floors_moved) >= EXPIRY_IDLE_AFTER;
+            let shards =
+                if is_idle && home.polls_are_requests() { logstore.shards.len() } else { 0 };
+            let pause = EXPIRY_PAUSE.max(EXPIRY_PAUSE_PER_SHARD * shards as u32);
+            if all || clock.elapsed(expiry.applied) >= pause.min(ttl / 4) {
                 let error = home.expire(&logstore.name).err().map(|error| error.to_string());
-                if let Some(error) = error.as_ref().filter(|_| error != *logged) {
+                if let Some(error) = error.as_ref().filter(|_| error != expiry.error) {
                     tracing::warn!(logstore = %logstore.name, "expired records stay for now: {error}");
                 }
-                (*last, *logged) = (clock.instant(), error);
+                (expiry.applied, expiry.error) = (clock.instant(), error);
             }
         }
     }

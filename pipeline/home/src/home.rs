@@ -7,6 +7,7 @@
 //! | `logstores/ID/SHARD` | a shard |
 //! | `jobs/ID/…` | a job's journals and staged output |
 //! | `backup` | a backup's request that jobs pause |
+//! | `activity`, `logstores/ID/activity` | in a bucket, notes that change before a shard grows |
 //! | `presence/ID` | a heartbeat from each running process |
 
 use std::collections::HashMap;
@@ -19,6 +20,7 @@ use logferry_record::{ShardId, Timestamp};
 use logferry_runtime::{Clock, SystemClock};
 use logferry_sequence::{Maintenance, Store, StoreError};
 
+use crate::activity::ActivityWriter;
 use crate::free_space::FreeSpaceState;
 use crate::migration;
 use crate::retention::RetentionState;
@@ -43,6 +45,7 @@ struct Shared {
     /// A copy of the ledger's state that can be read while the ledger waits for storage.
     catalog: Mutex<Arc<Catalog>>,
     shards: Mutex<HashMap<(Id, ShardId), Arc<Shard>>>,
+    activity: Mutex<HashMap<Id, Arc<ActivityWriter>>>,
 }
 
 /// A panic ends the process, so a poisoned lock has nothing left to protect.
@@ -105,6 +108,7 @@ impl Home {
             free_space: FreeSpaceState::default(),
             catalog: Mutex::default(),
             shards: Mutex::default(),
+            activity: Mutex::default(),
         }))
     }
 
@@ -214,11 +218,18 @@ impl Home {
             self.0.store.sequence(&format!("{}/{id}", logstore.folder())),
             parents.collect::<Result<_, _>>()?,
             self.0.clock.clone(),
+            self.polls_are_requests().then(|| self.activity_writer(logstore.id)),
         );
         Ok(lock(&self.0.shards).entry((logstore.id, id)).or_insert(Arc::new(shard)).clone())
     }
 
+    fn activity_writer(&self, logstore: Id) -> Arc<ActivityWriter> {
+        let new = || Arc::new(ActivityWriter::new(self, logstore));
+        lock(&self.0.activity).entry(logstore).or_insert_with(new).clone()
+    }
+
     pub(crate) fn forget_shards(&self, logstore: Id) {
+        lock(&self.0.activity).remove(&logstore);
         lock(&self.0.shards).retain(|(id, _), _| *id != logstore);
     }
 }

@@ -6,6 +6,7 @@
 //! This crate is a part of the `logferry` binary and offers no interface of its own.
 #![doc(hidden)]
 
+mod activity;
 mod backup;
 mod catalog;
 mod delivery;
@@ -30,6 +31,7 @@ mod staging;
 mod store;
 mod task;
 
+pub use activity::ACTIVE_FOR;
 pub use backup::Backup;
 pub use catalog::{Catalog, Change, DeletedJob, Job, Logstore, ShardInfo, SpecVersion};
 pub use delivery::{Route, TargetShard};

@@ -17,6 +17,10 @@ pub const SHARDS_MAX: u32 = 1024;
 /// Object keys give a shard's number five digits.
 const SHARD_IDS_MAX: usize = 100_000;
 
+pub(crate) fn folder_of(logstore: Id) -> String {
+    format!("logstores/{logstore}")
+}
+
 impl Logstore {
     /// A new logstore, not yet in any catalog.
     pub fn new(
@@ -45,7 +49,7 @@ impl Logstore {
 
     /// Where in the store its shards and anything else of its own are kept.
     pub fn folder(&self) -> String {
-        format!("logstores/{}", self.id)
+        folder_of(self.id)
     }
 
     pub(crate) fn add_shards(

@@ -21,6 +21,7 @@ pub use read::{BatchHeader, Batches, Page};
 pub(crate) use write::Receipt;
 
 use self::event_times::EventBound;
+use crate::activity::ActivityWriter;
 use crate::home::lock;
 use crate::{BatchHead, Gap, HomeError, Ledger, Logstore, ShardInfo, State};
 
@@ -164,6 +165,7 @@ pub struct Shard {
     /// The damage that readers leave out, as far as the catalog has been seen.
     lost: Mutex<Vec<Gap>>,
     clock: Arc<dyn Clock>,
+    activity: Option<Arc<ActivityWriter>>,
     ledger: Mutex<Ledger<ShardState>>,
     queue: Mutex<write::Queue>,
     /// Signalled when a writer has answered what was in the queue.
@@ -177,6 +179,7 @@ impl Shard {
         sequence: Arc<dyn Sequence>,
         parents: Vec<Arc<Shard>>,
         clock: Arc<dyn Clock>,
+        activity: Option<Arc<ActivityWriter>>,
     ) -> Self {
         let ledger = Mutex::new(Ledger::new(sequence.clone()));
         Self {
@@ -189,6 +192,7 @@ impl Shard {
             sequence,
             parents,
             clock,
+            activity,
             ledger,
             queue: Mutex::default(),
             written: Condvar::new(),

@@ -1,5 +1,8 @@
 //! Polling idle shards for new entries. A shard is polled once for all jobs in the process, less
-//! and less often down to once a second, and no worker runs until it has grown.
+//! and less often down to once a second, and no worker runs until it has grown. In a bucket,
+//! where each poll is a request, idle shards rest until `activity` wakes them.
+
+mod activity;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -8,6 +11,8 @@ use std::time::{Duration, Instant};
 use logferry_home::{Bookmark, Home, Id, Shard};
 use logferry_record::ShardId;
 use logferry_runtime::{Clock, Executor, Work};
+
+use self::activity::Activity;
 
 /// Pauses double from the first to the second. Polls happen at multiples of their pause, so that
 /// those of many shards fall together and share one timer.
@@ -21,6 +26,7 @@ type Key = (Id, ShardId, Bookmark);
 
 /// Tells readers when the shards that they wait for have grown.
 pub struct ShardWatcher {
+    home: Home,
     clock: Arc<dyn Clock>,
     executor: Arc<dyn Executor>,
     started: Instant,
@@ -35,14 +41,31 @@ struct State {
     subscriptions: u64,
     /// When the earliest pending timer is due.
     timer: Option<Instant>,
+    /// Absent if the home has no activity notes.
+    activity: Option<Activity>,
 }
 
 struct Watch {
     shard: Arc<Shard>,
     pause: Duration,
-    /// Absent while a poll is under way.
-    due: Option<Instant>,
+    due: Due,
     subscribers: BTreeMap<u64, Work>,
+}
+
+/// When a shard is polled next.
+#[derive(Clone, Copy, PartialEq)]
+enum Due {
+    At(Instant),
+    /// A poll is under way.
+    Polling,
+    /// Once its logstore is active again, or the sweep reaches it.
+    Resting,
+}
+
+impl Due {
+    fn instant(self) -> Option<Instant> {
+        if let Self::At(due) = self { Some(due) } else { None }
+    }
 }
 
 /// Dropping it cancels the notification.
@@ -52,13 +75,15 @@ impl ShardWatcher {
     /// A watcher for the shards of `home`.
     pub fn new(home: &Home, executor: Arc<dyn Executor>) -> Arc<Self> {
         let (clock, idle_poll) = (home.clock().clone(), home.store().idle_poll());
+        let activity = home.polls_are_requests().then(Activity::default);
         Arc::new(Self {
+            home: home.clone(),
             started: clock.instant(),
             clock,
             executor,
             first_pause: PAUSE_MIN.max(idle_poll / 4),
-            polls_per_call: if idle_poll < PAUSE_MAX { LOCAL_POLLS_PER_CALL } else { 1 },
-            state: Mutex::default(),
+            polls_per_call: if activity.is_none() { LOCAL_POLLS_PER_CALL } else { 1 },
+            state: Mutex::new(State { activity, ..State::default() }),
         })
     }
 
@@ -77,12 +102,13 @@ impl ShardWatcher {
         let watch = state.watches.entry(key).or_insert_with(|| Watch {
             shard: shard.clone(),
             pause: self.first_pause,
-            due: Some(due),
+            due: Due::At(due),
             subscribers: BTreeMap::new(),
         });
         watch.subscribers.insert(number, notify);
-        let due = watch.due;
+        let due = watch.due.instant();
         self.set_timer(&mut state, due);
+        self.follow_activity(&mut state);
         Subscription(self.clone(), key, number)
     }
 
@@ -110,7 +136,9 @@ impl ShardWatcher {
         let (now, mut state) = (self.clock.instant().max(timer), self.lock());
         state.timer.take_if(|pending| *pending == timer);
         let due = state.watches.iter_mut().filter_map(|(key, watch)| {
-            watch.due.take_if(|due| *due <= now).map(|_| (*key, watch.shard.clone()))
+            watch.due.instant().filter(|due| *due <= now)?;
+            watch.due = Due::Polling;
+            Some((*key, watch.shard.clone()))
         });
         for shards in Vec::from_iter(due).chunks(self.polls_per_call) {
             let (this, shards) = (self.clone(), shards.to_vec());
@@ -118,14 +146,16 @@ impl ShardWatcher {
                 shards.iter().for_each(|(key, shard)| this.poll(*key, shard));
             }));
         }
-        let next = state.watches.values().filter_map(|watch| watch.due).min();
+        let next = state.watches.values().filter_map(|watch| watch.due.instant()).min();
         self.set_timer(&mut state, next);
     }
 
     fn poll(self: &Arc<Self>, key: Key, shard: &Shard) {
+        let began = self.clock.instant();
         // After an error the subscribers read for themselves, and so report it.
         let is_idle = matches!(shard.has_grown(key.2), Ok(false));
         let mut state = self.lock();
+        let may_rest = state.activity.as_ref().is_some_and(|it| !it.is_active(key.0, began));
         if !is_idle {
             let watch = state.watches.remove(&key);
             drop(state);
@@ -135,8 +165,9 @@ impl ShardWatcher {
                 .for_each(|notify| notify());
         } else if let Some(watch) = state.watches.get_mut(&key) {
             watch.pause = PAUSE_MAX.min(2 * watch.pause);
-            let due = *watch.due.insert(self.due_after(watch.pause));
-            self.set_timer(&mut state, Some(due));
+            watch.due = if may_rest { Due::Resting } else { Due::At(self.due_after(watch.pause)) };
+            let due = watch.due.instant();
+            self.set_timer(&mut state, due);
         }
     }
 }

@@ -136,10 +136,20 @@ impl Shard {
                 entry.time = entry.time + Duration::from_nanos(1 + nanos);
             }
             let data: Vec<&dyn Body> = group.iter().map(|r| &r.payload as &dyn Body).collect();
-            if ledger.append_with(entry, &data, false)? {
+            if self.announced(|| ledger.append_with(entry, &data, false))? {
                 group.iter().for_each(|request| request.finish(Ok(Receipt::Stored)));
             }
         }
+    }
+
+    /// Runs `append` under activity notes that are recent, also if it turns out to be slow.
+    fn announced(
+        &self,
+        append: impl FnOnce() -> Result<bool, HomeError>,
+    ) -> Result<bool, HomeError> {
+        let renew = || self.activity.iter().for_each(|activity| activity.renew());
+        renew();
+        append().inspect(|_| renew())
     }
 
     /// An empty entry. The first one waits for the parents' seals, and starts from their time, so
@@ -179,7 +189,7 @@ impl Shard {
                 let seals = seals || ledger.state().tail.sealed;
                 let entry = ShardEntry { seals, ..self.next_entry(&ledger, time)? };
                 // With a snapshot, all that came before can be removed and its producer sequences still hold.
-                ledger.append_with(entry, &[], true)?;
+                self.announced(|| ledger.append_with(entry, &[], true))?;
             }
             Ok(ledger.state().tail)
         };

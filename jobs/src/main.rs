@@ -23,7 +23,7 @@ fn main() -> ExitCode {
     logferry_invoke::init_sandbox();
     let cli = cli::Cli::parse();
     logging::start(cli.global.log_format);
-    match cli.command.run(&cli.global) {
+    match cli.global.register_buckets().and_then(|()| cli.command.run(&cli.global)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => ExitCode::from(error.report()),
     }

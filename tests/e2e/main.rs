@@ -23,6 +23,7 @@ mod server;
 mod ship;
 mod ship_crashes;
 mod stats;
+mod stores;
 mod support;
 mod table;
 mod unattended;

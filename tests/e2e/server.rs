@@ -15,7 +15,8 @@ pub fn check(module: &str, function: &str) {
     let python = std::env::var_os("LOGFERRY_TEST_PYTHON").expect("run tests/run");
     let harness = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/server/harness.py");
     let mut command = sandbox.program(python);
-    command.env("PYTHONPATH", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/unattended"));
+    let folder = |name| format!("{}/tests/e2e/{name}", env!("CARGO_MANIFEST_DIR"));
+    command.env("PYTHONPATH", ["unattended", "stores"].map(folder).join(":"));
     command.args([harness, module, function]);
     Running::start(command).exits(0);
 }

@@ -1,7 +1,7 @@
 """Installs the programs that the tests need under a directory, with no conda program and no root.
 
-SeaweedFS, jq and libfaketime are conda-forge's. promtool is the one on the PATH, or Debian's.
-Node is conda-forge's too, and npm installs the clients of package.json in `clients`.
+SeaweedFS, MinIO, Node, jq and libfaketime are conda-forge's. promtool is the one on the PATH, or
+Debian's. npm installs the clients of package.json in `clients`.
 
 Usage: install_programs.py DIRECTORY
 """
@@ -16,7 +16,13 @@ from pathlib import Path
 import debian_packages
 import rattler
 
-PACKAGES = ["seaweedfs ==4.18", "jq", "libfaketime", "nodejs 24.*"]
+PACKAGES = [
+    "seaweedfs ==4.18",
+    "jq",
+    "libfaketime",
+    "minio-server ==2025.01.20.14.49.07",
+    "nodejs 24.*",
+]
 
 
 async def install(directory: Path) -> None:

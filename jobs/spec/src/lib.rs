@@ -16,6 +16,7 @@
 #![doc(hidden)]
 
 mod apply;
+mod connection;
 mod definitions;
 mod detail;
 mod document;

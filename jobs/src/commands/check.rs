@@ -1,17 +1,18 @@
 //! `check`: validates job files, tests their buckets, and shows what their jobs would do. It
 //! creates nothing, not even the home.
 
+mod buckets;
+
 use std::path::PathBuf;
 
 use clap::Args;
 use comfy_table::{Table, presets};
-use logferry_bucket::{Bucket, BucketSpec};
 use logferry_spec::{
-    Definitions, Detail, EtlPreview, IngestPreview, Preview, PreviewOptions, ShipPreview,
-    preview_with,
+    Detail, EtlPreview, IngestPreview, Preview, PreviewOptions, ShipPreview, preview_with,
 };
 use serde::Serialize;
 
+use self::buckets::{BucketTest, test_buckets};
 use crate::error::{CommandError, CommandResult};
 use crate::global::Global;
 use crate::output::{self, count, counted, printable};
@@ -41,13 +42,6 @@ struct Report {
     warnings: Vec<String>,
 }
 
-#[derive(Serialize)]
-struct BucketTest {
-    url: String,
-    prefix: String,
-    error: Option<String>,
-}
-
 pub fn run(global: &Global, arguments: Arguments) -> CommandResult {
     let definitions = logferry_spec::load(&arguments.files)?;
     let home = global.open_home()?;
@@ -58,6 +52,7 @@ pub fn run(global: &Global, arguments: Arguments) -> CommandResult {
     let Arguments { offline, call_functions, .. } = arguments;
     let jobs = preview_with(&home, &applied.jobs, PreviewOptions { offline, call_functions });
     let buckets = if arguments.offline { Vec::new() } else { test_buckets(&definitions) };
+    buckets.iter().flat_map(|test| &test.warnings).for_each(|warning| tracing::warn!("{warning}"));
     let of_jobs =
         jobs.iter().filter_map(|job| Some(format!("job {}: {}", job.name, job.problem.as_ref()?)));
     let problems: Vec<_> =
@@ -66,36 +61,6 @@ pub fn run(global: &Global, arguments: Arguments) -> CommandResult {
     let printed = output::print(global, &report, |report| describe(report, arguments.offline));
     problems.iter().for_each(|problem| tracing::error!("{problem}"));
     if report.ok { printed } else { Err(CommandError::silent(1)) }
-}
-
-/// Tests each bucket and prefix that a job ships to, and each named bucket that no job uses, all at once.
-fn test_buckets(definitions: &Definitions) -> Vec<BucketTest> {
-    let mut destinations: Vec<(&BucketSpec, &str)> = Vec::new();
-    for destination in definitions.jobs.iter().filter_map(|job| job.spec.bucket()) {
-        if !destinations.contains(&destination) {
-            destinations.push(destination);
-        }
-    }
-    for bucket in definitions.named.buckets.values() {
-        if !destinations.iter().any(|(used, _)| *used == bucket) {
-            destinations.push((bucket, ""));
-        }
-    }
-    let runtime = logferry_runtime::runtime();
-    let start = |(spec, prefix): (&BucketSpec, &str)| {
-        let (bucket, own_prefix) = (Bucket::open(spec, &std::env::temp_dir()), prefix.to_owned());
-        let probe = runtime.spawn(async move { bucket?.probe(&own_prefix).await });
-        (spec.url.clone(), prefix.to_owned(), probe)
-    };
-    let probes: Vec<_> = destinations.into_iter().map(start).collect();
-    let tests = probes.into_iter().map(|(url, prefix, probe)| {
-        let error = match runtime.block_on(probe) {
-            Ok(outcome) => outcome.err().map(|error| error.to_string()),
-            Err(error) => Some(format!("{url}: {error}")),
-        };
-        BucketTest { url, prefix, error }
-    });
-    tests.collect()
 }
 
 fn describe(report: &Report, offline: bool) -> String {
@@ -113,11 +78,7 @@ fn describe(report: &Report, offline: bool) -> String {
         lines.extend(body.iter().map(|line| format!("  {}", printable(line))));
         lines.push(String::new());
     }
-    for BucketTest { url, prefix, error } in &report.buckets {
-        let verdict = if error.is_some() { "cannot be written" } else { "can be written" };
-        let prefix = if prefix.is_empty() { String::new() } else { format!(", prefix {prefix},") };
-        lines.push(format!("bucket {url}{prefix} {verdict}"));
-    }
+    lines.extend(report.buckets.iter().map(BucketTest::describe));
     if report.ok {
         let untested = if offline { "; buckets were not tested" } else { "" };
         lines.push(format!("ok: {}{untested}", counted(report.jobs.len() as u64, "job")));

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use logferry_bucket::BucketSpec;
 use logferry_home::Name;
 use logferry_parse::{Counts, Input, ReadError, ReadOptions, Reader};
 use logferry_record::{SettingError, StoredBatch};
@@ -9,7 +10,7 @@ use logferry_runtime::{Clock, SystemClock};
 use serde::{Deserialize, Serialize};
 
 use crate::listing::file::{ListedFile, PATH_TAG, sort_and_dedup};
-use crate::listing::patterns::{Exclusions, check_pattern, is_url};
+use crate::listing::patterns::{Exclusions, check_pattern, is_url, split_url};
 use crate::listing::{local, objects};
 
 const SAMPLE_MEMORY_BYTES: usize = 1 << 20;
@@ -26,6 +27,9 @@ pub struct IngestSpec {
     /// Globs for what to leave out of those.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub exclude: Vec<String>,
+    /// How the URLs among them are reached. Its own `url` is empty.
+    #[serde(default, skip_serializing_if = "BucketSpec::is_unset")]
+    pub bucket: BucketSpec,
     /// How the files are read.
     pub options: ReadOptions,
     /// Which process of a cluster runs it.
@@ -59,7 +63,21 @@ impl IngestSpec {
         checked.map_err(|message| SettingError::new("paths", message))?;
         let checked = self.exclude.iter().try_for_each(|glob| check_pattern(glob));
         checked.map_err(|message| SettingError::new("exclude", message))?;
+        self.validate_bucket()?;
         self.options.validate()
+    }
+
+    fn validate_bucket(&self) -> Result<(), SettingError> {
+        match self.urls().next() {
+            Some(url) => {
+                BucketSpec { url: split_url(url).0.into(), ..self.bucket.clone() }.validate()
+            }
+            None if self.bucket.is_unset() => Ok(()),
+            None => Err(SettingError::new(
+                "paths",
+                "none is an s3:// or oss:// URL, so remove the settings of a bucket, such as `endpoint`",
+            )),
+        }
     }
 
     /// Lists the files, and reads the start of the oldest.
@@ -72,7 +90,9 @@ impl IngestSpec {
         }
         let mut files = listing.files;
         for url in self.urls() {
-            files.extend(objects::list(url, &exclusions).map_err(|error| error.to_string())?);
+            files.extend(
+                objects::list(url, &self.bucket, &exclusions).map_err(|error| error.to_string())?,
+            );
         }
         sort_and_dedup(&mut files);
         let bytes = files.iter().map(|file| file.stat.size).sum();

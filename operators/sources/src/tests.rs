@@ -184,7 +184,7 @@ impl Fixture {
             paths,
             exclude: self.exclude.clone(),
             options,
-            process: 0,
+            ..IngestSpec::default()
         }
     }
 

@@ -8,7 +8,6 @@ use std::path::Path;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use bytes::Bytes;
-use object_store::ObjectStore;
 
 use crate::blocking::blocking;
 use crate::content::{Body, Content, Stored};
@@ -49,24 +48,13 @@ impl Backend {
         }
     }
 
-    fn shared(spec: &BucketSpec) -> Result<Self, BucketError> {
+    pub fn shared(spec: &BucketSpec) -> Result<Self, BucketError> {
         static OPEN: LazyLock<Mutex<HashMap<BucketSpec, Backend>>> = LazyLock::new(Mutex::default);
         let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
         if !open.contains_key(spec) {
             open.insert(spec.clone(), Self::new(spec, &process_environment)?);
         }
         Ok(open[spec].clone())
-    }
-}
-
-/// The store and the prefix of an `s3://` or `oss://` URL, with keys and endpoint from the
-/// environment. It has a bucket's timeouts and retries. A missing bucket is never `NotFound`.
-pub fn object_store(
-    url: &str,
-) -> Result<(Arc<dyn ObjectStore>, object_store::path::Path), BucketError> {
-    match Backend::shared(&BucketSpec { url: url.to_owned(), ..BucketSpec::default() })? {
-        Backend::S3(s3) => s3.store().map_err(|cause| cause.at(url)),
-        _ => Err(Cause::new("expected s3://NAME or oss://NAME").at(url)),
     }
 }
 
@@ -188,17 +176,26 @@ impl Bucket {
     }
 
     /// Finds out whether objects can be written in the directory `prefix`, and leaves nothing.
-    pub async fn probe(&self, prefix: &str) -> Result<(), BucketError> {
+    /// If they can, it gives a warning for each thing that the bucket lacks beside that.
+    pub async fn probe(&self, prefix: &str) -> Result<Vec<String>, BucketError> {
         let key = match prefix.trim_end_matches('/') {
             "" => ".logferry-probe".to_owned(),
             directory => format!("{directory}/.logferry-probe"),
         };
         match self.backend_for(&key)? {
-            Backend::Directory(directory) => directory.run(&key, Directory::probe).await,
+            Backend::Directory(directory) => {
+                directory.run(&key, Directory::probe).await.map(|()| Vec::new())
+            }
             Backend::S3(s3) => s3.probe(&key).await,
-            Backend::Custom(_) => Ok(()),
+            Backend::Custom(_) => Ok(Vec::new()),
         }
         .map_err(|cause| self.error(cause))
+    }
+
+    /// Gets keys from their source, and does not use them.
+    pub async fn probe_keys(&self) -> Result<(), BucketError> {
+        let Backend::S3(s3) = &self.backend else { return Ok(()) };
+        s3.keys.current().await.map(drop).map_err(|cause| self.error(cause))
     }
 
     /// Removes incomplete uploads of the keys that start with `key_prefix`. On S3 that is every

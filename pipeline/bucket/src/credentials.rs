@@ -1,11 +1,14 @@
-//! The credentials that sign requests: from the environment, a command, or the machine's role.
+//! The credentials that sign requests: from the environment, a command, the machine's role, or a
+//! role that is assumed.
 //!
 //! Only the source that the settings name is ever asked. Temporary keys are renewed before they
 //! expire, by one request at a time, and a failed renewal matters only once they have expired.
 
 mod command;
 mod instance;
+pub(crate) mod role;
 
+use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -17,9 +20,11 @@ use serde::Deserialize;
 
 use crate::error::Cause;
 use crate::provider::{Environment, Provider};
-use crate::spec::Credentials;
+use crate::s3::address::Address;
+use crate::spec::{Credentials, Role};
 pub(crate) use command::CredentialCommand;
 use instance::InstanceRole;
+use role::AssumedRole;
 
 const RENEW_AHEAD: TimeDelta = TimeDelta::minutes(5);
 /// How long a failed fetch is cached, so that queued requests do not each wait for the source.
@@ -36,6 +41,16 @@ enum Source {
     Fixed(Arc<AwsCredential>),
     Command(CredentialCommand),
     Instance(InstanceRole),
+    Role(Box<AssumedRole>),
+}
+
+/// What a source of keys takes from its bucket.
+pub(crate) struct KeyContext<'a> {
+    pub provider: &'static Provider,
+    pub environment: Environment<'a>,
+    /// Only a role needs it, and missing keys are reported before a missing region.
+    pub address: Result<&'a Address, Cause>,
+    pub ca_file: Option<&'a Path>,
 }
 
 /// Times are by the wall clock, which unlike the monotonic one runs on through a suspend.
@@ -47,13 +62,16 @@ struct Cached {
 }
 
 impl CredentialCache {
-    pub fn new(
-        provider: &'static Provider,
-        credentials: Option<&Credentials>,
-        environment: Environment,
-    ) -> Result<Self, Cause> {
+    pub fn new(credentials: Option<&Credentials>, context: &KeyContext) -> Result<Self, Cause> {
+        let KeyContext { provider, environment, .. } = *context;
+        let assume =
+            |role: &Role| AssumedRole::new(role, context).map(|it| Source::Role(it.into()));
         let source = match credentials {
-            None => Source::Fixed(from_environment(provider, environment)?),
+            None => match role_from_environment(provider, environment)? {
+                Some(role) => assume(&role)?,
+                None => Source::Fixed(from_environment(provider, environment)?),
+            },
+            Some(Credentials::Role(role)) => assume(role)?,
             Some(Credentials::Command { command, directory }) => {
                 Source::Command(CredentialCommand::new(command, directory))
             }
@@ -62,6 +80,11 @@ impl CredentialCache {
             }
         };
         Ok(Self { source, cached: Mutex::default(), renewal: tokio::sync::Mutex::default() })
+    }
+
+    /// The role that the keys are of, if one is assumed.
+    pub fn role(&self) -> Option<&str> {
+        if let Source::Role(assumed) = &self.source { Some(&assumed.role.arn) } else { None }
     }
 
     /// Makes the next request ask the source again, after the store has refused the keys.
@@ -96,20 +119,34 @@ impl CredentialCache {
         let cause = match failure.clone() {
             Some((when, cause)) if SystemClock.elapsed(when) < FAILURE_CACHED_FOR => cause,
             _ => match self.fetch().await {
-                Ok(cached) => return Ok(self.cached().insert(cached).keys.clone()),
-                Err(cause) => failure.insert((SystemClock.instant(), cause)).1.clone(),
+                Ok(cached) => {
+                    *failure = None;
+                    return Ok(self.cached().insert(cached).keys.clone());
+                }
+                Err(cause) => {
+                    if failure.is_none() && unexpired().is_some() {
+                        tracing::warn!("the present keys are used until they expire: {cause}");
+                    }
+                    failure.insert((SystemClock.instant(), cause)).1.clone()
+                }
             },
         };
         unexpired().ok_or(cause)
     }
 
     async fn fetch(&self) -> Result<Cached, Cause> {
-        let (source, cached) = match &self.source {
+        let parse = |json: Vec<u8>| IssuedCredentials::from_json(&json);
+        let (source, issued) = match &self.source {
             Source::Fixed(keys) => return Ok(Cached::new(keys.clone(), None)),
-            Source::Command(command) => (command.to_string(), command.run().await),
-            Source::Instance(role) => ("the instance role".to_owned(), role.fetch().await),
+            Source::Command(command) => (command.to_string(), command.run().await.and_then(parse)),
+            Source::Instance(role) => {
+                ("the instance role".to_owned(), role.fetch().await.and_then(parse))
+            }
+            Source::Role(assumed) => {
+                (format!("the role {}", assumed.role.arn), assumed.fetch().await)
+            }
         };
-        let cached = cached.and_then(|json| Cached::parse(&json));
+        let cached = issued.and_then(Cached::of);
         cached.map_err(|why| Cause::new(format!("no keys: {source} {why}")))
     }
 }
@@ -130,7 +167,7 @@ impl CredentialProvider for CredentialCache {
     }
 }
 
-/// What a command prints, or a metadata service answers. The aliases are their other spellings.
+/// What a command prints, or a service answers. The aliases are their other spellings.
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 struct IssuedCredentials {
@@ -140,6 +177,19 @@ struct IssuedCredentials {
     #[serde(alias = "Token", alias = "SecurityToken")]
     session_token: Option<String>,
     expiration: Option<DateTime<Utc>>,
+}
+
+impl IssuedCredentials {
+    /// Reads the keys, or a token service's reply, which has them under `Credentials`.
+    fn from_json(json: &[u8]) -> Result<Self, String> {
+        let read = serde_json::from_slice::<serde_json::Value>(json)
+            .and_then(|value| Self::deserialize(value.get("Credentials").unwrap_or(&value)));
+        // The parser's own message would quote the text.
+        read.map_err(|_| {
+            "must give JSON with AccessKeyId and SecretAccessKey, and any Expiration in RFC 3339"
+                .into()
+        })
+    }
 }
 
 /// Credentials expire by the real clock, whichever clock the home has.
@@ -154,17 +204,37 @@ impl Cached {
         Self { keys, renew_at: expires_at - ahead, expires_at }
     }
 
-    fn parse(json: &[u8]) -> Result<Self, String> {
-        // The parser's own message would quote the text.
-        let issued: IssuedCredentials = serde_json::from_slice(json).map_err(|_| {
-            "must give JSON with AccessKeyId and SecretAccessKey, and any Expiration in RFC 3339"
-        })?;
+    fn of(issued: IssuedCredentials) -> Result<Self, String> {
         if let Some(expiration) = issued.expiration.filter(|time| *time <= now()) {
             return Err(format!("gave keys that expired at {expiration}; check it and the clock"));
         }
         let keys = usable(issued.access_key_id, issued.secret_access_key, issued.session_token);
         Ok(Self::new(keys.ok_or("gave an empty or garbled key")?, issued.expiration))
     }
+}
+
+/// The role that a pod is given through variables. Keys in the environment come before it.
+fn role_from_environment(
+    provider: &Provider,
+    environment: Environment,
+) -> Result<Option<Role>, Cause> {
+    let variables = &provider.web_identity;
+    let (None, Some(arn), Some(file)) = (
+        environment(provider.key_id_variable),
+        environment(variables.role),
+        environment(variables.token_file),
+    ) else {
+        return Ok(None);
+    };
+    let role = Role {
+        arn,
+        web_identity_token_file: Some(file.into()),
+        session_name: environment(variables.session_name),
+        oidc_provider: variables.oidc_provider.and_then(environment),
+        ..Role::default()
+    };
+    role.validate(variables.role).map_err(|error| Cause::new(error.to_string()))?;
+    Ok(Some(role))
 }
 
 fn from_environment(

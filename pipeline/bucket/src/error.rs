@@ -26,6 +26,18 @@ impl BucketError {
         matches!(self.cause.status, Some(403 | 405 | 409 | 412 | 501))
     }
 
+    /// The bucket is write-once, and has the object already.
+    pub fn is_immutable(&self) -> bool {
+        self.cause.code == "FileImmutable" || self.cause.status == Some(412)
+    }
+
+    /// The cause and its fix, if the transport or the source of keys has given them for `error`.
+    pub fn cause_in(error: &object_store::Error) -> Option<String> {
+        causes(error)
+            .find_map(|cause| cause.downcast_ref::<Cause>())
+            .map(|it| it.text.replace(char::is_control, " "))
+    }
+
     /// Describes a failure of a store that [`crate::object_store`] made.
     pub fn from_store(url: &str, error: object_store::Error) -> Self {
         Cause::from(error).at(url)
@@ -46,6 +58,16 @@ pub(crate) struct Cause {
 impl Cause {
     pub fn new(text: impl Into<String>) -> Self {
         Self { text: text.into(), ..Self::default() }
+    }
+
+    /// A reply that is neither a success nor a failure of the store, such as a missing key.
+    pub fn answered(status: http::StatusCode, code: &[u8]) -> Self {
+        let (status, code) = (status.as_u16(), String::from_utf8_lossy(code).into_owned());
+        let text = match status {
+            412 => "the store answered that the object exists, and may not be replaced".to_owned(),
+            _ => format!("the store answered {status} {code}"),
+        };
+        Self { text, status: Some(status), code }
     }
 
     /// A failure to `action` a local `path`.
@@ -72,8 +94,7 @@ impl From<object_store::Error> for Cause {
     fn from(error: object_store::Error) -> Self {
         use object_store::Error::{AlreadyExists, Precondition};
         if matches!(error, AlreadyExists { .. } | Precondition { .. }) {
-            let text = "the store answered that the object exists, and may not be replaced";
-            return Self { status: Some(412), ..Self::new(text) };
+            return Self::answered(http::StatusCode::PRECONDITION_FAILED, b"");
         }
         // The transport and the key sources attach their own description.
         causes(&error).find_map(|cause| cause.downcast_ref::<Self>()).cloned().unwrap_or_else(

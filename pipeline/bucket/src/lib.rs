@@ -16,6 +16,7 @@ mod directory;
 mod endpoint;
 mod error;
 mod memory;
+mod places;
 mod provider;
 mod s3;
 mod spec;
@@ -23,11 +24,12 @@ mod spool;
 #[cfg(test)]
 mod tests;
 
-pub use bucket::{Bucket, object_store};
+pub use bucket::Bucket;
 pub use content::Stored;
 pub use custom::{CustomError, CustomStore};
 pub use endpoint::EndpointId;
 pub use error::BucketError;
-pub use memory::limit_upload_memory;
-pub use spec::{BucketSpec, Credentials};
+pub use memory::{limit_upload_memory, reserve_body_memory};
+pub use places::{input_store, object_store, register_buckets};
+pub use spec::{Addressing, BucketSpec, Credentials, Encryption, Role};
 pub use spool::Spool;

@@ -19,6 +19,16 @@ pub(crate) struct Provider {
     /// Each storage class as its provider spells it, and as the S3 protocol does.
     pub storage_classes: &'static [(&'static str, &'static str)],
     pub metadata: Metadata,
+    pub web_identity: WebIdentityVariables,
+}
+
+/// The variables with which the provider's Kubernetes service gives a pod its role.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct WebIdentityVariables {
+    pub role: &'static str,
+    pub token_file: &'static str,
+    pub session_name: &'static str,
+    pub oidc_provider: Option<&'static str>,
 }
 
 /// Where a machine asks for the keys of its role.
@@ -35,7 +45,7 @@ pub(crate) static AWS: Provider = Provider {
     key_id_variable: "AWS_ACCESS_KEY_ID",
     secret_variable: "AWS_SECRET_ACCESS_KEY",
     token_variable: "AWS_SESSION_TOKEN",
-    endpoint_variables: &["AWS_ENDPOINT_URL"],
+    endpoint_variables: &["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"],
     region_variables: &["AWS_REGION", "AWS_DEFAULT_REGION"],
     storage_classes: &[
         ("STANDARD", "STANDARD"),
@@ -52,6 +62,12 @@ pub(crate) static AWS: Provider = Provider {
         endpoint_variable: "AWS_EC2_METADATA_SERVICE_ENDPOINT",
         token_header: "x-aws-ec2-metadata-token",
         roles_path: "latest/meta-data/iam/security-credentials/",
+    },
+    web_identity: WebIdentityVariables {
+        role: "AWS_ROLE_ARN",
+        token_file: "AWS_WEB_IDENTITY_TOKEN_FILE",
+        session_name: "AWS_ROLE_SESSION_NAME",
+        oidc_provider: None,
     },
 };
 
@@ -73,6 +89,12 @@ pub(crate) static OSS: Provider = Provider {
         endpoint_variable: "OSS_ECS_METADATA_ENDPOINT",
         token_header: "x-aliyun-ecs-metadata-token",
         roles_path: "latest/meta-data/ram/security-credentials/",
+    },
+    web_identity: WebIdentityVariables {
+        role: "ALIBABA_CLOUD_ROLE_ARN",
+        token_file: "ALIBABA_CLOUD_OIDC_TOKEN_FILE",
+        session_name: "ALIBABA_CLOUD_ROLE_SESSION_NAME",
+        oidc_provider: Some("ALIBABA_CLOUD_OIDC_PROVIDER_ARN"),
     },
 };
 

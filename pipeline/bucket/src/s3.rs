@@ -1,19 +1,24 @@
-//! A bucket behind the S3 protocol, through `object_store`.
+//! A bucket behind the S3 protocol. `object_store` reads it, and `request` writes and lists it.
 //!
 //! Keys are stored exactly as given. Every request has a known length and a signed checksum, and
 //! none sets `Content-Encoding`, under which HTTP clients would unpack a `.gz` object unasked.
 
 pub(crate) mod address;
+mod encryption;
 mod error_reply;
 mod listing;
 mod permits;
+mod probe;
+pub(crate) mod request;
 pub(crate) mod transport;
 mod upload;
 
 use std::collections::HashSet;
 use std::fs::File;
 use std::io::Write;
-use std::sync::{Arc, Mutex};
+use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex, Once};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -23,10 +28,10 @@ use object_store::path::Path;
 use object_store::{BackoffConfig, GetResult, ObjectStore, ObjectStoreExt, RetryConfig};
 
 use crate::content::{Checksummer, Stored};
-use crate::credentials::CredentialCache;
+use crate::credentials::{CredentialCache, KeyContext};
 use crate::error::Cause;
 use crate::provider::{Environment, OSS};
-use crate::spec::{BucketSpec, Remote};
+use crate::spec::{BucketSpec, Encryption, Remote};
 use crate::spool::SpillTarget;
 use address::Address;
 use permits::RequestPermits;
@@ -49,24 +54,36 @@ const RETRY: RetryConfig = RetryConfig {
 pub(crate) struct S3 {
     remote: Remote,
     address: Address,
-    keys: Arc<CredentialCache>,
+    pub keys: Arc<CredentialCache>,
     pub transport: Transport,
     client: AmazonS3,
     permits: RequestPermits,
     /// Keys that may have an upload which could not be aborted when it failed.
     incomplete_uploads: Mutex<HashSet<String>>,
+    /// Limits the warning that uploads cannot be listed to one.
+    sweep_warning: Once,
+    encryption: Option<Encryption>,
+    encryption_headers: Vec<(&'static str, String)>,
+    /// Whether the store has confirmed `encryption`.
+    encrypts: AtomicBool,
 }
 
 impl S3 {
     pub fn new(remote: Remote, spec: &BucketSpec, environment: Environment) -> Result<Self, Cause> {
-        let keys = Arc::new(CredentialCache::new(
-            remote.provider,
-            spec.credentials.as_ref(),
+        let ca_file =
+            spec.ca_file.clone().or_else(|| environment("AWS_CA_BUNDLE").map(PathBuf::from));
+        let (provider, ca_file) = (remote.provider, ca_file.as_deref());
+        let address = Address::resolve(&remote, spec, environment);
+        let context = KeyContext {
+            provider,
             environment,
-        )?);
-        let address = Address::resolve(&remote, spec, environment)?;
-        let transport = Transport::new(&address.url, keys.clone())?;
-        let client = AmazonS3Builder::new()
+            address: address.as_ref().map_err(Cause::clone),
+            ca_file,
+        };
+        let keys = Arc::new(CredentialCache::new(spec.credentials.as_ref(), &context)?);
+        let address = address?;
+        let transport = Transport::new(&address.url, ca_file, keys.clone())?;
+        let mut builder = AmazonS3Builder::new()
             .with_bucket_name(&remote.name)
             .with_region(&address.region)
             // This tells the builder that the endpoint already names the bucket, in either style.
@@ -75,10 +92,32 @@ impl S3 {
             .with_credentials(keys.clone())
             .with_http_connector(transport.clone())
             .with_retry(RETRY)
-            .with_disable_bulk_delete(*remote.provider == OSS)
-            .build()?;
-        let (permits, incomplete_uploads) = (RequestPermits::new(), Mutex::default());
-        Ok(Self { remote, address, keys, transport, client, permits, incomplete_uploads })
+            .with_disable_bulk_delete(*remote.provider == OSS);
+        let encryption_headers = encryption::headers(spec, provider);
+        if *provider != OSS {
+            // A home writes through this client.
+            for (name, value) in &encryption_headers {
+                let key = if name.ends_with("key-id") {
+                    "aws_sse_kms_key_id"
+                } else {
+                    "aws_server_side_encryption"
+                };
+                builder = builder.with_config(key.parse()?, value);
+            }
+        }
+        Ok(Self {
+            remote,
+            address,
+            keys,
+            transport,
+            client: builder.build()?,
+            permits: RequestPermits::new(),
+            incomplete_uploads: Mutex::default(),
+            sweep_warning: Once::new(),
+            encryption: spec.encryption,
+            encryption_headers,
+            encrypts: AtomicBool::new(false),
+        })
     }
 
     pub fn store(&self) -> Result<(Arc<dyn ObjectStore>, Path), Cause> {
@@ -106,7 +145,7 @@ impl S3 {
     }
 
     pub async fn get(&self, key: &str) -> Result<Option<Bytes>, Cause> {
-        let _permit = self.permits.take(0).await;
+        let _permit = self.permits.take(false).await;
         let Some(object) = self.open(key).await? else { return Ok(None) };
         Ok(Some(object.bytes().await?))
     }
@@ -130,7 +169,7 @@ impl S3 {
         key: &str,
         mut visit: impl FnMut(&[u8]) -> Result<(), Cause>,
     ) -> Result<Option<Stored>, Cause> {
-        let _permit = self.permits.take(0).await;
+        let _permit = self.permits.take(true).await;
         let Some(object) = self.open(key).await? else { return Ok(None) };
         let (mut chunks, mut checksummer) = (object.into_stream(), Checksummer::default());
         while let Some(chunk) = chunks.try_next().await? {

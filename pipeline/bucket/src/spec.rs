@@ -2,14 +2,15 @@
 //!
 //! Checking reads neither the environment nor the network, so it gives one answer everywhere.
 
-use std::fmt;
+mod key_source;
+
 use std::path::{Path, PathBuf};
 
 use logferry_record::SettingError;
-use serde::de::{self, value::MapAccessDeserializer};
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 use url::Url;
 
+pub use self::key_source::{Credentials, Role};
 use crate::provider::{AWS, OSS, Provider};
 
 /// Where a bucket is and how to reach it.
@@ -25,20 +26,46 @@ pub struct BucketSpec {
     pub credentials: Option<Credentials>,
     /// The class of published objects, when not the bucket's own.
     pub storage_class: Option<String>,
+    /// Where requests name the bucket, when not where its kind of store usually wants it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub addressing: Option<Addressing>,
+    /// Certificates to trust beside the system's, in PEM.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ca_file: Option<PathBuf>,
+    /// How the store is to encrypt objects, when not by the bucket's default.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub encryption: Option<Encryption>,
+    /// The key for that, when not the service's default.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kms_key: Option<String>,
+    /// Of a named bucket: the roles that jobs may choose from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub roles: Option<Vec<Role>>,
+    /// Of a job's bucket: the role that the job chose, which `credentials` then assumes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub role: Option<String>,
 }
 
-/// A source of temporary keys, written `{ command = [...] }` or `"instance_role"`.
-#[derive(Clone, PartialEq, Eq, Hash, Debug)]
-pub enum Credentials {
-    /// A program that follows the `credential_process` convention.
-    Command {
-        /// The program and its arguments.
-        command: Vec<String>,
-        /// Where it runs. Empty, which it is when left out, means the current directory.
-        directory: PathBuf,
-    },
-    /// The role of the EC2 or ECS machine.
-    InstanceRole,
+/// Where a request names its bucket.
+#[derive(Serialize, Deserialize, Clone, Copy, PartialEq, Eq, Hash, Debug)]
+#[serde(rename_all = "snake_case")]
+pub enum Addressing {
+    /// At the start of the path.
+    Path,
+    /// In front of the endpoint's host.
+    Virtual,
+    /// Nowhere, since the endpoint is the bucket's own address.
+    Cname,
+}
+
+/// Who keeps the key with which the store encrypts objects.
+#[derive(Serialize, Deserialize, Clone, Copy, PartialEq, Eq, Hash, Debug)]
+#[serde(rename_all = "snake_case")]
+pub enum Encryption {
+    /// The store itself.
+    Provider,
+    /// A key management service.
+    Kms,
 }
 
 /// What a bucket's URL names.
@@ -62,6 +89,30 @@ impl BucketSpec {
         self.locate().map(drop)
     }
 
+    /// Whether it says nothing at all.
+    pub fn is_unset(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// This named bucket as a job has it, unless the job chose a `role` that it does not list. The
+    /// bucket's own keys assume the role, unless that has a source of its own.
+    pub fn for_job(&self, role: Option<&str>) -> Option<Self> {
+        let bucket = Self { roles: None, ..self.clone() };
+        let Some(arn) = role else { return Some(bucket) };
+        // Alibaba Cloud's console and its API spell one role in different letter cases.
+        let is_chosen =
+            |it: &&Role| it.arn == arn || it.is_alibaba() && it.arn.eq_ignore_ascii_case(arn);
+        let mut role = self.roles.iter().flatten().find(is_chosen)?.clone();
+        if role.web_identity_token_file.is_none() {
+            role.source = role.source.or(bucket.credentials);
+        }
+        if let Some(Credentials::Role(source)) = &role.source {
+            role.sts_endpoint = role.sts_endpoint.or(source.sts_endpoint.clone());
+        }
+        let credentials = Some(Credentials::Role(role.into()));
+        Some(Self { credentials, role: Some(arn.to_owned()), ..bucket })
+    }
+
     pub(crate) fn locate(&self) -> Result<Location, SettingError> {
         match self.url.split_once("://") {
             Some((scheme, rest)) if !scheme.contains('/') => {
@@ -81,6 +132,11 @@ impl BucketSpec {
             ("region", self.region.is_some()),
             ("credentials", self.credentials.is_some()),
             ("storage_class", self.storage_class.is_some()),
+            ("addressing", self.addressing.is_some()),
+            ("ca_file", self.ca_file.is_some()),
+            ("encryption", self.encryption.is_some()),
+            ("kms_key", self.kms_key.is_some()),
+            ("roles", self.roles.is_some()),
         ];
         match remote_settings.into_iter().find(|(_, given)| *given) {
             Some((key, _)) => Err(SettingError::new(
@@ -117,14 +173,26 @@ impl BucketSpec {
         if let Some(region) = &self.region {
             check_region(region).map_err(refuse("region"))?;
         }
-        if let Some(Credentials::Command { command, .. }) = &self.credentials
-            && command.first().is_none_or(String::is_empty)
-        {
-            return Err(SettingError::new("credentials", "`command` must name a program"));
+        self.credentials.iter().try_for_each(|it| it.validate("credentials"))?;
+        for (index, role) in self.roles.iter().flatten().enumerate() {
+            role.validate(&format!("roles.#{index}"))?;
         }
+        self.check_kms_key().map_err(refuse("kms_key"))?;
         let class = self.storage_class.as_deref().map(|class| self.wire_class(provider, class));
         let storage_class = class.transpose().map_err(refuse("storage_class"))?;
         Ok(Remote { provider, name: name.to_owned(), prefix, storage_class })
+    }
+
+    fn check_kms_key(&self) -> Result<(), String> {
+        match &self.kms_key {
+            Some(_) if self.encryption != Some(Encryption::Kms) => {
+                Err("it needs encryption = \"kms\"; add that".into())
+            }
+            Some(key) if !key.bytes().all(|byte| byte.is_ascii_graphic()) => {
+                Err("it has a space or an unusual character; give the key's id or ARN".into())
+            }
+            _ => Ok(()),
+        }
     }
 
     fn wire_class(&self, provider: &Provider, class: &str) -> Result<String, String> {
@@ -177,56 +245,4 @@ pub(crate) fn check_key(key: &str) -> Result<(), String> {
         return Ok(());
     };
     Err(format!("the path {key:?} {problem}; remove it"))
-}
-
-const INSTANCE_ROLE: &str = "instance_role";
-
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct CommandTable {
-    command: Vec<String>,
-    #[serde(default)]
-    directory: PathBuf,
-}
-
-impl Serialize for Credentials {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self.clone() {
-            Self::InstanceRole => serializer.serialize_str(INSTANCE_ROLE),
-            Self::Command { command, directory } => {
-                CommandTable { command, directory }.serialize(serializer)
-            }
-        }
-    }
-}
-
-// By hand, because an untagged enum's refusal does not say what would have been right.
-impl<'de> Deserialize<'de> for Credentials {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(CredentialsVisitor)
-    }
-}
-
-struct CredentialsVisitor;
-
-impl<'de> de::Visitor<'de> for CredentialsVisitor {
-    type Value = Credentials;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "\"{INSTANCE_ROLE}\" or {{ command = [\"program\", \"argument\"] }}")
-    }
-
-    fn visit_str<E: de::Error>(self, text: &str) -> Result<Credentials, E> {
-        match text {
-            INSTANCE_ROLE => Ok(Credentials::InstanceRole),
-            // Not quoted: someone may have pasted a key here.
-            _ => Err(E::invalid_value(de::Unexpected::Other("other text"), &self)),
-        }
-    }
-
-    fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> Result<Credentials, A::Error> {
-        let CommandTable { command, directory } =
-            CommandTable::deserialize(MapAccessDeserializer::new(map))?;
-        Ok(Credentials::Command { command, directory })
-    }
 }

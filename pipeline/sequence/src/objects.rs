@@ -32,7 +32,7 @@ use crate::contract::{Body, Maintenance, Sequence, Store, StoreError};
 /// Part of the stored format in effect: all users of a home must agree on it.
 const FLOOR_TTL: Duration = Duration::from_secs(10);
 
-/// Opens the home at `s3://bucket/prefix`, with keys and endpoint from the environment.
+/// Opens the home at `s3://bucket/prefix`.
 pub fn open_objects(url: &str) -> Result<Arc<dyn Store>, StoreError> {
     let (store, prefix) = connect(url)?;
     open_objects_on(store, prefix, url, FLOOR_TTL)

@@ -33,6 +33,12 @@ pub enum Fault {
     Slow { bytes_per_second: u64 },
     /// Completes a multipart upload but hangs up instead of replying. A repeat gets NoSuchUpload.
     DropCompletion,
+    /// Answers the completion of a multipart upload with 200 and an error, as Amazon may.
+    FailCompletion,
+    /// Refuses a PUT without `Content-MD5`, as Amazon does under Object Lock.
+    DemandMd5,
+    /// Answers 409 FileImmutable, as OSS does to a second write under a retention policy.
+    Immutable,
     /// Refuses chunked bodies, and the completion of an upload with unequal parts.
     Strict,
     /// Overwrites an object in spite of `If-None-Match`.
@@ -203,6 +209,15 @@ impl Shared {
             (Fault::NoSuchBucket, _) => Some((404, "NoSuchBucket")),
             (Fault::Unavailable, _) => Some((503, "SlowDown")),
             (Fault::Strict, _) if is_chunked => Some((411, "MissingContentLength")),
+            (Fault::Immutable, _) if request.line.starts_with("PUT") => {
+                Some((409, "FileImmutable"))
+            }
+            (Fault::DemandMd5, _)
+                if request.line.starts_with("PUT") && request.header("content-md5").is_none() =>
+            {
+                Some((400, "InvalidRequest"))
+            }
+            (Fault::FailCompletion, Some(_)) => Some((200, "InternalError")),
             (Fault::Strict, Some(upload)) if !state.has_equal_parts(upload) => {
                 Some((400, "InvalidPart"))
             }

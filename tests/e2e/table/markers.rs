@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::*;
 use crate::cluster::host_file;
+use crate::support::proxy::{Fault, Proxy};
 use crate::support::s3::S3;
 
 /// Asserts that each marker's objects are there with their rows. Returns the rows of each marker.
@@ -193,6 +194,24 @@ fn markers_that_are_turned_on_later_cover_what_was_shipped_in_s3() {
     }
     s3.download(sandbox.path(""));
     assert_eq!(Vec::from_iter(check_markers(&sandbox).into_values()), [3, 3, 3]);
+}
+
+#[test]
+fn a_marker_that_a_write_once_bucket_keeps_is_reported_and_holds_no_other_back() {
+    let s3 = S3::shared();
+    let proxy = Proxy::start(s3.endpoint());
+    let sandbox = Sandbox::new().with_env(proxy.env());
+    sandbox.file("job.toml", ship_job(HOURLY).replace("'out'", &format!("'{}/out'", s3.url())));
+    sandbox.write("logs", hourly_events(0..3, 1));
+    sandbox.ok(DRAIN_ON_TWO);
+    let first =
+        proxy.requests().into_iter().find(|it| it.starts_with("PUT") && it.ends_with("_SUCCESS"));
+    proxy.set_for(&first.unwrap(), Fault::Immutable);
+    sandbox.write("logs", hourly_events(3..9, 3));
+    let said = sandbox.exits(1, "run job.toml --drain --give-up-after 1s");
+    assert!(said.contains("_SUCCESS is out of date") && said.contains("write-once"), "{said}");
+    s3.download(sandbox.path(""));
+    assert_eq!(Vec::from_iter(check_markers(&sandbox).into_values()), [3, 2, 2]);
 }
 
 #[test]

@@ -46,6 +46,7 @@ impl JobKind for IngestSpec {
         visitor.optional("encoding", &mut options.encoding, text())?;
         visitor.optional("topic", &mut options.topic, any_text())?;
         visitor.field("tags", &mut options.tags, tags())?.omit_if(options.tags.is_empty());
+        crate::connection::settings(&mut self.bucket, visitor)?;
         let process = integer(0..=u16::MAX.into());
         visitor.or("process", &mut self.process, process, 0)?.omit_if(self.process == 0);
         Ok(())

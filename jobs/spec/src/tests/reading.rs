@@ -158,6 +158,12 @@ fn a_job_printed_as_toml_reads_back_the_same() {
             "{remote}credentials = 'instance_role'\nendpoint = 'http://127.0.0.1:1'\nsuffix = ''"
         ),
         format!(
+            "{remote}addressing = 'virtual'\nca_file = 'ca.pem'\nencryption = 'KMS'\nkms_key = 'k'\n\
+             credentials = {{ role = 'arn:a', external_id = 7, duration = '2h', source = \
+             {{ role = 'arn:b', source = {{ command = ['keys'] }} }} }}"
+        ),
+        SHIP.replace("'out'", "'tenants'") + "role = 'arn:b'",
+        format!(
             "{remote}credentials = {{ command = ['keys'] }}\nformat = 'csv'\ncompression = 'zstd'\nlevel = 5\n\
              csv = {{ header = true, delimiter = 'tab', null = '\\N' }}\nrest = 'other'\non_mismatch = 'fail'\n\
              columns = ['a', {{ name = 'b', type = 'int32' }}, {{ name = '{}', type = 'timestamp' }}]\n\
@@ -166,6 +172,9 @@ fn a_job_printed_as_toml_reads_back_the_same() {
             "long".repeat(20)
         ),
     ] {
+        let named = format!(
+            "[[bucket]]\nname = 'tenants'\nurl = 's3://t'\nroles = ['arn:a', {{ role = 'arn:b' }}]\n{named}"
+        );
         let all = folder.load(&format!("{named}{job}")).unwrap();
         let text = to_toml(&all.jobs[0].name, &all.jobs[0].spec, &all.named);
         let reread = folder.spec(&format!("{named}{text}"));

@@ -53,6 +53,17 @@ impl MarkerWriter<'_> {
         directory: &str,
         end: Timestamp,
     ) -> Result<(), TaskError> {
+        self.try_write(version, directory, end)?.map_or(Ok(()), Err)
+    }
+
+    /// As [`Self::write`], but gives a write-once bucket's refusal apart from other failures, since
+    /// it concerns this marker alone.
+    pub fn try_write(
+        &mut self,
+        version: SpecVersion,
+        directory: &str,
+        end: Timestamp,
+    ) -> Result<Option<TaskError>, TaskError> {
         let (home, job) = (self.home, self.job);
         let plan = ship_plan(home, job, version)?;
         let (key, inside) = (format!("{directory}/{MARKER_NAME}"), format!("{directory}/"));
@@ -69,7 +80,7 @@ impl MarkerWriter<'_> {
             self.amendments.refresh(home, job)?;
             let positions = Some((listing.next(), self.amendments.next()));
             if std::mem::replace(&mut written, positions) == positions {
-                return Ok(());
+                return Ok(None);
             }
             // An object that has been removed has no rows.
             let mut known =
@@ -104,7 +115,15 @@ impl MarkerWriter<'_> {
             fault_point("before-marker");
             // A write-once bucket would refuse even the same bytes.
             if old.as_deref() != Some(json.as_bytes()) {
-                runtime().block_on(plan.bucket.put(&key, "application/json", json.into()))?;
+                match runtime().block_on(plan.bucket.put(&key, "application/json", json.into())) {
+                    Err(error) if error.is_immutable() => {
+                        return Ok(Some(TaskError::transient(format!(
+                            "{key} is out of date and cannot be replaced: {error}. Raise `grace`, \
+                             or set markers = false"
+                        ))));
+                    }
+                    other => other?,
+                };
             }
             is_there = true;
             fault_point("after-marker");

@@ -118,14 +118,18 @@ impl Table for Markers {
         let (job, mut marked) = (home.catalog().job(name)?.clone(), Vec::new());
         let amendments = &mut self.amendments;
         let mut writer = MarkerWriter { home, job: &job, amendments, overwrites: false };
+        let mut refusal = None;
         for (listing, period) in complete {
-            writer.write(period.version, &period.directory, period.end)?;
-            marked.push(listing.clone());
+            match writer.try_write(period.version, &period.directory, period.end)? {
+                None => marked.push(listing.clone()),
+                Some(error) => refusal = refusal.or(Some(error)),
+            }
         }
         published.markers = marked.len() as u64;
         // If another process has changed `periods` meanwhile, these stay due and are written again.
         let has_lost_race = !marked.is_empty() && !periods.append(PeriodEvent::Marked(marked))?;
         periods.trim(periods.next()).ok();
+        refusal.map_or(Ok(()), Err)?;
 
         let waiting = dues(periods).into_iter().filter(|&due| due <= latest);
         published.next_watermark = waiting.filter(|&due| due > frontier).min();

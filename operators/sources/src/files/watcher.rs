@@ -168,9 +168,9 @@ impl Watcher {
         let (began, now) = (self.clock.instant(), self.clock.now());
         let mut listed = HashSet::new();
         self.bucket_failures.clear();
-        for result in
-            Vec::from_iter(self.spec.urls().map(|url| objects::list(url, &self.exclusions)))
-        {
+        for result in Vec::from_iter(
+            self.spec.urls().map(|url| objects::list(url, &self.spec.bucket, &self.exclusions)),
+        ) {
             match result {
                 Ok(files) => listed.extend(files.into_iter().map(|it| self.upsert(it, true, now))),
                 Err(error) => self.bucket_failures.push(error),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::TryStreamExt;
 use glob::{MatchOptions, Pattern};
-use logferry_bucket::BucketError;
+use logferry_bucket::{BucketError, BucketSpec};
 use logferry_record::Timestamp;
 use logferry_runtime::runtime;
 use object_store::path::Path;
@@ -25,9 +25,13 @@ pub(crate) enum ListError {
 }
 
 /// The objects that `url` names, apart from empty and excluded ones.
-pub(crate) fn list(url: &str, exclusions: &Exclusions) -> Result<Vec<ListedFile>, ListError> {
+pub(crate) fn list(
+    url: &str,
+    settings: &BucketSpec,
+    exclusions: &Exclusions,
+) -> Result<Vec<ListedFile>, ListError> {
     let (bucket, keys) = split_url(url);
-    let (store, _) = logferry_bucket::object_store(bucket).map_err(ListError::Unusable)?;
+    let store = logferry_bucket::input_store(bucket, url, settings).map_err(ListError::Unusable)?;
     let found = runtime().block_on(find(&*store, keys));
     let found = found.map_err(|e| ListError::Unavailable(BucketError::from_store(url, e)))?;
     let bucket = Arc::<str>::from(bucket);

@@ -8,7 +8,7 @@ use logferry_bucket::BucketSpec;
 pub(super) const WILDCARDS: [char; 3] = ['*', '?', '['];
 
 /// The URL of the bucket, and the pattern for its keys.
-pub(super) fn split_url(url: &str) -> (&str, &str) {
+pub(crate) fn split_url(url: &str) -> (&str, &str) {
     let name_at = url.find("://").map_or(0, |at| at + "://".len());
     match url[name_at..].split_once('/') {
         Some((name, keys)) => (&url[..name_at + name.len()], keys),

@@ -91,7 +91,8 @@ pub(super) fn find(paths: &[String]) -> Result<Vec<Input>, WriteError> {
 fn expand(path: &str, missing: Option<io::Error>) -> Result<Vec<ListedFile>, WriteError> {
     let mut files = if is_url(path) {
         check_pattern(path).map_err(WriteError::Usage)?;
-        objects::list(path, &Exclusions::default()).map_err(WriteError::before_writing)?
+        objects::list(path, &Default::default(), &Exclusions::default())
+            .map_err(WriteError::before_writing)?
     } else {
         let (directory, pattern) = if missing.is_some() { ("", path) } else { (path, "") };
         let is_named = !path.is_empty();

@@ -26,7 +26,7 @@ impl InstanceRole {
         let endpoint =
             parse_endpoint(environment(variable).as_deref().unwrap_or(metadata.endpoint))
                 .map_err(|fix| Cause::new(format!("{variable}: {fix}")))?;
-        let client = client_for(&endpoint, |builder| builder.no_proxy().timeout(TIMEOUT))?;
+        let client = client_for(&endpoint, None, |builder| builder.no_proxy().timeout(TIMEOUT))?;
         Ok(Self { metadata, endpoint, client })
     }
 

@@ -4,12 +4,16 @@ use url::{Host, Url};
 
 use crate::error::Cause;
 use crate::provider::{Environment, OSS};
-use crate::spec::{BucketSpec, Remote, check_region, parse_endpoint};
+use crate::spec::{Addressing, BucketSpec, Remote, check_region, parse_endpoint};
 
 pub(crate) struct Address {
     /// Names the bucket, in its host or in its path.
     pub url: Url,
     pub region: String,
+    /// The endpoint that a setting or a variable gave.
+    pub endpoint: Option<Url>,
+    /// Whether the bucket's name was added to an endpoint that seems to have it already.
+    pub repeats_bucket: bool,
 }
 
 impl Address {
@@ -41,13 +45,39 @@ impl Address {
             return Err(Cause::new("no region; set `region` (as in cn-hangzhou) or OSS_REGION"));
         }
         let region = region.unwrap_or_else(|| "us-east-1".to_owned());
-        let url = match endpoint {
-            Some(endpoint) => at_endpoint(&endpoint, name, is_oss),
-            None if is_oss => format!("https://{name}.s3.oss-{region}.aliyuncs.com"),
-            None => at_amazon(name, &region),
+        let url = match (&endpoint, spec.addressing) {
+            (Some(endpoint), addressing) => {
+                let addressing =
+                    addressing.unwrap_or_else(|| usual_addressing(endpoint, name, is_oss));
+                at_endpoint(endpoint.as_str(), name, addressing)
+            }
+            (None, Some(Addressing::Cname)) => {
+                return Err(refuse(
+                    "addressing",
+                    "\"cname\" needs the bucket's own `endpoint`".into(),
+                ));
+            }
+            (None, addressing) => {
+                let endpoint = match is_oss {
+                    true => format!("https://s3.oss-{region}.aliyuncs.com"),
+                    false => format!("https://s3.{region}.{}", amazon_domain(&region)),
+                };
+                // A dotted name does not match Amazon's certificate, and some old names cannot be hosts.
+                let fits_host = is_oss
+                    || !name.contains(|c: char| c == '.' || c == '_' || c.is_ascii_uppercase());
+                let usual = if fits_host { Addressing::Virtual } else { Addressing::Path };
+                at_endpoint(&endpoint, name, addressing.unwrap_or(usual))
+            }
         };
         let url = parse_endpoint(&url).map_err(|fix| refuse("endpoint", fix))?;
-        Ok(Self { url, region })
+        let repeats_bucket = spec.addressing.is_none()
+            && endpoint.as_ref().is_some_and(|endpoint| {
+                let in_host =
+                    endpoint.domain().is_some_and(|it| it.starts_with(&format!("{name}.")));
+                let in_path = endpoint.path().trim_end_matches('/').ends_with(&format!("/{name}"));
+                (in_host || in_path) && *endpoint != url
+            });
+        Ok(Self { url, region, endpoint, repeats_bucket })
     }
 
     /// The URL to which `/KEY` is added.
@@ -56,36 +86,51 @@ impl Address {
     }
 }
 
-fn at_amazon(name: &str, region: &str) -> String {
-    let domain = if region.starts_with("cn-") { "amazonaws.com.cn" } else { "amazonaws.com" };
-    // A dotted name does not match Amazon's certificate, and some old names cannot be hosts.
-    if name.contains(|c: char| c == '.' || c == '_' || c.is_ascii_uppercase()) {
-        format!("https://s3.{region}.{domain}/{name}")
-    } else {
-        format!("https://{name}.s3.{region}.{domain}")
-    }
+pub(crate) fn amazon_domain(region: &str) -> &'static str {
+    if region.starts_with("cn-") { "amazonaws.com.cn" } else { "amazonaws.com" }
+}
+
+/// Whether `url` is Amazon's S3, and not just a machine in its cloud.
+pub(crate) fn is_at_amazon(url: &Url) -> bool {
+    let rest =
+        url.domain().and_then(|it| it.trim_end_matches(".cn").strip_suffix(".amazonaws.com"));
+    rest.is_some_and(|rest| rest.split('.').any(|label| label == "s3" || label.starts_with("s3-")))
 }
 
 /// OSS accepts only the bucket in the host. Other stores are surest with it in the path.
-fn at_endpoint(endpoint: &Url, name: &str, is_oss: bool) -> String {
-    let base = endpoint.as_str().trim_end_matches('/');
-    match endpoint.domain().filter(|_| !is_loopback(endpoint)) {
-        Some(host) if is_oss || host.ends_with(".aliyuncs.com") => match host.split_once('.') {
-            // The console shows a bucket's endpoint with its name in front.
-            Some((first, rest)) if first == name && region_in_host(rest).is_some() => base.into(),
-            _ => base.replacen("://", &format!("://{name}."), 1),
-        },
-        _ => format!("{base}/{name}"),
+fn usual_addressing(endpoint: &Url, name: &str, is_oss: bool) -> Addressing {
+    let Some(host) = endpoint.domain().filter(|_| !is_loopback(endpoint)) else {
+        return Addressing::Path;
+    };
+    // Both clouds' consoles show a bucket's endpoint with its name in front.
+    match host.strip_prefix(name).and_then(|rest| rest.strip_prefix('.')) {
+        Some(rest) if is_at_amazon(endpoint) && rest.starts_with("s3") => Addressing::Cname,
+        Some(rest) if rest.ends_with(".aliyuncs.com") && region_in_host(rest).is_some() => {
+            Addressing::Cname
+        }
+        _ if is_oss || host.ends_with(".aliyuncs.com") => Addressing::Virtual,
+        _ => Addressing::Path,
     }
 }
 
-fn region_in_host(host: &str) -> Option<String> {
+fn at_endpoint(endpoint: &str, name: &str, addressing: Addressing) -> String {
+    let base = endpoint.trim_end_matches('/');
+    match addressing {
+        Addressing::Path => format!("{base}/{name}"),
+        Addressing::Virtual => base.replacen("://", &format!("://{name}."), 1),
+        Addressing::Cname => base.to_owned(),
+    }
+}
+
+pub(crate) fn region_in_host(host: &str) -> Option<String> {
     if let Some(rest) = host.strip_suffix(".aliyuncs.com") {
         let region = rest.rsplit('.').next()?.strip_prefix("oss-")?;
         return Some(region.trim_end_matches("-internal").to_owned());
     }
     let rest = host.trim_end_matches(".cn").strip_suffix(".amazonaws.com")?;
-    Some(rest.strip_prefix("s3.")?.rsplit('.').next()?.to_owned())
+    let (_, rest) =
+        rest.rsplit_once("s3.").filter(|(front, _)| front.is_empty() || front.ends_with('.'))?;
+    Some(rest.trim_end_matches(".vpce").rsplit('.').next()?.to_owned())
 }
 
 pub(crate) fn is_loopback(url: &Url) -> bool {

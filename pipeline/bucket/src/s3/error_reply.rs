@@ -30,7 +30,7 @@ pub(super) fn rejects_credentials(code: &str) -> bool {
 pub(super) fn describe(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Cause {
     let ErrorReply { mut code, message, region } =
         quick_xml::de::from_reader(body).unwrap_or_default();
-    if code.len() > 64 || !code.chars().all(|c| c.is_ascii_alphanumeric() || c == '.') {
+    if code.len() > 64 || !code.chars().all(|c| c.is_ascii_alphanumeric() || ".:".contains(c)) {
         code.clear();
     }
     let region =
@@ -47,6 +47,19 @@ pub(super) fn describe(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> 
         (_, "RequestTimeTooSkewed") => "set this machine's clock",
         (_, "InvalidStorageClass") => "choose a `storage_class` that this store has",
         (_, "InvalidObjectState") => "the object is archived; restore it first",
+        (_, "FileImmutable") => {
+            "the bucket is write-once, and keeps that object as it is until its retention ends"
+        }
+        (_, "PublicEndpointForbidden") => {
+            "use the region's internal `endpoint`, or the bucket's own domain with addressing = \"cname\""
+        }
+        (_, "SecondLevelDomainForbidden") => "set addressing = \"virtual\"",
+        (_, code) if code.to_ascii_lowercase().starts_with("kms") => {
+            "check `kms_key`, and that the keys may use it (kms:GenerateDataKey and kms:Decrypt)"
+        }
+        (403, _) if message.contains("kms:") => {
+            "the keys may not use the KMS key; allow them kms:GenerateDataKey and kms:Decrypt"
+        }
         (_, code) if rejects_credentials(code) => {
             "the keys are wrong or have expired; replace them"
         }

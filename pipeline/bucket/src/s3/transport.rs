@@ -4,23 +4,23 @@
 //! request fails when no byte has moved for the idle timeout. Progress inside the kernel's buffers
 //! is invisible, and a store may be slow to reply, so each expiry doubles the timeout for a while.
 
-use std::pin::{Pin, pin};
+use std::path::Path;
+use std::pin::pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use http::header::{CONTENT_LENGTH, IF_MATCH, IF_NONE_MATCH};
 use http::{Method, request};
-use http_body::{Body, Frame, SizeHint};
 use http_body_util::{BodyExt, Limited};
 use logferry_runtime::{Clock, SystemClock};
 use object_store::ClientOptions;
 use object_store::client::{
-    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpRequestBody,
-    HttpResponse, HttpResponseBody, HttpService,
+    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse,
+    HttpResponseBody, HttpService,
 };
-use reqwest::{Client, ClientBuilder};
+use reqwest::{Certificate, Client, ClientBuilder};
 use tokio::time::{timeout, timeout_at};
 use url::Url;
 
@@ -38,8 +38,11 @@ const RAISED_TIMEOUT_KEPT: Duration = Duration::from_secs(600);
 const CHUNK_BYTES: usize = 16 << 10;
 const ERROR_BODY_BYTES_MAX: usize = 64 << 10;
 
+type Chunks = BoxStream<'static, Result<Bytes, Cause>>;
+
 pub(crate) fn client_for(
     url: &Url,
+    ca_file: Option<&Path>,
     configure: impl FnOnce(ClientBuilder) -> ClientBuilder,
 ) -> Result<Client, Cause> {
     let mut builder = Client::builder()
@@ -52,6 +55,8 @@ pub(crate) fn client_for(
     if url.scheme() == "http" {
         // Plain HTTP must work on a machine that has no certificates.
         builder = builder.tls_certs_only([]);
+    } else if let Some(file) = ca_file {
+        builder = builder.tls_certs_merge(read_certificates(file)?);
     }
     if is_loopback(url) {
         builder = builder.no_proxy();
@@ -59,6 +64,25 @@ pub(crate) fn client_for(
     configure(builder)
         .build()
         .map_err(|error| Cause::new(format!("cannot set up HTTP: {}", root_cause(&error))))
+}
+
+fn read_certificates(file: &Path) -> Result<Vec<Certificate>, Cause> {
+    let refuse = |why: &str| {
+        let file = file.display();
+        Cause::new(format!(
+            "cannot use the CA file {file}: {why}; correct `ca_file` or AWS_CA_BUNDLE"
+        ))
+    };
+    let pem = std::fs::read(file).map_err(|error| refuse(&error.to_string()))?;
+    let certificates = Certificate::from_pem_bundle(&pem).ok().filter(|it| !it.is_empty());
+    certificates.ok_or_else(|| refuse("it has no certificate in PEM"))
+}
+
+/// What to do about a failure to connect, if its `cause` shows that.
+pub(crate) fn connection_fix(cause: &str) -> Option<&'static str> {
+    cause
+        .contains("UnknownIssuer")
+        .then_some("if its certificate is from a private CA, set `ca_file`")
 }
 
 #[derive(Clone, Debug)]
@@ -92,14 +116,18 @@ impl IdleTimeout {
 }
 
 impl Transport {
-    pub fn new(url: &Url, keys: Arc<CredentialCache>) -> Result<Self, Cause> {
+    pub fn new(
+        url: &Url,
+        ca_file: Option<&Path>,
+        keys: Arc<CredentialCache>,
+    ) -> Result<Self, Cause> {
         let idle_timeout = IdleTimeout {
             usual: IDLE_TIMEOUT_MIN,
             raised: IDLE_TIMEOUT_MIN,
             raised_until: SystemClock.instant(),
         };
         Ok(Self {
-            client: client_for(url, |builder| builder)?,
+            client: client_for(url, ca_file, |builder| builder)?,
             origin: url.origin().ascii_serialization().into(),
             keys,
             idle_timeout: Arc::new(Mutex::new(idle_timeout)),
@@ -114,20 +142,23 @@ impl Transport {
     async fn send(
         &self,
         head: &request::Parts,
-        body: HttpRequestBody,
+        length: u64,
+        body: Chunks,
     ) -> Result<reqwest::Response, HttpError> {
         let mut headers = head.headers.clone();
         if matches!(head.method, Method::PUT | Method::POST) {
-            headers.insert(CONTENT_LENGTH, body.content_length().into());
+            headers.insert(CONTENT_LENGTH, length.into());
         }
         let activity = Arc::new(Mutex::new(Activity {
             last: SystemClock.instant(),
             longest_pause: Duration::ZERO,
         }));
         let lock_activity = || activity.lock().unwrap_or_else(PoisonError::into_inner);
-        let body = TrackedBody { rest: body, chunk: Bytes::new(), activity: activity.clone() };
-        let request = self.client.request(head.method.clone(), head.uri.to_string());
-        let mut reply = pin!(request.headers(headers).body(reqwest::Body::wrap(body)).send());
+        let mut request = self.client.request(head.method.clone(), head.uri.to_string());
+        if length > 0 {
+            request = request.body(tracked(body, activity.clone()));
+        }
+        let mut reply = pin!(request.headers(headers).send());
         let idle_timeout = self.idle_timeout().current();
         loop {
             let last = lock_activity().last;
@@ -167,7 +198,8 @@ impl Transport {
                 format!("timeout connecting to {origin}; check `endpoint` and the network")
             }
             (true, false) => {
-                format!("cannot connect to {origin}: {cause}; check `endpoint` and the store")
+                let fix = connection_fix(&cause).unwrap_or("check `endpoint` and the store");
+                format!("cannot connect to {origin}: {cause}; {fix}")
             }
             _ => format!(
                 "the connection to {origin} broke: {cause}; check the store and the network"
@@ -179,16 +211,15 @@ impl Transport {
     /// The reply, with the idle timeout applied to its body.
     fn with_body_timeout(&self, reply: reqwest::Response) -> HttpResponse {
         let (head, body) = http::Response::from(reply).into_parts();
-        let frames =
-            futures::stream::try_unfold((self.clone(), body), |(transport, mut body)| async move {
-                let idle_timeout = transport.idle_timeout().current();
-                let frame = timeout(idle_timeout, body.frame())
-                    .await
-                    .map_err(|_| transport.timeout_error(idle_timeout))?;
-                let frame =
-                    frame.transpose().map_err(|error| transport.connection_error(&error, true))?;
-                Ok(frame.map(|frame| (frame, (transport, body))))
-            });
+        let frames = stream::try_unfold((self.clone(), body), |(transport, mut body)| async move {
+            let idle_timeout = transport.idle_timeout().current();
+            let frame = timeout(idle_timeout, body.frame())
+                .await
+                .map_err(|_| transport.timeout_error(idle_timeout))?;
+            let frame =
+                frame.transpose().map_err(|error| transport.connection_error(&error, true))?;
+            Ok(frame.map(|frame| (frame, (transport, body))))
+        });
         HttpResponse::from_parts(
             head,
             HttpResponseBody::new(http_body_util::StreamBody::new(frames)),
@@ -204,15 +235,32 @@ fn failure(cause: Cause, retry: bool) -> HttpError {
 #[async_trait::async_trait]
 impl HttpService for Transport {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
-        let (sent, body) = request.into_parts();
-        let reply = self.with_body_timeout(self.send(&sent, body).await?);
+        let (head, body) = request.into_parts();
+        let length = body.content_length() as u64;
+        let chunks = body.into_data_stream().map_err(|error| Cause::new(error.to_string()));
+        self.exchange(&head, length, chunks.boxed()).await
+    }
+}
+
+impl Transport {
+    /// Sends a request with a body of `length` bytes. An error reply becomes an error.
+    pub async fn exchange(
+        &self,
+        sent: &request::Parts,
+        length: u64,
+        body: Chunks,
+    ) -> Result<HttpResponse, HttpError> {
+        let reply = self.with_body_timeout(self.send(sent, length, body).await?);
         if reply.status().is_success() {
             return Ok(reply);
         }
         let (head, body) = reply.into_parts();
         let body = Limited::new(body, ERROR_BODY_BYTES_MAX).collect().await;
         let body = body.map(|body| body.to_bytes()).unwrap_or_default();
-        let cause = error_reply::describe(head.status, &head.headers, &body);
+        let mut cause = error_reply::describe(head.status, &head.headers, &body);
+        if let (401 | 403, Some(role)) = (head.status.as_u16(), self.keys.role()) {
+            cause.text = format!("as the role {role}, {}", cause.text);
+        }
         if error_reply::rejects_credentials(&cause.code) {
             self.keys.invalidate();
         }
@@ -251,37 +299,14 @@ impl Activity {
     }
 }
 
-/// A request's body, handed over in chunks to see that it is moving.
-struct TrackedBody {
-    chunk: Bytes,
-    rest: HttpRequestBody,
-    activity: Arc<Mutex<Activity>>,
-}
-
-impl Body for TrackedBody {
-    type Data = Bytes;
-    type Error = HttpError;
-
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, HttpError>>> {
-        while self.chunk.is_empty() {
-            match ready!(Pin::new(&mut self.rest).poll_frame(context)) {
-                Some(frame) => self.chunk = frame?.into_data().unwrap_or_default(),
-                None => return Poll::Ready(None),
-            }
-        }
-        self.activity.lock().unwrap_or_else(PoisonError::into_inner).record();
-        let length = self.chunk.len().min(CHUNK_BYTES);
-        Poll::Ready(Some(Ok(Frame::data(self.chunk.split_to(length)))))
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.chunk.is_empty() && self.rest.is_end_stream()
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        SizeHint::with_exact(self.chunk.len() as u64 + self.rest.size_hint().lower())
-    }
+/// A request's body, handed over in small chunks to see that it is moving.
+fn tracked(body: Chunks, activity: Arc<Mutex<Activity>>) -> reqwest::Body {
+    let split = |mut rest: Bytes| {
+        let next = move || (!rest.is_empty()).then(|| rest.split_to(rest.len().min(CHUNK_BYTES)));
+        stream::iter(std::iter::from_fn(next).map(Ok::<_, Cause>))
+    };
+    let record = move |_: &Bytes| {
+        activity.lock().unwrap_or_else(PoisonError::into_inner).record();
+    };
+    reqwest::Body::wrap_stream(body.map_ok(split).try_flatten().inspect_ok(record))
 }

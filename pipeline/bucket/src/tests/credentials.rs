@@ -9,7 +9,7 @@ use chrono::TimeDelta;
 
 use super::*;
 use crate::Credentials;
-use crate::credentials::{CredentialCache, CredentialCommand};
+use crate::credentials::{CredentialCache, CredentialCommand, KeyContext};
 use crate::provider::AWS;
 
 fn issued(secret: &str, lifetime: TimeDelta) -> String {
@@ -49,7 +49,9 @@ impl Issuer {
 }
 
 fn keys_of(credentials: &Credentials) -> CredentialCache {
-    CredentialCache::new(&AWS, Some(credentials), &|_| None).unwrap()
+    let address = Err(crate::error::Cause::default());
+    let context = KeyContext { provider: &AWS, environment: &|_| None, address, ca_file: None };
+    CredentialCache::new(Some(credentials), &context).unwrap()
 }
 
 #[test]
@@ -214,4 +216,13 @@ fn a_token_is_taken_under_each_of_its_names() {
         let keys = wait(keys_of(&issuer.credentials()).current()).unwrap();
         assert_eq!(keys.token.as_deref(), Some("c"));
     }
+}
+
+#[test]
+fn a_command_may_print_a_token_services_whole_reply() {
+    let issuer = Issuer::new(
+        r#"{"RequestId":"1","Credentials":{"AccessKeyId":"a","AccessKeySecret":"b","SecurityToken":"c"}}"#,
+    );
+    let keys = wait(keys_of(&issuer.credentials()).current()).unwrap();
+    assert_eq!((&*keys.key_id, &*keys.secret_key, keys.token.as_deref()), ("a", "b", Some("c")));
 }

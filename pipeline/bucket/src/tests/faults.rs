@@ -90,6 +90,14 @@ fn a_completion_whose_reply_is_lost_is_one_right_object() {
 }
 
 #[test]
+fn a_completion_that_fails_after_its_status_is_a_failure() {
+    let fixture = Fixture::new();
+    fixture.proxy.set(Fault::FailCompletion);
+    assert_says(publish(&fixture.bucket(), "a", &noise(LARGE)).unwrap_err(), &["InternalError"]);
+    fixture.assert_holds(&[]);
+}
+
+#[test]
 fn a_failed_upload_is_aborted_and_the_older_object_is_not_taken_for_it() {
     let fixture = Fixture::new();
     let bucket = fixture.bucket();

@@ -21,6 +21,20 @@ fn a_strict_store_gets_every_size_right() {
 }
 
 #[test]
+fn each_object_and_part_carries_the_checksum_that_object_lock_demands() {
+    let fixture = Fixture::new();
+    fixture.proxy.set(Fault::DemandMd5);
+    let objects = [("empty", &noise(0)[..]), ("small", &noise(MIB)), ("large", &noise(LARGE))];
+    for (key, bytes) in objects {
+        publish(&fixture.bucket(), key, bytes).unwrap();
+    }
+    fixture.assert_holds(&objects);
+    let (store, prefix) = fixture.client().store().unwrap();
+    let without = wait(store.put(&prefix.join("a"), "a".into())).unwrap_err();
+    assert_says(BucketError::from_store("s3://test", without), &["400 InvalidRequest"]);
+}
+
+#[test]
 fn objects_have_their_type_and_class_and_no_content_encoding() {
     let fixture = Fixture::new();
     let url = fixture.s3.url().replace("s3://", "oss://");
@@ -81,7 +95,14 @@ fn a_listing_goes_past_its_first_page() {
 #[test]
 fn a_probe_leaves_nothing() {
     let fixture = Fixture::new();
-    wait(fixture.bucket().probe("logs/")).unwrap();
+    assert_eq!(wait(fixture.bucket().probe("logs/")).unwrap(), [""; 0]);
+    fixture.proxy.set_for("partNumber", Fault::Forbidden);
+    assert_says(wait(fixture.bucket().probe("")).unwrap_err(), &["a part", "kms:Decrypt", "403"]);
+    for (request, words) in [("list-type", "`verify`"), ("&uploads=", "lifecycle rule")] {
+        fixture.proxy.set_for(request, Fault::Forbidden);
+        let [warning] = wait(fixture.bucket().probe("")).unwrap().try_into().unwrap();
+        assert_says(warning, &["403", words]);
+    }
     fixture.assert_holds(&[]);
     fixture.proxy.set_for("DELETE", Fault::Forbidden);
     assert_says(wait(fixture.bucket().probe("")).unwrap_err(), &["cannot abort", "403"]);

@@ -24,6 +24,10 @@ fn address(settings: serde_json::Value, variables: &[(&str, String)]) -> String 
         .map_or_else(|fault| fault.text, |address| format!("{} {}", address.base(), address.region))
 }
 
+fn with_role(role: serde_json::Value) -> serde_json::Value {
+    json!({"url": "s3://logs", "credentials": role})
+}
+
 #[test]
 fn wrong_settings_are_refused_by_name() {
     for (settings, key, words) in [
@@ -48,6 +52,33 @@ fn wrong_settings_are_refused_by_name() {
             "ColdArchive",
         ),
         (json!({"url": "s3://logs", "credentials": {"command": []}}), "credentials", "program"),
+        (json!({"url": "s3://logs", "kms_key": "k"}), "kms_key", "encryption = \"kms\""),
+        (json!({"url": "/out", "encryption": "kms"}), "encryption", "a directory"),
+        (with_role(json!({"role": "shipper"})), "credentials.role", "arn:aws:iam::"),
+        (
+            with_role(json!({"role": "arn:a", "session_name": "a b"})),
+            "credentials.session_name",
+            "letters",
+        ),
+        (
+            with_role(
+                json!({"role": "arn:a", "source": {"role": "arn:b", "sts_endpoint": "a:testsecret@b"}}),
+            ),
+            "credentials.source.sts_endpoint",
+            "no keys",
+        ),
+        (
+            with_role(json!({"role": "acs:ram::1:role/a", "web_identity_token_file": "/t"})),
+            "credentials.oidc_provider",
+            "missing",
+        ),
+        (
+            with_role(
+                json!({"role": "arn:a", "web_identity_token_file": "/t", "external_id": "x"}),
+            ),
+            "credentials.external_id",
+            "remove",
+        ),
     ] {
         let error = parsed(settings).validate().unwrap_err();
         assert_eq!(error.key, key);
@@ -79,6 +110,14 @@ fn the_stored_form_of_credentials_is_fixed() {
     for (credentials, form) in [
         (Credentials::InstanceRole, json!("instance_role")),
         (command, json!({"command": ["keys"], "directory": "/jobs"})),
+        (
+            Credentials::Role(Box::new(crate::Role {
+                arn: "arn:a".into(),
+                source: Some(Credentials::InstanceRole),
+                ..Default::default()
+            })),
+            json!({"role": "arn:a", "source": "instance_role"}),
+        ),
     ] {
         assert_eq!(serde_json::to_value(&credentials).unwrap(), form);
         assert_eq!(serde_json::from_value::<Credentials>(form).unwrap(), credentials);
@@ -91,6 +130,7 @@ fn the_stored_form_of_credentials_is_fixed() {
 #[test]
 fn each_store_is_addressed_in_its_own_style() {
     let at = |url, endpoint| json!({"url": url, "endpoint": endpoint});
+    let styled = |url, style| json!({"url": url, "endpoint": "files.test", "addressing": style});
     let within = |url, region| json!({"url": url, "region": region});
     for (settings, expected) in [
         (json!({"url": "s3://logs/a"}), "https://logs.s3.us-east-1.amazonaws.com us-east-1"),
@@ -119,6 +159,13 @@ fn each_store_is_addressed_in_its_own_style() {
         (at("oss://logs", "http://localhost:9000"), "http://localhost:9000/logs us-east-1"),
         (at("oss://logs", "http://192.0.2.1"), "http://192.0.2.1/logs us-east-1"),
         (at("oss://logs", "http://[::1]:9000"), "http://[::1]:9000/logs us-east-1"),
+        (
+            at("s3://logs", "logs.s3.eu-west-2.amazonaws.com"),
+            "https://logs.s3.eu-west-2.amazonaws.com eu-west-2",
+        ),
+        (styled("oss://logs", "cname"), "https://files.test us-east-1"),
+        (styled("oss://logs", "path"), "https://files.test/logs us-east-1"),
+        (styled("s3://logs", "virtual"), "https://logs.files.test us-east-1"),
     ] {
         assert_eq!(address(settings, &[]), expected);
     }
@@ -132,6 +179,52 @@ fn settings_come_before_variables() {
     assert_eq!(address(json!({"url": "s3://a"}), &variables), "http://localhost:1/a r1");
     let own = json!({"url": "s3://a", "endpoint": "http://localhost:2", "region": "r2"});
     assert_eq!(address(own, &variables), "http://localhost:2/a r2");
+    let both = [variables[0].clone(), ("AWS_ENDPOINT_URL_S3", "http://localhost:3".into())];
+    assert_eq!(address(json!({"url": "s3://a"}), &both), "http://localhost:3/a us-east-1");
     let wrong = [("AWS_ENDPOINT_URL", "http://".into())];
     assert_says(address(json!({"url": "s3://a"}), &wrong), &["AWS_ENDPOINT_URL", "https://HOST"]);
+}
+
+#[test]
+fn the_token_service_is_the_one_that_belongs_to_the_bucket() {
+    let (amazon, alibaba) = ("arn:aws:iam::1:role/a", "acs:ram::1:role/a");
+    for (url, endpoint, arn, expected) in [
+        ("s3://logs", None, amazon, "https://sts.cn-north-1.amazonaws.com.cn/"),
+        (
+            "s3://logs",
+            Some("s3.cn-north-1.amazonaws.com.cn"),
+            amazon,
+            "https://sts.cn-north-1.amazonaws.com.cn/",
+        ),
+        ("s3://logs", Some("http://minio.test:9000"), amazon, "http://minio.test:9000/"),
+        ("s3://logs", Some("minio.elb.amazonaws.com"), amazon, "https://minio.elb.amazonaws.com/"),
+        ("oss://logs", None, alibaba, "https://sts.cn-north-1.aliyuncs.com/"),
+        (
+            "oss://logs",
+            Some("oss-cn-beijing-internal.aliyuncs.com"),
+            alibaba,
+            "https://sts-vpc.cn-beijing.aliyuncs.com/",
+        ),
+        ("oss://logs", Some("files.test"), alibaba, "https://sts.aliyuncs.com/"),
+        ("oss://logs", Some("http://127.0.0.1:9"), alibaba, "http://127.0.0.1:9/"),
+    ] {
+        let spec = parsed(json!({"url": url, "endpoint": endpoint, "region": "cn-north-1"}));
+        let address = Address::resolve(&remote(&spec), &spec, &|_| None).unwrap();
+        let role = crate::Role { arn: arn.into(), ..Default::default() };
+        let found = crate::credentials::role::sts_endpoint(&role, &address, &|_| None).unwrap();
+        assert_eq!(found.as_str(), expected);
+    }
+}
+
+#[test]
+fn a_job_assumes_a_listed_role_with_its_buckets_keys_and_no_other_role() {
+    let own = json!({"role": "acs:ram::1:role/own", "sts_endpoint": "sts.test"});
+    let listed = json!([{"role": "acs:ram::2:role/a", "external_id": "x"}]);
+    let named = parsed(json!({"url": "oss://logs", "credentials": own, "roles": listed}));
+    assert_eq!(
+        json!(named.for_job(Some("acs:ram::2:role/A")).unwrap().credentials),
+        json!({"role": "acs:ram::2:role/a", "external_id": "x", "sts_endpoint": "sts.test", "source": own})
+    );
+    assert_eq!(named.for_job(Some("acs:ram::1:role/own")), None);
+    assert_eq!(named.for_job(None), Some(parsed(json!({"url": "oss://logs", "credentials": own}))));
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
+use logferry_bucket::BucketError;
 use logferry_runtime::runtime;
 use object_store::path::Path;
 use object_store::{
@@ -45,15 +46,12 @@ impl Client {
     }
 
     pub fn failed(&self, action: &str, key: &str, error: &Error) -> StoreError {
-        let fix = match error {
-            Error::PermissionDenied { .. } | Error::Unauthenticated { .. } => {
-                "check that AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY may read, write, list and \
-                 delete there"
-            }
-            _ => "check that the bucket exists and that its endpoint (AWS_ENDPOINT_URL) answers",
-        };
-        let cause = error.to_string().replace(['\r', '\n'], " ");
-        StoreError::Unavailable(format!("cannot {action} {}: {cause}; {fix}", self.url(key)))
+        let cause = BucketError::cause_in(error).unwrap_or_else(|| {
+            let fix =
+                "check that the bucket exists and that its endpoint (AWS_ENDPOINT_URL) answers";
+            format!("{}; {fix}", error.to_string().replace(['\r', '\n'], " "))
+        });
+        StoreError::Unavailable(format!("cannot {action} {}: {cause}", self.url(key)))
     }
 
     fn if_present<T>(&self, key: &str, reply: Result<T, Error>) -> Result<Option<T>, StoreError> {
@@ -121,6 +119,8 @@ impl Client {
 
     /// Stores content of any size. It is read outside the runtime, since reading it may block.
     pub fn upload(&self, key: &str, body: &dyn Body) -> Result<(), StoreError> {
+        let held = body.bytes().min(PART_BYTES * (PARTS_IN_FLIGHT as u64 + 1));
+        let _memory = block_on(logferry_bucket::reserve_body_memory(held));
         if body.bytes() <= PART_BYTES {
             return block_on(self.put(key, gather(body)?.into_iter().collect()));
         }

@@ -90,7 +90,7 @@ impl Configuration {
             "start_at": self.from_time.filter(|&seconds| seconds > 1),
             "end_at": self.to_time.filter(|&seconds| seconds > 0),
         });
-        let mut settings = self.sink.settings()?;
+        let mut settings = self.sink.settings(&call.api.named())?;
         own.as_object().into_iter().flatten().for_each(|(key, it)| settings[key] = it.clone());
         Ok(settings)
     }
@@ -177,9 +177,15 @@ fn shown(call: &Call, seen: &VisibleJob) -> Result<Value, ApiError> {
         State::Failing | State::NotRunning if health.needs_attention => "FAILED",
         _ => "RUNNING",
     };
+    let table = call.api.jobs(&call.principal).table(seen);
+    let bucket = table["bucket"].as_str().unwrap_or_default();
+    let role = match &spec.bucket.role {
+        None if !sink::lists_roles(&call.api.named(), bucket) => notes.get("sinkRoleArn", ""),
+        role => role.as_deref().unwrap_or_default().into(),
+    };
     let beside = json!({
-        "bucket": call.api.jobs(&call.principal).table(seen)["bucket"].as_str().unwrap_or_default(),
-        "roleArn": notes.get("sinkRoleArn", ""),
+        "bucket": bucket,
+        "roleArn": role,
         "endpoint": notes.get("endpoint", ""),
     });
     let mut shown = json!({

@@ -1,28 +1,27 @@
 //! `[[bucket]]`, and the settings of `[[ship]]` that say where objects go.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use logferry_bucket::{BucketSpec, Credentials};
+use logferry_bucket::{BucketSpec, Credentials, Encryption};
 use serde_json::{Value, json};
 
 use crate::named::{Named, read_name, suggest_names};
-use crate::paths;
 use crate::reader::{Item, Read, Table};
 use crate::settings::{self, Context, Visitor};
-use crate::values::{ValueType, text};
+use crate::values::{choice, text};
+use crate::{connection, paths};
 
-/// How a bucket is reached. These go in `[[bucket]]`, or in a job that gives a URL itself.
+/// How a bucket is reached and written. These go in `[[bucket]]`, or in a job that gives a URL itself.
 fn connection(spec: &mut BucketSpec, visitor: &mut Visitor<'_>) -> Read<()> {
-    let directory = visitor.context().and_then(|context| context.directory);
-    let directory = directory.map(Path::to_owned).unwrap_or_default();
-    visitor.optional("endpoint", &mut spec.endpoint, text())?;
-    visitor.optional("region", &mut spec.region, text())?;
-    visitor.optional("credentials", &mut spec.credentials, credentials(directory))?;
+    connection::settings(spec, visitor)?;
+    let kinds = choice(&[Encryption::Provider, Encryption::Kms]);
+    visitor.optional("encryption", &mut spec.encryption, kinds)?;
+    visitor.optional("kms_key", &mut spec.kms_key, text())?;
     Ok(())
 }
 
 pub(crate) fn named_keys() -> Vec<&'static str> {
-    [vec!["name", "url"], settings::keys(connection)].concat()
+    [vec!["name", "url"], settings::keys(connection), vec!["roles"]].concat()
 }
 
 pub(super) fn job_keys() -> Vec<&'static str> {
@@ -36,8 +35,9 @@ pub(crate) fn read_named(
 ) -> Read<(String, BucketSpec)> {
     let table = item.table(&named_keys())?;
     let name = read_name(&table)?;
-    let spec =
+    let mut spec =
         read_inline(&table, &table.required("url", "\"s3://my-logs\"")?, directory, context)?;
+    spec.roles = table.get("roles", |it| connection::read_roles(it, directory))?;
     spec.validate().map_err(|error| match error.key.as_str() {
         "bucket" => table.error("url", error.message),
         _ => error,
@@ -49,12 +49,17 @@ pub(crate) fn read_named(
 pub(super) fn read(table: &Table<'_>, context: &Context<'_>) -> Read<BucketSpec> {
     let item = table.required("bucket", "\"out\" or \"s3://my-logs\"")?;
     let (text, buckets) = (item.text()?, &context.named.buckets);
+    let role = table.get("role", Item::text)?;
     match (buckets.get(&text), context.directory) {
         (Some(named), _) => {
             let fix = format!("the [[bucket]] table of {text} decides this; remove it here");
             match settings::keys(connection).into_iter().find(|key| table.has(key)) {
                 Some(key) => Err(table.error(key, fix)),
-                None => Ok(named.clone()),
+                // The roles that it does list may be other callers'.
+                None => named.for_job(role.as_deref()).ok_or_else(|| {
+                    let role = role.unwrap_or_default();
+                    table.error("role", format!("{role} is not among the `roles` of the [[bucket]] {text}; the operator can add it there"))
+                }),
             }
         }
         (None, Some(directory)) => {
@@ -62,7 +67,12 @@ pub(super) fn read(table: &Table<'_>, context: &Context<'_>) -> Read<BucketSpec>
             if let Some(near) = buckets.keys().find(is_near) {
                 context.warn("bucket", format!("this is a directory, not the [[bucket]] {near}"));
             }
-            read_inline(table, &item, directory, context)
+            let spec = read_inline(table, &item, directory, context)?;
+            // A job whose [[bucket]] is not at hand is shown with both.
+            let is_assumed = |arn: &String| matches!(&spec.credentials, Some(Credentials::Role(it)) if it.arn.eq_ignore_ascii_case(arn));
+            let fix =
+                "this chooses among the `roles` of a [[bucket]]; write credentials = { role = … }";
+            if role.iter().all(is_assumed) { Ok(spec) } else { Err(table.error("role", fix)) }
         }
         (None, None) => {
             let fix = suggest_names("bucket", buckets);
@@ -72,12 +82,16 @@ pub(super) fn read(table: &Table<'_>, context: &Context<'_>) -> Read<BucketSpec>
 }
 
 pub(crate) fn render(spec: &BucketSpec, named: &Named) -> Value {
-    let without_class = BucketSpec { storage_class: None, ..spec.clone() };
-    if let Some((name, _)) = named.buckets.iter().find(|(_, bucket)| **bucket == without_class) {
+    let without_class = Some(BucketSpec { storage_class: None, ..spec.clone() });
+    let is_its = |bucket: &BucketSpec| bucket.for_job(spec.role.as_deref()) == without_class;
+    if let Some((name, _)) = named.buckets.iter().find(|(_, bucket)| is_its(bucket)) {
         return json!({ "bucket": name });
     }
     let mut table = settings::render(&settings::list(spec, named, connection));
     table["bucket"] = json!(spec.url);
+    if let Some(roles) = &spec.roles {
+        table["roles"] = roles.iter().map(connection::render_role).collect();
+    }
     table
 }
 
@@ -111,28 +125,5 @@ fn normalize_url(text: &str, directory: &Path) -> Result<String, &'static str> {
         Some(_) => Err("write s3://NAME or oss://NAME, or start a directory's name with ./"),
         None => (paths::absolute(directory, text).into_os_string().into_string())
             .map_err(|_| "the name of the file's folder is not UTF-8; give an absolute directory"),
-    }
-}
-
-fn credentials(directory: PathBuf) -> ValueType<Credentials> {
-    let render = |credentials: &Credentials| match credentials {
-        Credentials::Command { command, .. } => json!({ "command": command }),
-        other => json!(other),
-    };
-    ValueType::new(move |item| read_credentials(item, &directory), render)
-}
-
-fn read_credentials(item: &Item<'_>, directory: &Path) -> Read<Credentials> {
-    let word = item.value.as_str().map(|word| word.to_lowercase().replace('-', "_"));
-    match (word.as_deref(), item.value.get("command")) {
-        (Some("instance_role"), _) => Ok(Credentials::InstanceRole),
-        (_, Some(_)) => {
-            let command = item.table(&["command"])?.required("command", "[\"…\"]")?.command()?;
-            Ok(Credentials::Command { command, directory: directory.to_owned() })
-        }
-        _ => Err(item.error(
-            "give \"instance_role\" or { command = [\"program\", \"argument\"] }; keys \
-             themselves come from the environment, never from a job file",
-        )),
     }
 }

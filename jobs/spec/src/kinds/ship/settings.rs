@@ -23,6 +23,7 @@ pub(super) fn settings(spec: &mut ShipSpec, visitor: &mut Visitor<'_>) -> Read<(
     bucket_name::settings(spec, visitor)?;
     let (layout, wait) = (&mut spec.layout, || duration(Duration::ZERO..=CENTURY));
     visitor.optional("storage_class", &mut spec.bucket.storage_class, text())?;
+    visitor.optional("role", &mut spec.bucket.role, text())?;
     visitor.field("prefix", &mut layout.prefix, any_text())?;
     visitor.field("partition", &mut layout.partition, any_text())?;
     let times = choice(&[FirstReceive, Receive, Event]);

@@ -2,7 +2,7 @@
 //! and suffixes, so that what reads them today goes on working.
 
 use logferry_encode::{Compression, Format};
-use logferry_spec::ShipSpec;
+use logferry_spec::{Named, ShipSpec};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -46,6 +46,12 @@ fn given(text: &Option<String>) -> Option<&str> {
     text.as_deref().filter(|text| !text.is_empty())
 }
 
+/// Whether a `roleArn` takes effect in `bucket`. Clients must send one, so without a list it is only
+/// shown again, and the bucket's own keys write.
+pub(super) fn lists_roles(named: &Named, bucket: &str) -> bool {
+    named.buckets.get(bucket).is_some_and(|bucket| bucket.roles.is_some())
+}
+
 fn automatic_suffix(format: &str, compression: &str) -> String {
     let codec = match compression {
         "snappy" => ".snappy",
@@ -58,7 +64,7 @@ fn automatic_suffix(format: &str, compression: &str) -> String {
 
 impl Sink {
     /// Null stands for a key that is to have its default.
-    pub fn settings(&self) -> Result<Value, ApiError> {
+    pub fn settings(&self, named: &Named) -> Result<Value, ApiError> {
         if given(&self.kind).is_some_and(|kind| kind != SINK_TYPE) {
             return Err(not_supported("this type of sink; give AliyunOSS"));
         }
@@ -74,7 +80,12 @@ impl Sink {
             "bucket": self.bucket,
             "endpoint": null,
             "region": null,
+            "addressing": null,
             "credentials": null,
+            "ca_file": null,
+            "encryption": null,
+            "kms_key": null,
+            "role": given(&self.role_arn).filter(|_| lists_roles(named, &self.bucket)),
             "prefix": self.prefix,
             "partition": given(&self.path_format),
             "time_zone": given(&self.time_zone).unwrap_or("+0800"),

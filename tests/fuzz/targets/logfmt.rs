@@ -9,7 +9,7 @@ fn read(line: &[u8]) -> Result<Vec<(String, Kind, Vec<u8>)>, &'static str> {
 }
 
 fn without_syntax(text: &[u8]) -> Vec<u8> {
-    text.iter().copied().filter(|it| !it.is_ascii_whitespace() && !b"=\"".contains(it)).collect()
+    text.iter().copied().filter(|it| !it.is_ascii_whitespace() && !br#"="\"#.contains(it)).collect()
 }
 
 libfuzzer_sys::fuzz_target!(|line: &[u8]| {

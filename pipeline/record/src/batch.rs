@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use bytes::Bytes;
 
+use crate::copy::append_start;
 use crate::model::{Kind, Origin, Value};
 use crate::time::Timestamp;
 
@@ -102,6 +103,21 @@ impl Column {
         self.entry(self.codes.as_ref().map_or(index, |codes| codes[index].into()))
     }
 
+    /// Appends the bytes of the value at `index`.
+    #[inline]
+    pub fn append_value(&self, index: usize, out: &mut Vec<u8>) {
+        let (text, length) = self.text_from(index);
+        append_start(text, length, out);
+    }
+
+    /// The data from the value at `index` on, and that value's length.
+    #[inline]
+    pub(crate) fn text_from(&self, index: usize) -> (&[u8], usize) {
+        let entry = self.codes.as_ref().map_or(index, |codes| codes[index].into());
+        let (start, end) = (self.offsets[entry] as usize, self.offsets[entry + 1] as usize);
+        (&self.data[start..], end - start)
+    }
+
     /// The entry at `index`.
     #[inline]
     pub fn entry(&self, index: usize) -> Value<'_> {
@@ -195,6 +211,12 @@ impl Batch {
     /// Each record's index in [`Self::shapes`].
     pub fn shape_ids(&self) -> &[u32] {
         &self.shape_ids
+    }
+
+    /// Whether all records have the same keys, once each and in one order, with the same kinds.
+    pub fn is_uniform(&self) -> bool {
+        let is_uniform = |column: &Column| column.rows.is_none() && column.kinds.len() == 1;
+        self.shapes.len() == 1 && self.columns.iter().all(is_uniform)
     }
 
     /// Visits each record in order.

@@ -2,10 +2,13 @@
 //!
 //! Logs mostly repeat the previous record's keys, so those are compared before any hashing.
 
+use std::ops::Range;
+
 use foldhash::HashMap;
 
-use crate::batch::Record;
+use crate::batch::{Batch, Record};
 use crate::compare::is_same;
+use crate::copy::append_start;
 use crate::model::{Kind, NO_TIME, Origin, Value};
 use crate::time::Timestamp;
 
@@ -20,6 +23,11 @@ fn is_same_origin(known: &Origin, Origin { topic, source, tags }: &Origin) -> bo
     is_same(known.topic.as_bytes(), topic.as_bytes())
         && is_same(known.source.as_bytes(), source.as_bytes())
         && known.tags == *tags
+}
+
+#[inline]
+fn stored_time(time: Option<Timestamp>) -> i64 {
+    time.map_or(NO_TIME, |time| time.nanos().max(NO_TIME + 1))
 }
 
 #[derive(Debug, Default)]
@@ -99,7 +107,7 @@ impl BatchBuilder {
             _ => self.intern_shape(count),
         };
         self.shape_ids.push(shape_id);
-        self.times.push(time.map_or(NO_TIME, |time| time.nanos().max(NO_TIME + 1)));
+        self.times.push(stored_time(time));
         self.overhead_bytes += RECORD_OVERHEAD_BYTES + count * VALUE_OVERHEAD_BYTES;
         match self.groups.last_mut() {
             Some((id, records)) if is_same_origin(&self.origins[*id as usize], origin) => {
@@ -109,9 +117,64 @@ impl BatchBuilder {
         }
     }
 
+    /// Whether there is a last record, and it has no key twice, as [`Self::push_like_last`] needs.
+    pub fn can_push_like_last(&self) -> bool {
+        let mut columns = self.shape.clone();
+        columns.sort_unstable();
+        !self.times.is_empty() && columns.windows(2).all(|pair| pair[0] != pair[1])
+    }
+
+    /// Adds records with the last one's origin, keys and kinds, a column at a time. For a field's
+    /// place, `values` gives each record's value: a text that starts with it, and its length.
+    #[inline]
+    pub fn push_like_last<'a, Values: Iterator<Item = (&'a [u8], usize)>>(
+        &mut self,
+        times: &[Option<Timestamp>],
+        values: impl Fn(usize) -> Values,
+    ) {
+        let count = times.len();
+        for (field, &column) in self.shape.iter().enumerate() {
+            let ColumnBuilder { key, lengths, kinds, data } = &mut self.columns[column as usize];
+            // Out of the column, the buffer's length can stay in a register.
+            let (before, mut bytes) = (data.len(), std::mem::take(data));
+            lengths.extend(values(field).map(|(text, length)| {
+                append_start(text, length, &mut bytes);
+                length as u32
+            }));
+            *data = bytes;
+            if let [_, .., last] = kinds[..] {
+                kinds.resize(lengths.len(), last);
+            }
+            self.raw_bytes += count * key.len() + data.len() - before;
+        }
+        self.times.extend(times.iter().copied().map(stored_time));
+        self.shape_ids.resize(self.times.len(), self.shape_ids[self.shape_ids.len() - 1]);
+        self.groups.last_mut().expect("there is a last record").1 += count as u32;
+        self.overhead_bytes +=
+            count * (RECORD_OVERHEAD_BYTES + self.shape.len() * VALUE_OVERHEAD_BYTES);
+    }
+
     /// Adds a copy of a record from another batch.
     pub fn push_record(&mut self, record: Record<'_>) {
         self.push(Some(record.time), record.origin, record.fields());
+    }
+
+    /// Adds copies of some records of a batch that [`Batch::is_uniform`], a column at a time.
+    pub fn push_uniform_rows(&mut self, batch: &Batch, rows: Range<usize>) {
+        let column = |field: usize| &batch.columns[batch.shapes[0][field] as usize];
+        for group in batch.groups() {
+            let (first, end) = (rows.start.max(group.rows.start), rows.end.min(group.rows.end));
+            if first < end {
+                let fields = (0..batch.shapes[0].len()).map(column);
+                let fields = fields.map(|column| (column.key(), column.value(first)));
+                self.push(Some(batch.times[first]), group.origin, fields);
+                let times = Vec::from_iter(batch.times[first + 1..end].iter().copied().map(Some));
+                self.push_like_last(&times, |field| {
+                    let column = column(field);
+                    (first + 1..end).map(move |row| column.text_from(row))
+                });
+            }
+        }
     }
 
     fn change_shape_at(&mut self, field: usize, key: &[u8]) -> u32 {

@@ -33,7 +33,27 @@ pub fn parse_time(text: &[u8]) -> Option<Timestamp> {
 }
 
 /// As [`parse_time`], with a time that names no zone taken as local time in `zone`.
+#[inline]
 pub fn parse_time_in(text: &[u8], zone: Option<Zone>) -> Option<Timestamp> {
+    utc_in_full(text).or_else(|| any_form(text, zone))
+}
+
+/// `2026-03-01T10:00:00.123Z`, the commonest form, whose digits have fixed places.
+#[inline]
+fn utc_in_full(text: &[u8]) -> Option<Timestamp> {
+    let (start, rest) = text.strip_suffix(b"Z")?.split_first_chunk::<19>()?;
+    let digits = start.map(|byte| u32::from(byte.wrapping_sub(b'0')));
+    let has_form = [4, 7, 10, 13, 16].map(|at| start[at]) == *b"--T::"
+        && [0, 1, 2, 3, 5, 6, 8, 9, 11, 12, 14, 15, 17, 18].iter().all(|&at| digits[at] < 10);
+    let mut rest = Scanner(rest);
+    let nanos = rest.fraction().filter(|_| has_form && rest.0.is_empty())?;
+    let pair = |at: usize| 10 * digits[at] + digits[at + 1];
+    let date = NaiveDate::from_ymd_opt((100 * pair(0) + pair(2)) as i32, pair(5), pair(8))?;
+    let clock = TimeOfDay::new(pair(11), pair(14), pair(17), nanos)?;
+    Timestamp::from_parts(clock.seconds_since_1970(date), nanos)
+}
+
+fn any_form(text: &[u8], zone: Option<Zone>) -> Option<Timestamp> {
     let text = match text.trim_ascii() {
         [b'[', inner @ .., b']'] => inner,
         text => text,
@@ -41,7 +61,7 @@ pub fn parse_time_in(text: &[u8], zone: Option<Zone>) -> Option<Timestamp> {
     let Some(ParsedTime { date, clock, offset }) = Scanner(text).calendar_time() else {
         return epoch(text);
     };
-    let local = i64::from(date.to_epoch_days()) * 86_400 + i64::from(clock.seconds);
+    let local = clock.seconds_since_1970(date);
     let seconds = match (offset, zone) {
         (Some(offset), _) => local - i64::from(offset),
         (None, None) => local,
@@ -102,6 +122,11 @@ impl TimeOfDay {
     fn new(hour: u32, minute: u32, second: u32, nanos: u32) -> Option<Self> {
         (hour < 24 && minute < 60 && second <= 60)
             .then_some(Self { seconds: hour * 3600 + minute * 60 + second, nanos })
+    }
+
+    #[inline]
+    fn seconds_since_1970(&self, date: NaiveDate) -> i64 {
+        i64::from(date.to_epoch_days()) * 86_400 + i64::from(self.seconds)
     }
 }
 
@@ -203,6 +228,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// Nanoseconds, or zero if no fraction follows.
+    #[inline]
     fn fraction(&mut self) -> Option<u32> {
         if self.one_of(b".,").is_none() {
             return Some(0);

@@ -108,14 +108,20 @@ impl Splitter {
     fn split_batch(&mut self, batch: &Batch, found: &BatchPartitions) -> io::Result<()> {
         let mut builders: Vec<_> =
             found.partitions.iter().map(|_| BatchBuilder::default()).collect();
-        let mut runs = found.runs.iter().peekable();
-        let mut current = 0;
-        batch.for_each_record(|record| {
-            if let Some(&(_, next)) = runs.next_if(|&&(row, _)| row == record.row) {
-                current = next;
+        if batch.is_uniform() && found.runs.len() <= BATCH_PARTITIONS_MAX {
+            let ends = found.runs[1..].iter().map(|&(row, _)| row).chain([batch.record_count()]);
+            for (&(start, partition), end) in found.runs.iter().zip(ends) {
+                builders[partition].push_uniform_rows(batch, start..end);
             }
-            builders[current].push_record(record);
-        });
+        } else {
+            let (mut runs, mut current) = (found.runs.iter().peekable(), 0);
+            batch.for_each_record(|record| {
+                if let Some(&(_, next)) = runs.next_if(|&&(row, _)| row == record.row) {
+                    current = next;
+                }
+                builders[current].push_record(record);
+            });
+        }
         for ((text, time), mut builder) in found.partitions.iter().zip(builders) {
             if let Some(batch) = builder.finish() {
                 self.sorter.push_batch(text, *time, batch)?;

@@ -126,3 +126,29 @@ fn damage_is_an_error_and_never_a_panic() {
         }
     }
 }
+
+#[test]
+fn rows_that_are_copied_by_column_make_the_batch_that_records_do() {
+    let (mut builder, mut uniform) = (BatchBuilder::default(), 0);
+    for seed in 0..300 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let batch = random_batch(&mut rng, &mut builder).1.decode().unwrap();
+        let rows = rng.usize(..batch.record_count())..batch.record_count();
+        if batch.is_uniform() {
+            uniform += 1;
+            builder.push_uniform_rows(&batch, rows.clone());
+            let by_column = builder.finish().unwrap();
+            batch.for_each_record(|it| {
+                if rows.contains(&it.row) {
+                    builder.push_record(it);
+                }
+            });
+            let by_record = builder.finish().unwrap();
+            assert!(
+                (by_column.size, by_column.bytes) == (by_record.size, by_record.bytes),
+                "{seed}"
+            );
+        }
+    }
+    assert!(uniform > 20);
+}

@@ -4,8 +4,8 @@
 use std::fmt::Display;
 
 use logferry_record::{
-    BatchBuilder, HashRange, Kind, Origin, Routing, StoredBatch, Timestamp, Value, parse_time_in,
-    reserved,
+    BatchBuilder, HashRange, Kind, Origin, Routing, StoredBatch, Timestamp, Value, find_named,
+    parse_time_in, reserved,
 };
 
 use crate::event_time::time_advice;
@@ -33,9 +33,10 @@ pub(crate) struct Collector<'a> {
     base: Origin,
     /// The origin of the last record that brought some. It is reused to save allocations.
     own: Origin,
-    batch_records_max: usize,
+    pub batch_records_max: usize,
     routing: Option<Routing>,
     builders: Vec<BatchBuilder>,
+    times: Vec<Option<Timestamp>>,
 }
 
 impl<'a> Collector<'a> {
@@ -55,6 +56,7 @@ impl<'a> Collector<'a> {
             own: Origin::default(),
             routing,
             builders,
+            times: Vec::new(),
         }
     }
 
@@ -75,8 +77,7 @@ impl<'a> Collector<'a> {
             let time = value.as_deref().map(|value| (value, self.settings.time_of(value)));
             self.check_time_field(line, name, time)
         });
-        let has_metadata =
-            fields.list.iter().any(|f| f.key.bytes(&fields.scratch).starts_with(b"__"));
+        let has_metadata = may_have_metadata(fields);
         if has_metadata {
             time = self.take_metadata(line, fields, time);
         }
@@ -84,7 +85,52 @@ impl<'a> Collector<'a> {
         let range =
             self.routing.as_ref().map(|r| r.range_of(fields.get(&r.key_field).as_deref(), origin));
         self.builders[range.unwrap_or(0)].push(time.or(default), origin, fields.iter());
-        self.count_record(range);
+        self.count_records(range, 1);
+    }
+
+    /// Whether records with the keys of `last`, which was just added, need nothing but copying and
+    /// so can go to [`Self::add_like_last`]. If so, this is the place of their time field.
+    pub fn like_last(&self, last: &Fields<'_>) -> Option<Option<usize>> {
+        if self.routing.is_some()
+            || self.settings.records_key.is_some()
+            || may_have_metadata(last)
+            || !self.builders[0].can_push_like_last()
+        {
+            return None;
+        }
+        let Some(name) = &self.settings.time_field else { return Some(None) };
+        find_named(last.iter().map(|(key, _)| key).zip(0..), name).map(Some)
+    }
+
+    /// How many more such records the last one's batch takes.
+    pub fn room_like_last(&self) -> usize {
+        match self.builders[0].record_count() {
+            _ if self.settings.exceeded_limit().is_some() => 0,
+            0 => 0,
+            records => self.batch_records_max.saturating_sub(records),
+        }
+    }
+
+    /// Adds `count` records, one from each line. See [`BatchBuilder::push_like_last`].
+    #[inline]
+    pub fn add_like_last<'v, Values: Iterator<Item = (&'v [u8], usize)>>(
+        &mut self,
+        first_line: u64,
+        count: usize,
+        time_field: Option<usize>,
+        values: impl Fn(usize) -> Values,
+    ) {
+        self.times.clear();
+        if let Some((name, field)) = self.settings.time_field.as_ref().zip(time_field) {
+            for (line, (text, length)) in (first_line..).zip(values(field)) {
+                let found = (&text[..length], self.settings.time_of(&text[..length]));
+                let time = self.check_time_field(line, name, Some(found));
+                self.times.push(time);
+            }
+        }
+        self.times.resize(count, None);
+        self.builders[0].push_like_last(&self.times, values);
+        self.count_records(None, count as u64);
     }
 
     /// Keeps the text that starts on `line` as it is.
@@ -144,13 +190,13 @@ impl<'a> Collector<'a> {
         let field = (reserved::RAW_LOG, Value { kind: Kind::Text, bytes: text });
         self.builders[range.unwrap_or(0)].push(None, &self.base, [field]);
         self.counts.unparsed += 1;
-        self.count_record(range);
+        self.count_records(range, 1);
     }
 
     #[inline]
-    fn count_record(&mut self, range: Option<usize>) {
-        self.counts.lines += 1;
-        self.counts.records += 1;
+    fn count_records(&mut self, range: Option<usize>, count: u64) {
+        self.counts.lines += count;
+        self.counts.records += count;
         let builder = &self.builders[range.unwrap_or(0)];
         if builder.is_overfull() || builder.record_count() >= self.batch_records_max {
             self.finish_batch(range);
@@ -247,6 +293,11 @@ impl<'a> Collector<'a> {
         own.tags.truncate(tags);
         from_time_field.filter(|_| !is_time_field).or(exact).or(time)
     }
+}
+
+#[inline]
+fn may_have_metadata(fields: &Fields<'_>) -> bool {
+    fields.list.iter().any(|field| field.key.bytes(&fields.scratch).starts_with(b"__"))
 }
 
 /// `__time__` is in seconds by definition, even where the number could be something else.

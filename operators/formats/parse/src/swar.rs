@@ -16,6 +16,13 @@ pub(crate) fn equal(word: u64, byte: u8) -> u64 {
     below(word ^ (ONES * u64::from(byte)), 1)
 }
 
+/// Sets the high bit of the first byte that is no digit. Later bytes may be marked wrongly.
+#[inline(always)]
+pub(crate) fn not_digit(word: u64) -> u64 {
+    let values = word ^ (ONES * u64::from(b'0'));
+    (values.wrapping_add(ONES * (0x80 - 10)) | values) & HIGH_BITS
+}
+
 /// The first position from `at` that `marks` marks, or the end of the text.
 #[inline(always)]
 pub(crate) fn find(text: &[u8], mut at: usize, marks: impl Fn(u64) -> u64) -> usize {

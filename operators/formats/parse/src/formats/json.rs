@@ -1,6 +1,7 @@
 //! JSON input: an object on each line, or objects laid out in any way.
 
 mod documents;
+mod layout;
 mod non_finite;
 mod scanner;
 mod wrapped;
@@ -8,18 +9,34 @@ mod wrapped;
 use std::borrow::Cow;
 use std::ops::Range;
 
+use fearless_simd::Level;
+
 pub(crate) use documents::{Brackets, cut_documents, oversize, spans_lines_or_shares_them};
 pub use non_finite::quote_non_finite;
 pub(crate) use scanner::object;
 pub(crate) use wrapped::opening;
 
+use self::layout::LayoutReader;
 use self::scanner::JsonError;
 use super::{lines, replace_invalid};
 use crate::collector::Collector;
 use crate::fields::{Field, Fields, Span};
 
 pub(super) fn parse_lines(text: &[u8], first_line: u64, out: &mut Collector<'_>) {
-    lines::parse_each(text, first_line, out, record);
+    parse_lines_with(Level::new(), text, first_line, out);
+}
+
+fn parse_lines_with(level: Level, text: &[u8], mut number: u64, out: &mut Collector<'_>) {
+    let (mut fields, mut alike, mut at) = (Fields::default(), LayoutReader::new(text, level), 0);
+    while at < text.len() {
+        let whole = &text[at..lines::next_line(text, at)];
+        match lines::strip_line_end(whole) {
+            line if lines::is_blank(line) => out.blank_line(),
+            line => record(number, line, &mut fields, out),
+        }
+        (at, number) = (at + whole.len(), number + 1);
+        alike.read(whole, &mut at, &mut number, &mut fields, out);
+    }
 }
 
 pub(super) fn parse_documents(

@@ -5,12 +5,13 @@
 //! be of any size.
 
 use std::fmt::{self, Display};
+use std::ops::Range;
 
 use logferry_record::Kind;
 
 use crate::fields::{Field, Fields, Span};
 use crate::limits::{FIELDS_MAX, NESTING_MAX};
-use crate::swar::{below, equal, find};
+use crate::swar::{below, equal, find, not_digit};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum JsonError {
@@ -41,6 +42,16 @@ type Scanned = Result<usize, JsonError>;
 /// Reads a text that is one object into `fields`.
 #[inline]
 pub(crate) fn object<'a>(text: &'a [u8], fields: &mut Fields<'a>) -> Result<(), JsonError> {
+    object_with(text, fields, |_, _| {})
+}
+
+/// As [`object`], and tells `note` where each value is written.
+#[inline]
+pub(super) fn object_with<'a>(
+    text: &'a [u8],
+    fields: &mut Fields<'a>,
+    mut note: impl FnMut(Range<usize>, Kind),
+) -> Result<(), JsonError> {
     fields.clear();
     let mut at = expect(text, 0, b'{').map_err(|_| JsonError::NotAnObject)?;
     if let Ok(end) = expect(text, at, b'}') {
@@ -68,6 +79,7 @@ pub(crate) fn object<'a>(text: &'a [u8], fields: &mut Fields<'a>) -> Result<(), 
             return Err(JsonError::Fields);
         }
         fields.list.push(Field { key, value, kind });
+        note(start..at, kind);
         match expect(text, at, b',') {
             Ok(next) => at = next,
             Err(_) => return nothing_after(text, expect(text, at, b'}')?),
@@ -83,7 +95,7 @@ fn nothing_after(text: &[u8], at: usize) -> Result<(), JsonError> {
 
 /// Past the end this is zero, which is valid nowhere.
 #[inline(always)]
-fn peek(text: &[u8], at: usize) -> u8 {
+pub(super) fn peek(text: &[u8], at: usize) -> u8 {
     text.get(at).copied().unwrap_or(0)
 }
 
@@ -108,7 +120,7 @@ fn expect(text: &[u8], mut at: usize, byte: u8) -> Scanned {
 
 /// The next quote, backslash or control character.
 #[inline(always)]
-fn plain_run(text: &[u8], at: usize) -> usize {
+pub(super) fn plain_run(text: &[u8], at: usize) -> usize {
     // Flipping this bit swaps the quote with the space, just above the control characters.
     const QUOTE_TO_SPACE: u64 = u64::from_ne_bytes([b'"' ^ b' '; 8]);
     find(text, at, |word| below(word ^ QUOTE_TO_SPACE, b' ' + 1) | equal(word, b'\\'))
@@ -126,9 +138,14 @@ fn string<'a>(
         return Ok((Span::Borrowed(&text[start..end]), end + 1));
     }
     let from = scratch.len();
-    scratch.extend_from_slice(&text[start..end]);
-    let end = rest_of_string(text, end, |bytes| scratch.extend_from_slice(bytes))?;
+    let end = unescape(text, start, end, scratch)?;
     Ok((Span::since(from, scratch), end))
+}
+
+/// Appends the content of the string at `start`, whose first plain run ends at `plain_end`.
+pub(super) fn unescape(text: &[u8], start: usize, plain_end: usize, out: &mut Vec<u8>) -> Scanned {
+    out.extend_from_slice(&text[start..plain_end]);
+    rest_of_string(text, plain_end, |bytes| out.extend_from_slice(bytes))
 }
 
 /// Goes on from the end of a plain run, giving `keep` the string's remaining content.
@@ -192,16 +209,13 @@ fn skip_word(text: &[u8], at: usize, word: &[u8]) -> Scanned {
 
 #[inline(always)]
 fn skip_digits(text: &[u8], start: usize) -> Scanned {
-    let mut at = start;
-    while peek(text, at).is_ascii_digit() {
-        at += 1;
-    }
+    let at = find(text, start, not_digit);
     if at > start { Ok(at) } else { Err(JsonError::Syntax(at)) }
 }
 
 /// Skips a number, a boolean or null.
 #[inline(always)]
-fn skip_literal(text: &[u8], mut at: usize) -> Scanned {
+pub(super) fn skip_literal(text: &[u8], mut at: usize) -> Scanned {
     match peek(text, at) {
         b't' => return skip_word(text, at, b"true"),
         b'f' => return skip_word(text, at, b"false"),

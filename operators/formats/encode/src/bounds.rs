@@ -30,6 +30,13 @@ fn span<T: PartialOrd>(ranges: impl Iterator<Item = (T, T)>) -> Option<(T, T)> {
     })
 }
 
+/// The leading word orders texts as their bytes do, and nearly always decides with no call.
+#[inline]
+pub(crate) fn sort_key(text: &[u8]) -> (u64, &[u8]) {
+    let short = || (0..8).fold(0, |word, at| word << 8 | u64::from(*text.get(at).unwrap_or(&0)));
+    (text.first_chunk().copied().map_or_else(short, u64::from_be_bytes), text)
+}
+
 impl Bounds {
     pub fn of(values: &Values) -> Self {
         Self::of_range(values, 0..values.count())
@@ -49,13 +56,7 @@ impl Bounds {
 
     pub fn of_strings<'a>(all: impl Iterator<Item = &'a [u8]>) -> Self {
         let cut = |text: &[u8]| text[..text.len().min(STRING_BYTES_MAX + 1)].to_vec();
-        // The leading word orders texts as their bytes do, and nearly always decides with no call.
-        let keyed = all.map(|text| {
-            let short =
-                || (0..8).fold(0, |word, at| word << 8 | u64::from(*text.get(at).unwrap_or(&0)));
-            (text.first_chunk().copied().map_or_else(short, u64::from_be_bytes), text)
-        });
-        let strings = span(keyed.map(|text| (text, text)));
+        let strings = span(all.map(sort_key).map(|text| (text, text)));
         let strings = strings.map(|((_, least), (_, most))| (cut(least), cut(most)));
         Self { strings, ..Self::default() }
     }

@@ -4,7 +4,7 @@
 
 use logferry_record::parse_time;
 
-use crate::settings::ColumnType;
+use crate::settings::{ColumnType, Format};
 use crate::text::write_real;
 
 /// How well a value converts to a type.
@@ -66,11 +66,23 @@ pub(crate) fn timestamp(text: &[u8]) -> Fit<i64> {
     fit.filter(|micros| micros >= i64::MIN / 1000)
 }
 
-/// Whether ORC can store this time. Readers take a second off a negative time that has a
-/// millisecond or more of fraction. In the last second of 1969 the stored second would have to be
-/// zero, which is not negative.
-pub(crate) fn orc_can_store(micros: i64) -> bool {
-    !(-999_000..0).contains(&micros)
+/// Whether `format` can store this time. ORC's readers take a second off a negative time that has
+/// a millisecond or more of fraction. In the last second of 1969 the stored second would have to
+/// be zero, which is not negative.
+#[inline]
+pub(crate) fn can_store(micros: i64, format: Format) -> bool {
+    format != Format::Orc || !(-999_000..0).contains(&micros)
+}
+
+/// Reads a value of a type that a table holds as integers.
+#[inline]
+pub(crate) fn to_integer(text: &[u8], kind: ColumnType, format: Format) -> Fit<i64> {
+    match kind {
+        ColumnType::Boolean => boolean(text),
+        ColumnType::Int32 => integer(text).filter(|wide| i32::try_from(wide).is_ok()),
+        ColumnType::Timestamp => timestamp(text).filter(|time| can_store(time, format)),
+        _ => integer(text),
+    }
 }
 
 /// Reads a finite decimal number as the nearest float or double. A number that overflows or

@@ -2,7 +2,7 @@
 //! looks like null always is.
 
 use crate::settings::{ColumnSpec, CsvOptions};
-use crate::table::{Table, Values};
+use crate::table::{ColumnValues, Rendered, Table, Values};
 use crate::text::find;
 
 /// What makes a spreadsheet take a cell for a formula.
@@ -59,30 +59,32 @@ impl CsvWriter {
     pub fn write(&mut self, table: &Table, out: &mut Vec<u8>) {
         self.write_header(out);
         out.reserve(table.bytes() + table.row_count * table.columns.len());
-        // One pass over a column's buffer usually spares the search in each of its values.
-        let clean = table.columns.iter().map(|cells| match &cells.values {
-            Values::Strings(strings) => !self.has_special(&strings.data),
-            _ => !self.has_special(b"+-.:"),
-        });
-        let mut columns: Vec<_> = table.columns.iter().zip(clean).map(|(c, k)| (c, k, 0)).collect();
-        let mut number = Vec::new();
+        let mut columns: Vec<_> = table.columns.iter().map(|cells| self.render(cells)).collect();
         for row in 0..table.row_count {
-            for (cells, clean, next) in &mut columns {
-                match (cells.step(row, next), &cells.values) {
-                    (None, _) => out.extend_from_slice(&self.null),
-                    (Some(index), Values::Strings(strings)) => {
-                        self.write_value(strings.get(index), true, *clean, out);
-                    }
-                    (Some(index), _) => {
-                        number.clear();
-                        cells.write_text(index, &mut number);
-                        self.write_value(&number, false, *clean, out);
-                    }
+            for column in &mut columns {
+                if !column.write(row, out) {
+                    out.extend_from_slice(&self.null);
                 }
                 out.push(self.delimiter);
             }
             end_row(out);
         }
+    }
+
+    fn render<'a>(&self, cells: &'a ColumnValues) -> Rendered<'a> {
+        // One pass over a column's buffer usually spares the search in each of its values.
+        if let Values::Strings(all) = &cells.values {
+            let clean = !self.has_special(all.data());
+            return Rendered::new(cells, |entry, out| {
+                self.write_value(all.entry(entry), true, clean, out);
+            });
+        }
+        let (clean, mut number) = (!self.has_special(b"+-.:"), Vec::new());
+        Rendered::new(cells, |entry, out| {
+            number.clear();
+            cells.write_text(entry, &mut number);
+            self.write_value(&number, false, clean, out);
+        })
     }
 
     #[inline]

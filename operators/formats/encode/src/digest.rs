@@ -60,20 +60,29 @@ struct ColumnDigest {
 pub(crate) struct TableDigest {
     columns: Vec<ColumnDigest>,
     row_count: u64,
+    /// The values of a column that has codes.
+    text: Vec<u8>,
 }
 
 impl TableDigest {
     fn new(column_count: usize) -> Self {
-        Self { columns: (0..column_count).map(|_| ColumnDigest::default()).collect(), row_count: 0 }
+        let columns = (0..column_count).map(|_| ColumnDigest::default()).collect();
+        Self { columns, row_count: 0, text: Vec::new() }
     }
 
     fn update(&mut self, table: &Table) {
         for (digest, cells) in self.columns.iter_mut().zip(&table.columns) {
             match &cells.values {
                 Values::Strings(strings) => {
-                    let lengths = strings.offsets.windows(2).map(|ends| ends[1] - ends[0]);
+                    let lengths = strings.lengths(0..strings.count());
                     hash_words(&mut digest.words, lengths.map(u32::to_le_bytes));
-                    digest.text.update(&strings.data);
+                    if strings.codes().is_some() {
+                        self.text.clear();
+                        strings.write_text(0..strings.count(), &mut self.text);
+                        digest.text.update(&self.text);
+                    } else {
+                        digest.text.update(strings.data());
+                    }
                 }
                 Values::Integers(all) => {
                     hash_words(&mut digest.words, all.iter().map(|value| value.to_le_bytes()));

@@ -1,12 +1,12 @@
 //! JSON Lines. Fields keep their order and their digits, and no line has a key twice.
 
-use logferry_record::{Batch, Column, Kind, reserved};
+use logferry_record::{Batch, Column, Kind, SHORT_COPY_BYTES, append_start, reserved};
 
 use crate::metadata::{Metadata, distinct_tags, unreserved_name};
 use crate::schema::Schema;
 use crate::settings::{ColumnType, JsonOptions};
 use crate::summary::Encoded;
-use crate::table::{Table, Values};
+use crate::table::{Rendered, Table, Values};
 use crate::text::{
     close_json_object, find, needs_escape, write_json_key, write_json_string, write_json_value,
 };
@@ -29,10 +29,31 @@ enum Style {
     Renamed,
 }
 
+/// What stands before a value: the comma, the key, the colon, and perhaps a quote.
+struct Opening {
+    padded: Vec<u8>,
+    length: usize,
+}
+
+impl Opening {
+    fn new(key: &str, has_quote: bool) -> Self {
+        let mut padded = Vec::with_capacity(SHORT_COPY_BYTES);
+        write_json_key(key, &mut padded);
+        padded.extend(has_quote.then_some(b'"'));
+        let length = padded.len();
+        padded.resize(length.max(SHORT_COPY_BYTES), 0);
+        Self { padded, length }
+    }
+
+    #[inline(always)]
+    fn write(&self, out: &mut Vec<u8>) {
+        append_start(&self.padded, self.length, out);
+    }
+}
+
 struct Field<'a> {
     column: &'a Column,
-    /// The comma, the key and the colon; for [`Style::Clean`], also the opening quote.
-    opening: Vec<u8>,
+    opening: Opening,
     style: Style,
     next: usize,
 }
@@ -50,16 +71,14 @@ impl<'a> Field<'a> {
             Some(Kind::Text) if find(column.data(), needs_escape).is_none() => Style::Clean,
             _ => Style::Mixed,
         };
-        let mut opening = Vec::with_capacity(column.key().len() + 5);
-        write_json_key(column.key(), &mut opening);
-        opening.extend((style == Style::Clean).then_some(b'"'));
+        let opening = Opening::new(column.key(), style == Style::Clean);
         Self { column, opening, style, next: 0 }
     }
 
     /// Appends the column's next value, unless the record gives the key another one later.
     #[inline]
     fn write_next(&mut self, batch: &Batch, row: usize, totals: &mut Encoded, out: &mut Vec<u8>) {
-        let value = self.column.value(self.next);
+        let index = self.next;
         self.next += 1;
         if self.column.rows().is_some_and(|rows| rows.get(self.next) == Some(&(row as u32))) {
             totals.repeated_keys += 1;
@@ -67,15 +86,16 @@ impl<'a> Field<'a> {
         }
         match self.style {
             Style::Renamed => write_json_key(&unreserved_name(batch, row, self.column.key()), out),
-            _ => out.extend_from_slice(&self.opening),
+            _ => self.opening.write(out),
         }
         match self.style {
-            Style::Literal => out.extend_from_slice(value.bytes),
+            Style::Literal => self.column.append_value(index, out),
             Style::Clean => {
-                out.extend_from_slice(value.bytes);
+                self.column.append_value(index, out);
                 out.push(b'"');
             }
             Style::Mixed | Style::Renamed => {
+                let value = self.column.value(index);
                 totals.invalid_utf8 += u64::from(value.kind == Kind::Bytes);
                 write_json_value(value, out);
             }
@@ -92,7 +112,9 @@ pub(crate) fn write_records(
 ) {
     let mut fields: Vec<_> = batch.columns().iter().map(|c| Field::new(c, options)).collect();
     let bytes = |field: &Field<'_>| {
-        field.column.data().len() + field.column.value_count() * (field.opening.len() + 3)
+        let Field { column, opening, .. } = field;
+        let usual = column.data().len().div_ceil(column.entry_count().max(1));
+        column.value_count() * (usual + opening.length + 3)
     };
     let line_bytes = if options.metadata { 64 } else { 3 };
     out.reserve(fields.iter().map(bytes).sum::<usize>() + batch.record_count() * line_bytes);
@@ -150,30 +172,30 @@ pub(crate) fn write_table(schema: &Schema, table: &Table, out: &mut Vec<u8>) {
     let columns = table.columns.iter().enumerate().map(|(index, cells)| {
         let (is_quoted, is_clean) = match &cells.values {
             Values::Strings(_) if schema.rest == Some(index) => (false, true),
-            Values::Strings(strings) => (true, find(&strings.data, needs_escape).is_none()),
+            Values::Strings(strings) => (true, find(strings.data(), needs_escape).is_none()),
             _ => (cells.kind == ColumnType::Timestamp, true),
         };
-        let mut opening = Vec::new();
-        write_json_key(&schema.columns[index].name, &mut opening);
-        opening.extend((is_quoted && is_clean).then_some(b'"'));
-        (cells, opening, is_quoted, is_clean, 0)
+        let opening = Opening::new(&schema.columns[index].name, is_quoted && is_clean);
+        Rendered::new(cells, |entry, out| {
+            opening.write(out);
+            match &cells.values {
+                Values::Strings(all) if !is_clean => {
+                    return write_json_string(all.entry(entry), out);
+                }
+                Values::Strings(all) => all.write_entry(entry, out),
+                _ => cells.write_text(entry, out),
+            }
+            out.extend(is_quoted.then_some(b'"'));
+        })
     });
     let mut columns: Vec<_> = columns.collect();
-    out.reserve(table.bytes());
+    let keys = table.columns.iter().zip(&schema.columns);
+    let keys = keys.map(|(cells, column)| cells.value_count() * (column.name.len() + 6));
+    out.reserve(table.bytes() + keys.sum::<usize>());
     for row in 0..table.row_count {
         let start = out.len();
-        for (cells, opening, is_quoted, is_clean, next) in &mut columns {
-            let Some(index) = cells.step(row, next) else { continue };
-            out.extend_from_slice(opening);
-            match &cells.values {
-                Values::Strings(strings) if !*is_clean => {
-                    write_json_string(strings.get(index), out)
-                }
-                _ => {
-                    cells.write_text(index, out);
-                    out.extend(is_quoted.then_some(b'"'));
-                }
-            }
+        for column in &mut columns {
+            column.write(row, out);
         }
         close_json_object(start, out);
         out.push(b'\n');

@@ -81,15 +81,17 @@ impl ParquetWriter {
     }
 
     fn write_pages(&mut self, is_last: bool) -> Result<()> {
-        let Table { row_count, columns } = self.buffered.take();
+        let &Table { row_count, ref columns } = &self.buffered;
         if self.chunks.is_empty() {
             let chunk = |cells| ColumnChunk::new(cells, is_last, self.allows_delta);
             self.chunks = columns.iter().map(chunk).collect();
         }
         self.group_rows += row_count;
-        self.chunks.iter_mut().zip(&columns).try_for_each(|(chunk, cells)| {
+        self.chunks.iter_mut().zip(columns).try_for_each(|(chunk, cells)| {
             chunk.add_page(cells, row_count, &mut self.codec, &mut self.scratch)
-        })
+        })?;
+        self.buffered.clear();
+        Ok(())
     }
 
     fn write_row_group(&mut self) -> Result<()> {

@@ -32,11 +32,11 @@ pub fn preview(encoding: &Encoding, batch: &Batch, rows: usize) -> (Vec<String>,
     let mut shown = Rows::new();
     // Only a column of over 2 GiB can fail here, and then the rows before it are shown.
     let _ = for_each_table(&schema, batch, &mut Encoded::default(), |table| {
-        let mut next = vec![0; table.columns.len()];
         for row in 0..table.row_count.min(rows - shown.len()) {
-            let values = table.columns.iter().zip(&mut next).map(|(cells, next)| {
+            let values = table.columns.iter().map(|cells| {
+                let find = |rows: &Vec<u32>| rows.binary_search(&(row as u32)).ok();
                 let mut text = Vec::new();
-                cells.write_text(cells.step(row, next)?, &mut text);
+                cells.write_text(cells.rows.as_ref().map_or(Some(row), find)?, &mut text);
                 Some(String::from_utf8_lossy(&text).into_owned())
             });
             shown.push(values.collect());

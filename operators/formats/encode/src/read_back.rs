@@ -154,7 +154,7 @@ fn cells(kind: ColumnType, array: &ArrayRef) -> Result<ColumnValues, ArrowError>
                 data.extend_from_slice(text.as_bytes());
                 offsets.push(data.len() as u32);
             }
-            Values::Strings(Strings { offsets, data: data.into() })
+            Values::Strings(Strings::plain(offsets, data.into()))
         }
         ColumnType::Float | ColumnType::Double => {
             let reals = cast(array, &DataType::Float64)?;

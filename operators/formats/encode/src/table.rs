@@ -4,7 +4,6 @@
 //! times its columns.
 
 use std::mem;
-use std::ops::Range;
 
 use bytes::Bytes;
 
@@ -13,10 +12,15 @@ use crate::text::{write_integer, write_real};
 
 mod column_builder;
 mod fill;
+mod rendered;
 mod rest;
 mod slice;
+mod strings;
+mod whole_column;
 
 pub(crate) use fill::for_each_table;
+pub(crate) use rendered::Rendered;
+pub(crate) use strings::Strings;
 
 /// Some rows, with one [`ColumnValues`] for each column of the schema.
 #[derive(Debug)]
@@ -43,43 +47,16 @@ pub(crate) enum Values {
     Reals(Vec<f64>),
 }
 
-/// UTF-8 values back to back, less than 2 GiB in all.
-#[derive(Debug)]
-pub(crate) struct Strings {
-    /// Zero, then where each value ends.
-    pub offsets: Vec<u32>,
-    pub data: Bytes,
-}
-
-impl Strings {
-    #[inline]
-    pub fn get(&self, index: usize) -> &[u8] {
-        &self.data[self.offsets[index] as usize..self.offsets[index + 1] as usize]
-    }
-
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> + Clone {
-        self.range(0..self.offsets.len() - 1)
-    }
-
-    pub fn range(&self, range: Range<usize>) -> impl ExactSizeIterator<Item = &[u8]> + Clone {
-        let offsets = &self.offsets[range.start..=range.end];
-        offsets.windows(2).map(|ends| &self.data[ends[0] as usize..ends[1] as usize])
-    }
-
-    fn append(&mut self, other: &Strings) {
-        // These bytes are not shared, so they move out and back without a copy.
-        let mut data = Vec::from(mem::take(&mut self.data));
-        let start = data.len() as u32;
-        self.offsets.extend(other.offsets[1..].iter().map(|end| start + end));
-        data.extend_from_slice(&other.data);
-        self.data = data.into();
-    }
+/// Columns come and go, so a buffer keeps no more room than twice its last use.
+fn clear_for_reuse<T>(buffer: &mut Vec<T>) {
+    buffer.shrink_to(2 * buffer.len());
+    buffer.clear();
 }
 
 impl Values {
     pub fn count(&self) -> usize {
         match self {
-            Self::Strings(strings) => strings.offsets.len() - 1,
+            Self::Strings(strings) => strings.count(),
             Self::Integers(integers) => integers.len(),
             Self::Reals(reals) => reals.len(),
         }
@@ -89,7 +66,7 @@ impl Values {
 impl ColumnValues {
     fn empty(kind: ColumnType) -> Self {
         let values = match kind {
-            ColumnType::String => Values::Strings(Strings { offsets: vec![0], data: Bytes::new() }),
+            ColumnType::String => Values::Strings(Strings::plain(vec![0], Bytes::new())),
             ColumnType::Float | ColumnType::Double => Values::Reals(Vec::new()),
             _ => Values::Integers(Vec::new()),
         };
@@ -106,20 +83,6 @@ impl ColumnValues {
         (0..dense).chain(self.rows.iter().flatten().map(|&row| row as usize))
     }
 
-    /// The index of the value in `row`, if it has one. The caller asks for every row in order,
-    /// and keeps `next`, which starts at zero, between calls.
-    #[inline]
-    pub fn step(&self, row: usize, next: &mut usize) -> Option<usize> {
-        match &self.rows {
-            None => Some(row),
-            Some(rows) if rows.get(*next) == Some(&(row as u32)) => {
-                *next += 1;
-                Some(*next - 1)
-            }
-            Some(_) => None,
-        }
-    }
-
     /// Appends the value at `index` as bare text.
     #[inline]
     pub fn write_text(&self, index: usize, out: &mut Vec<u8>) {
@@ -132,7 +95,7 @@ impl ColumnValues {
 
     fn bytes(&self) -> usize {
         let values = match &self.values {
-            Values::Strings(strings) => 4 * self.value_count() + strings.data.len(),
+            Values::Strings(strings) => 4 * self.value_count() + strings.text_bytes(),
             _ => 8 * self.value_count(),
         };
         values + 4 * self.rows.as_ref().map_or(0, Vec::len)
@@ -159,7 +122,8 @@ impl Table {
         Self { row_count: 0, columns }
     }
 
-    /// The memory that the values fill. Their buffers may have room for as much again.
+    /// The memory that the values fill with no dictionary, so that how a batch was stored does not
+    /// change a file. Their buffers may have room for as much again.
     pub fn bytes(&self) -> usize {
         self.columns.iter().map(ColumnValues::bytes).sum()
     }
@@ -170,6 +134,19 @@ impl Table {
             ours.append(self.row_count as u32, theirs);
         }
         self.row_count += other.row_count;
+    }
+
+    /// Removes the rows, and keeps their buffers.
+    pub fn clear(&mut self) {
+        for cells in &mut self.columns {
+            cells.rows = None;
+            match &mut cells.values {
+                Values::Strings(strings) => strings.clear(),
+                Values::Integers(integers) => clear_for_reuse(integers),
+                Values::Reals(reals) => clear_for_reuse(reals),
+            }
+        }
+        self.row_count = 0;
     }
 
     /// Takes the rows out.

@@ -10,6 +10,7 @@ use tempfile::TempDir;
 use crate::{Compressor, Encoded, Encoder, Encoding, nested};
 
 mod conversion;
+mod dictionaries;
 mod indexes;
 mod orc;
 mod parquet;
@@ -69,6 +70,12 @@ fn encode(encoding: &Encoding, memory_bytes: usize, batches: &[Batch]) -> (Vec<u
     }
     file.extend(last);
     (file, encoded)
+}
+
+fn digest_read_back(encoding: &Encoding, bytes: &[u8]) -> Option<u64> {
+    let mut file = tempfile::tempfile().unwrap();
+    std::io::Write::write_all(&mut file, bytes).unwrap();
+    crate::digest_of_file(encoding, file).ok()
 }
 
 fn text(toml: &str, batch: Batch) -> (String, Encoded) {

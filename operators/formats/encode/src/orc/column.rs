@@ -11,7 +11,7 @@ use orc_rust::proto::stream::Kind;
 
 use super::index::{Start, Stream};
 use super::rle::{self, Coded};
-use crate::bounds::Bounds;
+use crate::bounds::{Bounds, sort_key};
 use crate::settings::ColumnType;
 use crate::table::{ColumnValues, Strings, Values};
 
@@ -96,9 +96,10 @@ fn write_strings(
     write: WriteStream<'_>,
 ) -> io::Result<(ColumnEncoding, Vec<Bounds>)> {
     let Some((entries, ids)) = dictionary(strings) else {
-        let start = |group: &Range<usize>| Start::Byte(strings.offsets[group.start] as usize);
+        let strings = strings.to_plain();
+        let start = |group: &Range<usize>| Start::Byte(strings.offsets()[group.start] as usize);
         let starts = Vec::from_iter(groups.iter().map(start));
-        write(Stream { kind: Kind::Data, bytes: &strings.data, starts: &starts })?;
+        write(Stream { kind: Kind::Data, bytes: strings.data(), starts: &starts })?;
         write_coded(Kind::Length, lengths(strings.iter(), groups), write)?;
         let bounds = groups.iter().map(|group| Bounds::of_strings(strings.range(group.clone())));
         return Ok((direct(), bounds.collect()));
@@ -121,25 +122,27 @@ fn write_strings(
 fn dictionary(strings: &Strings) -> Option<(Vec<&[u8]>, Vec<i64>)> {
     // An entry costs some 64 bytes while the dictionary is made, which short values must not
     // turn into a multiple of the stripe's size.
-    let entries_max = TRIAL_VALUES.max(strings.data.len() / 32);
+    let entries_max = TRIAL_VALUES.max(strings.text_bytes() / 32);
     let is_worthwhile =
         |entries: usize, values: usize| entries * 5 < values * 4 && entries <= entries_max;
     let mut first_seen: HashMap<&[u8], u32> = HashMap::default();
-    let mut ids = Vec::with_capacity(strings.iter().len());
-    for value in strings.iter() {
+    let mut ids = Vec::with_capacity(strings.entry_count());
+    for entry in strings.entries() {
         let next = first_seen.len() as u32;
-        ids.push(i64::from(*first_seen.entry(value).or_insert(next)));
-        if ids.len() % TRIAL_VALUES == 0 && !is_worthwhile(first_seen.len(), ids.len()) {
+        ids.push(i64::from(*first_seen.entry(entry).or_insert(next)));
+        let values = || ids.len() * strings.count() / strings.entry_count();
+        if ids.len() % TRIAL_VALUES == 0 && !is_worthwhile(first_seen.len(), values()) {
             return None;
         }
     }
-    if !is_worthwhile(first_seen.len(), ids.len()) {
+    if !is_worthwhile(first_seen.len(), strings.count()) {
         return None;
     }
-    let mut entries: Vec<_> = first_seen.into_iter().collect();
+    let entries = first_seen.into_iter().map(|(entry, id)| (sort_key(entry), id));
+    let mut entries: Vec<_> = entries.collect();
     entries.sort_unstable();
     let mut sorted_ids = vec![0; entries.len()];
     (0u32..).zip(&entries).for_each(|(sorted, &(_, id))| sorted_ids[id as usize] = sorted);
     ids.iter_mut().for_each(|id| *id = sorted_ids[*id as usize].into());
-    Some((entries.into_iter().map(|(entry, _)| entry).collect(), ids))
+    Some((entries.into_iter().map(|((_, entry), _)| entry).collect(), strings.map_entries(ids)))
 }

@@ -93,13 +93,27 @@ fn in_groups(values: &[i64], groups: &[Range<usize>], to_wire: impl Fn(i64) -> u
     coded
 }
 
+/// Ids, lengths and sizes take one to four bytes with no pattern, so these take no branch on it.
+#[inline(always)]
+fn write_varint(value: u64, out: &mut Vec<u8>) {
+    if value >= 1 << 28 {
+        return encode_varint(value, out);
+    }
+    let value = value as u32;
+    let spread = (0..4).fold(0, |word, byte| word | (value >> (7 * byte) & 0x7f) << (8 * byte));
+    let last = (spread | 1).ilog2() / 8;
+    let end = out.len() + last as usize + 1;
+    out.extend_from_slice(&(spread | 0x80_8080 >> (24 - 8 * last)).to_le_bytes());
+    out.truncate(end);
+}
+
 /// A run of integers has one step between neighbours, which fits a signed byte.
 #[inline]
 fn integers(values: &[i64], to_wire: impl Fn(i64) -> u64, out: &mut Vec<u8>) {
     // A short run saves a byte or two, and breaks the patterns that a codec would gain more from.
     const WORTHWHILE_RUN: usize = 16;
     let step = |pair: &[i64]| pair[1].checked_sub(pair[0]).and_then(|step| i8::try_from(step).ok());
-    let write = |value, out: &mut Vec<u8>| encode_varint(to_wire(value), out);
+    let write = |value, out: &mut Vec<u8>| write_varint(to_wire(value), out);
     code(
         values,
         |ahead| {
@@ -114,4 +128,14 @@ fn integers(values: &[i64], to_wire: impl Fn(i64) -> u64, out: &mut Vec<u8>) {
         write,
         out,
     );
+}
+
+#[test]
+fn varints_are_those_of_the_library() {
+    for value in (0..64).flat_map(|bit| [(1 << bit) - 1, 1 << bit, (1 << bit) + 0x55]) {
+        let (mut ours, mut theirs) = (vec![9], vec![9]);
+        write_varint(value, &mut ours);
+        encode_varint(value, &mut theirs);
+        assert_eq!(ours, theirs, "{value}");
+    }
 }

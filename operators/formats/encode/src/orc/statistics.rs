@@ -34,9 +34,7 @@ impl Statistics {
         let (integer_sum, real_sum) = match values {
             Values::Integers(all) => (all[range].iter().map(|&it| i128::from(it)).sum(), 0.0),
             Values::Reals(all) => (0, all[range].iter().sum()),
-            Values::Strings(all) => {
-                ((all.offsets[range.end] - all.offsets[range.start]).into(), 0.0)
-            }
+            Values::Strings(all) => (all.lengths(range).map(u64::from).sum::<u64>().into(), 0.0),
         };
         Self { values: count, has_null, integer_sum, real_sum, bounds }
     }

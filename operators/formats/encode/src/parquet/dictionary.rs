@@ -72,7 +72,7 @@ impl Dictionary {
         }
         // Only a value's first use in the data page is compared for the bounds.
         let mut distinct = Vec::new();
-        let ids = all.iter().map(|value| {
+        let ids = all.entries().map(|value| {
             let hash = hasher.hash_one(value);
             let found = strings.find_mut(hash, |entry| is_same(text(page, entry), value));
             if let Some([_, _, id, last_used]) = found {
@@ -89,7 +89,7 @@ impl Dictionary {
             *len += 1;
             *len - 1
         });
-        (ids.collect(), Bounds::of_strings(distinct.into_iter()))
+        (all.map_entries(ids.collect()), Bounds::of_strings(distinct.into_iter()))
     }
 
     fn add_numbers<T: Copy>(

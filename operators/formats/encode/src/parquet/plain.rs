@@ -45,8 +45,8 @@ pub(super) fn write(cells: &ColumnValues, allows_delta: bool, out: &mut Vec<u8>)
             return Encoding::DELTA_BINARY_PACKED;
         }
         Values::Strings(all) if is_delta => {
-            packing::deltas(&all.iter().map(|text| text.len() as i64).collect::<Vec<_>>(), 32, out);
-            out.extend_from_slice(&all.data);
+            packing::deltas(&Vec::from_iter(all.lengths(0..all.count()).map(i64::from)), 32, out);
+            all.write_text(0..all.count(), out);
             return Encoding::DELTA_LENGTH_BYTE_ARRAY;
         }
         Values::Integers(all) => all.iter().for_each(|&value| integer(value, kind, out)),

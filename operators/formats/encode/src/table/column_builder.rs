@@ -63,10 +63,7 @@ impl<'a> ColumnBuilder<'a> {
                 let real = self.record_fit(row, value, convert::real(text, self.spec.kind));
                 return self.reals.extend(real);
             }
-            ColumnType::Boolean => convert::boolean(text),
-            ColumnType::Int32 => convert::integer(text).filter(|wide| i32::try_from(wide).is_ok()),
-            ColumnType::Int64 => convert::integer(text),
-            ColumnType::Timestamp => convert::timestamp(text).filter(|time| self.can_store(time)),
+            kind => convert::to_integer(text, kind, self.format),
         };
         let integer = self.record_fit(row, value, fit);
         self.integers.extend(integer);
@@ -87,17 +84,12 @@ impl<'a> ColumnBuilder<'a> {
     #[inline]
     pub fn push_time(&mut self, row: u32, time: Timestamp) {
         let micros = time.nanos().div_euclid(1000).max(i64::MIN / 1000);
-        if self.can_store(micros) {
+        if convert::can_store(micros, self.format) {
             self.rows.push(row);
             self.integers.push(micros);
         } else {
             self.record_fit::<i64>(row, Value::text(&time.to_string()), Fit::Misfit);
         }
-    }
-
-    #[inline]
-    fn can_store(&self, micros: i64) -> bool {
-        self.format != Format::Orc || convert::orc_can_store(micros)
     }
 
     /// What the column holds for `value`. Whatever that leaves out goes to `rest`.
@@ -142,9 +134,7 @@ impl<'a> ColumnBuilder<'a> {
         }
         totals.invalid_utf8 += self.invalid_utf8;
         let values = match kind {
-            ColumnType::String => {
-                Values::Strings(Strings { offsets: self.ends, data: self.text.into() })
-            }
+            ColumnType::String => Values::Strings(Strings::plain(self.ends, self.text.into())),
             ColumnType::Float | ColumnType::Double => Values::Reals(self.reals),
             _ => Values::Integers(self.integers),
         };

@@ -6,7 +6,7 @@ use logferry_record::{Batch, Column, Kind, Timestamp, Value};
 use super::column_builder::ColumnBuilder;
 use super::rest::RestBuilder;
 use super::slice::{BatchSlice, slices};
-use super::{ColumnValues, Strings, Table, Values};
+use super::{ColumnValues, Table, whole_column};
 use crate::error::EncodeError;
 use crate::metadata::Metadata;
 use crate::nested::{self, Members};
@@ -55,7 +55,7 @@ impl<'a> BatchSlice<'a> {
             } else if splits(&spec.name).any(|(key, _)| self.fields.contains_key(key)) {
                 self.fill_nested(&mut objects, &mut builder);
             } else if let Some(column) = self.fields.get(spec.name.as_str()) {
-                if let Some(cells) = self.borrow_strings(column, spec) {
+                if let Some(cells) = self.convert_whole(column, spec) {
                     columns.push(cells);
                     continue;
                 }
@@ -73,21 +73,9 @@ impl<'a> BatchSlice<'a> {
         Ok(columns)
     }
 
-    /// A string column that shares the batch's buffer, if every row has text there.
-    fn borrow_strings(&self, column: &Column, spec: &ColumnSpec) -> Option<ColumnValues> {
-        let is_plain = column.rows().is_none()
-            && column.codes().is_none()
-            && column.uniform_kind() == Some(Kind::Text);
-        (is_plain && spec.kind == ColumnType::String).then(|| {
-            let offsets = &column.offsets()[self.rows.start..=self.rows.end];
-            let data = column.data().slice(offsets[0] as usize..offsets[self.rows.len()] as usize);
-            let offsets = offsets.iter().map(|offset| offset - offsets[0]).collect();
-            ColumnValues {
-                kind: spec.kind,
-                rows: None,
-                values: Values::Strings(Strings { offsets, data }),
-            }
-        })
+    fn convert_whole(&self, column: &Column, spec: &ColumnSpec) -> Option<ColumnValues> {
+        let rows = Some(self.rows.len()).filter(|&rows| rows == self.batch.record_count())?;
+        whole_column::convert(column, spec.kind, self.schema.format, rows)
     }
 
     fn fill_metadata(&self, metadata: Metadata<'_>, builder: &mut ColumnBuilder<'_>) {

@@ -281,12 +281,6 @@ fn other_rows_have_another_digest() {
     }
 }
 
-fn digest_read_back(encoding: &Encoding, bytes: &[u8]) -> Option<u64> {
-    let mut file = tempfile::tempfile().unwrap();
-    std::io::Write::write_all(&mut file, bytes).unwrap();
-    crate::digest_of_file(encoding, file).ok()
-}
-
 fn every_encoding() -> impl Iterator<Item = Encoding> {
     let framings = [Compression::SnappyRaw, Compression::SnappyFramed];
     let codecs = [Compression::None, Compression::Snappy, Compression::Zstd, Compression::Gzip];

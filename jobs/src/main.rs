@@ -21,10 +21,17 @@ use clap::Parser;
 
 fn main() -> ExitCode {
     logferry_invoke::init_sandbox();
+    raise_trim_threshold();
     let cli = cli::Cli::parse();
     logging::start(cli.global.log_format);
     match cli.global.register_buckets().and_then(|()| cli.command.run(&cli.global)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => ExitCode::from(error.report()),
     }
+}
+
+/// glibc gives freed memory back to the kernel once it passes twice the largest block that was
+/// ever freed. A batch's buffers pass that together, so each batch would fault its pages in again.
+fn raise_trim_threshold() {
+    drop(std::hint::black_box(Vec::<u8>::with_capacity(4 << 20)));
 }

@@ -21,13 +21,13 @@ class Result(NamedTuple):
 
 
 def read_results(page: str) -> list[Result]:
-    """The rows that can be compared, which leaves out shipping without parsing."""
+    """The rows that can be compared, which leaves out logferry's other rows."""
     table = page[page.index("| Output | Program |") :].partition("\n\n")[0]
     rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines()[2:]]
     return [
         Result(output, program.replace(",", " ").split()[0], time, memory)
         for output, program, time, _, memory, _ in rows
-        if "alone" not in program
+        if program == "logferry, whole" or "logferry" not in program
     ]
 
 

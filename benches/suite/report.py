@@ -11,8 +11,8 @@ from types import ModuleType
 
 from suite.bench import MIB, Usage
 
-#: The default `--memory`.
-MEMORY_MIB = 256
+#: The default `--memory`, and the target for plain shipping.
+MEMORY_MIB, SHIP_MEMORY_MIB = 256, 128
 USAGE_HEADINGS = ["Time", "CPU", "Peak memory"]
 
 
@@ -34,11 +34,11 @@ def at_most(measure: str, result: float, limit: float, unit: str = "") -> list[s
 
 
 def at_least(measure: str, result: float, limit: float) -> list[str]:
-    return _verdict(measure, result, "", f"at least {limit:.2g}", result >= limit)
+    return _verdict(measure, result, "", f"at least {limit:.3g}", result >= limit)
 
 
-def within_memory(measure: str, usages: Iterable[Usage]) -> list[str]:
-    return at_most(measure, max(usage.peak_bytes for usage in usages) / MIB, MEMORY_MIB, " MiB")
+def within_memory(measure: str, usages: Iterable[Usage], mib: int = MEMORY_MIB) -> list[str]:
+    return at_most(measure, max(usage.peak_bytes for usage in usages) / MIB, mib, " MiB")
 
 
 def _verdict(measure: str, result: float, unit: str, target: str, is_met: bool) -> list[str]:
@@ -77,6 +77,6 @@ def machine(directory: Path, records: int) -> str:
         f"{model[1] if model else 'an unnamed processor'} ({platform.machine()}) with "
         f"{memory / (1 << 30):.0f} GiB of memory, Linux {platform.release().partition('-')[0]} "
         f"and {file_system[-1]}, at a load average of {os.getloadavg()[0]:.1f} beforehand. "
-        f"The usual input is {records:,} records. The peers are DuckDB {version('duckdb')} and "
-        f"ClickHouse {version('chdb-core')} (chdb)."
+        f"The usual input is {records:,} records. The peers are DuckDB {version('duckdb')}, "
+        f"ClickHouse {version('chdb-core')} (chdb) and Polars {version('polars')}."
     )

@@ -84,7 +84,7 @@ def run(bench: Bench) -> None:
     one, two, processes, pair = (usage.seconds for usage in results.values())
     report.say(f"Two runs that share nothing get {2 * one / pair:.2f} times the speed of one.")
     report.targets(
-        report.at_least("Speed of 2 workers / 1 worker", one / two, 1.7),
+        report.at_least("Speed of 2 workers / 1 worker", one / two, 1.75),
         report.at_most("Time of 2 processes / 1 process of 2 workers", processes / two, 1.15),
         report.at_most("From a kill to new output", statistics.median(resumed), 10, " s"),
     )

@@ -1,7 +1,7 @@
-"""Against DuckDB and ClickHouse.
+"""Against DuckDB, ClickHouse and Polars.
 
-Each peer that can write a format is tried once, and the faster one then runs in turn with logferry.
-A peer's clock runs only for its query, and it does not sync its output.
+Each peer that can write a format is tried once. The fastest, and the one that the target names, then
+run in turn with logferry. A peer's clock runs only for its query, and it does not sync.
 """
 
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from pathlib import Path
 from suite import check, corpus, report
 from suite.bench import THREADS, Bench, Usage, call, typical
 from suite.corpus import Corpus
-from suite.product import Home, bytes_in, remove
+from suite.product import LOGSTORE, Home, bytes_in, remove, ship_job
 
 CLICKHOUSE_TYPES = {
     "string": "String",
@@ -38,13 +38,18 @@ class Output:
     file_name: str
     duckdb_options: str | None
     clickhouse_format: str
+    #: The target for the whole path, as a share of the time of `rival`, or of the fastest peer.
+    share_max: float
+    rival: str | None = None
 
 
 OUTPUTS = {
-    "Parquet, zstd": Output("parquet", "zstd", "peer.parquet", "FORMAT parquet", "Parquet"),
-    "JSON, zstd": Output("json", "zstd", "peer.json.zst", "FORMAT json", "JSONEachRow"),
-    "ORC, zstd": Output("orc", "zstd", "peer.orc", None, "ORC"),
-    "CSV, gzip": Output("csv", "gzip", "peer.csv.gz", "FORMAT csv, HEADER false", "CSV"),
+    "Parquet, zstd": Output(
+        "parquet", "zstd", "peer.parquet", "FORMAT parquet", "Parquet", 0.6, "DuckDB"
+    ),
+    "JSON, zstd": Output("json", "zstd", "peer.json.zst", "FORMAT json", "JSONEachRow", 0.55),
+    "ORC, zstd": Output("orc", "zstd", "peer.orc", None, "ORC", 0.45),
+    "CSV, gzip": Output("csv", "gzip", "peer.csv.gz", "FORMAT csv, HEADER false", "CSV", 1),
 }
 Peer = Callable[[Corpus, Output, Path], Usage]
 
@@ -71,46 +76,57 @@ def clickhouse(source: Corpus, output: Output, path: Path) -> Usage:
     return timed("tools.clickhouse", query=query)
 
 
+def polars(source: Corpus, output: Output, path: Path) -> Usage:
+    settings = {"columns": source.columns, "format": output.format, "codec": output.codec}
+    return timed("tools.frames", source=source.path, path=remove(path), **settings)
+
+
 def compare(bench: Bench, source: Corpus, name: str) -> tuple[list[list[str]], list[list[str]]]:
     """The rows of one output in the table of results, and in that of targets."""
     output, home, bucket = OUTPUTS[name], Home(bench), bench.work / "bucket"
-    peer_file = bench.work / output.file_name
-    peers: dict[str, Peer] = {"DuckDB": duckdb} if output.duckdb_options else {}
+    settings = {"format": output.format, "compression": output.codec}
+    peers: dict[str, Peer] = {"DuckDB": duckdb, "Polars": polars} if output.duckdb_options else {}
     peers["ClickHouse"] = clickhouse
-    trials, sizes = {}, {}
-    for peer, convert in peers.items():
-        trials[peer], sizes[peer] = convert(source, output, peer_file), bytes_in(peer_file)
+    files = {peer: bench.work / f"{peer}-{output.file_name}" for peer in peers}
+    runs = {peer: partial(convert, source, output, files[peer]) for peer, convert in peers.items()}
+    trials = {peer: convert() for peer, convert in runs.items()}
     fastest = min(trials, key=lambda peer: trials[peer].seconds)
-
-    ships = []
+    rival, ships = output.rival or fastest, []
 
     def whole() -> Usage:
         written = home.fill(source.path)
-        settings = {"format": output.format, "compression": output.codec}
         ships.append(home.ship(bucket, source.columns, **settings))
         return written + ships[-1]
 
-    rival = partial(peers[fastest], source, output, peer_file)
-    theirs, ours = bench.in_turn(5, {"theirs": rival, "ours": whole}).values()
-    for path in (peer_file, bucket):
+    def one_run() -> Usage:
+        home.reset()
+        ingest = {"name": "ingest", "logstore": LOGSTORE, "paths": [source.path]}
+        return home.drain(("ingest", ingest), ship_job(bench.work / "piped", source.columns))
+
+    ours = {"whole": whole, **({"one run": one_run} if output.format == "parquet" else {})}
+    used = bench.in_turn(5, {peer: runs[peer] for peer in (fastest, rival)} | ours)
+    for path in (files[fastest], files[rival], bucket):
         check.files(path, source, output.format)
 
-    ship, size = typical(ships), bytes_in(bucket)
-    results = [
-        ("logferry, whole", ours, size),
-        ("logferry, ship alone", ship, size),
-        (fastest, theirs, sizes[fastest]),
-        *((f"{peer} (one run)", trials[peer], sizes[peer]) for peer in peers if peer != fastest),
-    ]
+    ship, size, theirs = typical(ships), bytes_in(bucket), used[rival].seconds
+    results = [("logferry, whole", used["whole"], size), ("logferry, ship alone", ship, size)]
+    share = used["whole"].seconds / theirs
     targets = [
-        report.at_most(f"{name}: whole / {fastest}", ours.seconds / theirs.seconds, 1),
-        report.at_most(f"{name}: size / {fastest}'s", size / sizes[fastest], 1.1),
-        report.within_memory(f"{name}: peak memory", [ours]),
+        report.at_most(f"{name}: whole / {rival}", share, output.share_max),
+        report.at_most(f"{name}: size / {rival}'s", size / bytes_in(files[rival]), 1.1),
+        report.within_memory(f"{name}: peak memory", [used["whole"]], report.SHIP_MEMORY_MIB),
     ]
-    if output.format == "parquet":
-        ratio = ship.seconds / theirs.seconds
-        targets.insert(1, report.at_most(f"{name}: ship alone / {fastest}", ratio, 0.5))
-    rows = [[name, who, *report.usage_cells(used), report.size(n)] for who, used, n in results]
+    if piped := used.get("one run"):
+        check.files(bench.work / "piped", source)
+        results.append(("logferry, one run", piped, bytes_in(bench.work / "piped")))
+        targets += [
+            report.at_most(f"{name}: ship alone / {rival}", ship.seconds / theirs, 0.3),
+            report.at_most(f"{name}: one run / whole", piped.seconds / used["whole"].seconds, 1),
+        ]
+    for peer in peers:
+        label = peer if peer in used else f"{peer} (one try)"
+        results.append((label, used.get(peer, trials[peer]), bytes_in(files[peer])))
+    rows = [[name, who, *report.usage_cells(it), report.size(n)] for who, it, n in results]
     return rows, targets
 
 

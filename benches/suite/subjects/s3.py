@@ -64,7 +64,9 @@ def speeds(bench: Bench, endpoint: str) -> None:
     for prefix in prefixes.values():
         check_prefix(bench, prefix, source)
     report.usages("Run", results)
-    report.targets(report.within_memory("Highest peak memory", results.values()))
+    report.targets(
+        report.within_memory("Highest peak memory", results.values(), report.SHIP_MEMORY_MIB)
+    )
 
 
 def cells(counts: Counter[str], units: float) -> list[str]:

@@ -69,6 +69,7 @@ def run(bench: Bench) -> None:
     targets = [
         report.within_memory(f"{SHARDS} shards: peak memory", shards.values()),
         report.within_memory(f"{JOBS} jobs: peak memory", [jobs]),
+        report.within_memory("Ten times: peak memory", tenfold.values(), report.SHIP_MEMORY_MIB),
     ]
     for step, usage in tenfold.items():
         ratio = usage.seconds / usual[step].seconds

@@ -61,6 +61,22 @@ def changing_source(records: int) -> Corpus:
     return generate("sources.jsonl", records, {"__source__": "string", **WEB}, query, JSON_LINES)
 
 
+def unrepeated(records: int) -> Corpus:
+    """No dictionary helps: every value differs from all the others."""
+    query = f"""SELECT moment(n) AS time, n AS seq, md5('id' || n) AS id,
+        to_base64(unhex(sha256('token' || n))) AS token, page(n) || '/' || n AS path,
+        draw(n, 'size') >> 2 AS size, round(n + uniform(n, 'score'), 6) AS score,
+        concat_ws(' ', word(n, 's'), word(n, 't'), n, 'from', address(n), browser(n)) AS message
+        FROM range({records}) rows(n)"""
+    columns = {
+        "time": "timestamp",
+        **dict.fromkeys(["seq", "size"], "int64"),
+        **dict.fromkeys(["id", "token", "path", "message"], "string"),
+        "score": "double",
+    }
+    return generate("unrepeated.jsonl", records, columns, query, JSON_LINES)
+
+
 def measure(bench: Bench, source: Corpus) -> list[Usage]:
     home, parquet, json = Home(bench), bench.work / "parquet", bench.work / "json"
     steps = {
@@ -85,6 +101,7 @@ def run(bench: Bench) -> None:
         "500 sparse keys, 20 in a record": sparse(records),
         "Nested JSON": nested(records),
         "A new source on every line": changing_source(records),
+        "No value repeats": unrepeated(records),
     }
     rows, everything = [], []
     for name, source in sources.items():

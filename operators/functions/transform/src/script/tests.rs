@@ -156,12 +156,36 @@ fn no_function_reaches_the_network_the_environment_or_a_file() {
     for name in excluded.split(' ') {
         assert!(!names.contains(&name), "{name}");
     }
-    assert_eq!(names.len(), 184, "read each new function's source before changing this");
+    assert_eq!(names.len(), 196, "read each new function's source before changing this");
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, r#"{"A": "a"}"#).unwrap();
     let source =
         format!(r#". = parse_groks!(.a, ["%{{A:a}}"], alias_sources: [{:?}])"#, file.path());
     assert!(refusal(vrl(&source)).contains("alias_sources is disabled"));
+}
+
+#[test]
+fn hash_functions_agree_with_pythons_hashlib() {
+    for (call, digest) in [
+        ("md5(text)", "7e0d7f8a5d96c24ffcc840f31bce72b2"),
+        ("sha1(text)", "744cb9a9fb3d5583744ea3ece9b4d819d90bdee2"),
+        ("sha2(text)", "7f9ead6e776bda80371b1db7bce6481fc17b7cb2ac078cf85dbe21a1f0dc4858"),
+        (
+            r#"sha2(text, variant: "SHA-256")"#,
+            "49915e0d7d4b402e3017d010bc1c0e83cac6c797d6c16e66340fe3268693a6a1",
+        ),
+        (
+            r#"sha3(text, variant: "SHA3-224")"#,
+            "8ae5d2b881096d6af68ad67403b35f34313178f6aa0d32b543d93e17",
+        ),
+        (
+            r#"encode_base16(hmac(text, "k"))"#,
+            "9266175ac0e5692db793c2ff4b72068c2ba1e41a9e4d3e6ac50f7d2ccf59441b",
+        ),
+    ] {
+        let step = vrl(&format!("text = string!(.a); .a = {call}"));
+        check(step, &[(r#"{"a":"ann"}"#, &json!({ "a": digest }).to_string())]);
+    }
 }
 
 #[test]

@@ -55,6 +55,7 @@ export function cause(it) {
 export const remarks = (job) =>
   [
     ...problemsOf(job).map(({ message }) => message !== cause(job) && message),
+    ...(job.warnings ?? []),
     job.holds_back_expiry && "It holds back the expiry of its logstore",
     job.stats_error && job.state !== "failing" && `No statistics: ${job.stats_error}`,
   ].filter(Boolean);

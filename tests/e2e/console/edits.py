@@ -162,7 +162,7 @@ def check_errors_and_drafts(user: User) -> None:
     user.go("/form/ship")
     user.sees("second", "aside table")
     user.field("Shipping time").fill("soon")
-    user.field("Shipping size").fill("1")
+    user.field("Shipping size").fill("1B")
     user.field("Directory").fill("../up")
     for label, text in [("Shipping time", "soon"), ("Shipping size", "range"), ("Directory", "..")]:
         user.sees_beside(label, text)
@@ -214,10 +214,24 @@ def forms() -> None:
         save_form(user)
         assert settings(user, "raw-etl")["parameter"] == {"keep_if": {"uid": uid}}
 
+        user.go("/form/etl")
+        user.field("Name").fill("few")
+        user.field("Function").select_option("mask")
+        user.field("Interval").fill("100ms")
+        user.field("Only records that match").fill("which:(")
+        expect(user.field("Only records that match")).to_have_attribute("aria-invalid", "true")
+        user.field("Only records that match").fill("which:first")
+        user.click("Create ETL job")
+        user.sees("12 records left out by its filter")
+        user.click("Masking")
+        user.sees("email", ".tabbed table")
+
         # The form has fields for CSV's options only while the format is CSV.
         save(user, "ship", name="odd", logstore="raw", bucket="lake", csv={"delimiter": ";"})
+        save(user, "ship", "odd", where="which:first")
         before = settings(user, "odd")
         edit(user, "ship", "odd")
+        expect(user.field("Only records that match")).to_have_value("which:first")
         user.sees("Other settings")
         user.field("Shipping time").fill("7s")
         save_form(user)

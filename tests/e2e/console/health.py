@@ -39,7 +39,8 @@ def check_welcome(user: User) -> None:
     switch_key(user, ROOT)
     command = shlex.split(user.page.locator("pre", has_text="logferry write").inner_text())
     Path("elsewhere").mkdir()
-    Path("elsewhere/access.log").write_text("a line\n")
+    line = '10.0.0.1 - - [01/Mar/2026:08:00:00 +0000] "GET / HTTP/1.1" 200 5\n'
+    Path("elsewhere/access.log").write_text(line)
     subprocess.run([sys.argv[2], *command[1:]], cwd="elsewhere", check=True)
     user.sees("No job is delivering anything", SUMMARY)
     cli("logstore", "delete", "web")

@@ -6,7 +6,7 @@ import { count, counted } from "../format.js";
 import { choice, choiceOf, code, flag, json, lines, literal, text, whole, word } from "./fields.js";
 import { endField, formPage, jobFields, needsLogstore, startField, whereField } from "./form.js";
 
-const PARSERS = ["access", "json", "regex", "grok", "delimited", "key_value", "syslog"];
+const PARSERS = ["access", "json", "regex", "grok", "delimited", "key_value", "logfmt", "syslog"];
 
 function parseFields(valueOf) {
   const format = choice("parameter.format", "Format", { options: PARSERS });
@@ -39,6 +39,7 @@ const maskFields = () => [
   flag("parameter.email", "Hide e-mail addresses", { initial: true }),
   flag("parameter.card", "Hide card numbers", { initial: true }),
   flag("parameter.ip", "Cut IP addresses to their network", { initial: true }),
+  flag("parameter.metadata", "Search topic, source and tags too"),
   lines("parameter.fields", "Search only these fields"),
   lines("parameter.except", "Do not search these"),
   lines("parameter.patterns", "Also hide these patterns"),
@@ -58,6 +59,7 @@ const pickFields = () => [
   lines("parameter.keep", "Keep only these"),
   lines("parameter.drop", "Drop these"),
   json("parameter.rename", "Rename", { placeholder: '{ "client": "ip" }' }),
+  flag("parameter.metadata", "Apply these to topic, source and tags too"),
 ];
 
 const parameters = json("parameter", "Parameters", { hint: "A JSON object, or nothing" });
@@ -160,7 +162,7 @@ function sections(form) {
   ];
 }
 
-function preview({ sampled, returned, failed, examples, log }) {
+function preview({ sampled, returned, failed, examples, log, unmasked }) {
   if (!examples.length) return null;
   const example = ({ before, after, failure }) =>
     h(
@@ -179,6 +181,7 @@ function preview({ sampled, returned, failed, examples, log }) {
       "p",
       `Of ${counted(sampled, "sample record")}, ${count(returned)} came out and ${count(failed)} failed.`,
     ),
+    unmasked?.length > 0 && h("p.faint", `Not covered by masking: ${unmasked.join(", ")}.`),
     examples.map(example),
     log.length > 0 && [h("h3", "Log"), h("pre", log.join("\n"))],
   ];

@@ -108,6 +108,18 @@ function logs(job, lines) {
   ];
 }
 
+function masking({ totals: { rules } }) {
+  if (!rules) return empty("No step that masks or drops fields has seen a record.");
+  const columns = [
+    ["Rule", (it) => [it.rule, it.field && [" ", h("code", legible(it.field))]], "lead"],
+    ["Step", (it) => it.step, "number"],
+    ["Records", (it) => count(it.records), "number"],
+    ["Hits", (it) => count(it.hits), "number"],
+    ["Names that nearly matched", (it) => count(it.near_misses), "number"],
+  ];
+  return table(columns, rules);
+}
+
 function statistics({ stats, kind }, _, { shortTable }) {
   if (!stats) return empty("There are none.");
   const rows = [
@@ -176,6 +188,7 @@ export const TABS = [
     view: bucketCheck,
     load: (name) => call("verify", { name }),
   },
+  { id: "masking", title: "Masking", kinds: ["etl"], view: masking },
   { id: "statistics", title: "Statistics", kinds: BOTH, view: statistics },
   { id: "settings", title: "Settings", kinds: [...BOTH, "ingest"], view: settings },
 ];

@@ -40,7 +40,7 @@ function jobTable(jobs, now) {
       health.badge(job),
       h("span", { class: !health.isUnhealthy(job) && "faint" }, parts.prose(health.cause(job))),
     ),
-    health.remarks(job).map((remark) => h("div.remark", remark)),
+    health.remarks(job).map((remark) => h("div.remark", parts.prose(remark))),
   ];
   const recent = (job) =>
     job.stats

@@ -31,7 +31,9 @@ export function welcome({ grants, home, may_create: mayCreate }, key) {
         sampleRequest(logstore, key),
         home && [
           h("p", "Or, on the server and as the user that runs it, append a file:"),
-          snippet(`logferry write ${logstore} access.log --home ${shellWord(home)}`),
+          snippet(
+            `logferry write ${logstore} access.log --format access --home ${shellWord(home)}`,
+          ),
         ],
       ),
       step("Watch it arrive", h("p", "The logstore appears on this page within seconds.")),

@@ -20,7 +20,7 @@ import { call } from "./server.js";
 import { clock } from "./format.js";
 
 const REFRESH_MS = 2000;
-/** After this long without an answer, what is shown is marked as old. */
+/** When an answer takes this much longer than the last one did, what is shown is marked as old. */
 const OVERDUE_MS = 4000;
 const PAGES = new Map([
   ["/", overviewPage],
@@ -68,14 +68,17 @@ function open() {
 async function refresh(opened) {
   if (opened !== current) return;
   clearTimeout(opened.timer);
-  const turn = ++opened.loads;
-  const overdue = setTimeout(() => {
-    if (turn !== opened.loads || !opened.data || opened.error) return;
-    opened.error = new Error("the server is slow to answer");
-    redraw();
-  }, OVERDUE_MS);
+  const [turn, began] = [++opened.loads, performance.now()];
+  const overdue = setTimeout(
+    () => {
+      if (turn !== opened.loads || !opened.data || opened.error) return;
+      opened.error = new Error("the server is slow to answer");
+      redraw();
+    },
+    OVERDUE_MS + (opened.tookMs ?? 0),
+  );
   const outcome = await opened.page.load().then(
-    (data) => ({ data, error: null, loaded: new Date() }),
+    (data) => ({ data, error: null, loaded: new Date(), tookMs: performance.now() - began }),
     (error) => ({ error, ...([403, 404].includes(error.status) && { data: null }) }),
   );
   clearTimeout(overdue);

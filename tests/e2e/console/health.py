@@ -14,6 +14,7 @@ from playwright.sync_api import expect
 from servers import LAKE, Server, cli, main, records, save, switch_key, wait_until
 
 SUMMARY = ".health-summary"
+NOISY = "[[function]]\nname = 'noisy'\ncommand = ['sh', '-c', 'cat noise >&2']\n"
 
 
 def ship(name: str, logstore: str, more: str = "") -> str:
@@ -49,7 +50,7 @@ def check_welcome(user: User) -> None:
 def check_dead_letters(user: User) -> None:
     etl = {"on_failure": "dead_letter", "dead_letter": "dead", "max_dead_letters": 1000}
     etl |= {"interval": "100ms", "max_retries": 0}
-    program = 'log("first \\u{1b}[31mred"); log("second \\u{202e}"); .n = to_int!(.n)'
+    program = ".n = to_int!(.n)"
     for name in ["few", "many"]:
         cli("logstore", "create", name, "--shards", "1")
         save(user, "etl", name=name, logstore=name, target="out", function={"vrl": program}, **etl)
@@ -59,9 +60,7 @@ def check_dead_letters(user: User) -> None:
     user.go("/")
     user.sees("2 of 2 jobs need attention", f"{SUMMARY}.bad")
     wait_until(lambda: len(records("dead")) == 156)
-    user.go("/job?name=few&tab=logs")
-    user.sees(re.compile(r"first red.*second \\u202e", re.S), ".lines")
-    user.click("Dead letters")
+    user.go("/job?name=few&tab=letters")
     user.sees("n=alone", ".lines")
     save(user, "etl", "few", dead_letter="dead2")
     user.sees("1 dead letter waits in logstore dead, which the job no longer uses")
@@ -72,6 +71,13 @@ def check_dead_letters(user: User) -> None:
         user.click("Replay the dead letters")
         user.sees("and 0 failed again")
     assert len(records("out")) == 156
+
+
+def check_function_log(user: User) -> None:
+    Path("noise").write_text("first \x1b[31mred\nsecond \u202e\n", encoding="utf-8")
+    save(user, "etl", name="noisy", logstore="unread", function="noisy", interval="100ms")
+    user.go("/job?name=noisy&tab=logs")
+    user.sees(re.compile(r"first red\ssecond \\u202e"), ".lines")
 
 
 def sentences() -> None:
@@ -104,17 +110,19 @@ def sentences() -> None:
         server.stop()
         user.click("Stop")
         expect(page.get_by_role("alert")).to_have_count(2)
-        server.start(LAKE)
+        server.start(LAKE + NOISY)
         user.sees("got no answer")
         expect(page.get_by_role("alert")).to_have_count(0)
 
         for job in ["archive", "copy"]:
             cli("job", "delete", job)
         check_dead_letters(user)
+        check_function_log(user)
 
 
 def remedies() -> None:
-    Path("restored.toml").write_text(LAKE + ship("restored", "old"))
+    # One object gets a record from before the backup and one from after it.
+    Path("restored.toml").write_text(LAKE + ship("restored", "old").replace("'1s'", "'1h'"))
     for logstore in ["old", "hurt", "early"]:
         cli("logstore", "create", logstore, "--shards", "1")
     cli("run", "restored.toml", "--drain")
@@ -171,17 +179,17 @@ def remedies() -> None:
 
 
 def s3() -> None:
-    def bucket(more: str) -> str:
-        return f"[[bucket]]\nname = 'lake'\nurl = '{os.environ['BUCKET_URL']}'\n{more}"
+    def bucket(folder: str, more: str = "") -> str:
+        return f"[[bucket]]\nname = 'lake'\nurl = '{os.environ['BUCKET_URL']}/{folder}'\n{more}"
 
     keys = '{"Version": 1, "AccessKeyId": "testkey", "SecretAccessKey": "wrong"}'
-    server = Server(bucket(f"credentials = {{ command = ['echo', '{keys}'] }}"))
+    server = Server(bucket("wrong", f"credentials = {{ command = ['echo', '{keys}'] }}"))
     with server.root() as user:
         user.send("web", [{"n": 1}])
         save(user, "ship", name="archive", logstore="web", bucket="lake", interval="1s")
         user.sees(re.compile("needs attention.*SignatureDoesNotMatch"), f"{SUMMARY}.bad")
         user.sees("Failing", ".node.job")
-        server.restart(bucket(""))
+        server.restart(bucket("right"))
         user.click("Replan")
         user.confirm("Replan")
         user.sees("1 shipped", SUMMARY)
@@ -191,7 +199,7 @@ def s3() -> None:
 
 
 def graph() -> None:
-    Path("app.log").write_text("one\ntwo\n")
+    Path("app.log").write_text('{"n":1}\n{"n":2}\n')
     jobs = LAKE + "[[ingest]]\nname = 'files'\nlogstore = 'raw'\npaths = ['app.log']\n"
     jobs += "[[etl]]\nname = 'mask'\nlogstore = 'raw'\ntarget = 'clean'\ninterval = '1s'\n"
     jobs += "function = { template = 'mask' }\n"

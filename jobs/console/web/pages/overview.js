@@ -25,7 +25,7 @@ function healthSummary(data, context) {
   );
 }
 
-function jobTable(jobs, now) {
+function jobTable(jobs, now, context) {
   const name = (job) =>
     twoLines(
       [
@@ -41,6 +41,7 @@ function jobTable(jobs, now) {
       h("span", { class: !health.isUnhealthy(job) && "faint" }, parts.prose(health.cause(job))),
     ),
     health.remarks(job).map((remark) => h("div.remark", parts.prose(remark))),
+    remedies(job, context),
   ];
   const recent = (job) =>
     job.stats
@@ -125,7 +126,9 @@ export function overviewPage(context) {
           button("#/form/etl", "New ETL job"),
           button("#/form/ship", "New shipping job"),
         ],
-        jobs.length ? jobTable(jobs, now) : parts.empty(data.jobs.length ? noMatch : noJobs),
+        jobs.length
+          ? jobTable(jobs, now, context)
+          : parts.empty(data.jobs.length ? noMatch : noJobs),
       ),
       card(
         "Logstores",

@@ -116,6 +116,8 @@ libfuzzer_sys::fuzz_target!(|body: &[u8]| {
     }
     match LogGroup::decode(body) {
         Ok(sent) => assert_eq!(pulled, Vec::from_iter((!sent.logs.is_empty()).then_some(sent))),
+        // With no log to store, a topic that is not UTF-8 needs no repair.
+        Err(_) if pulled.is_empty() => {}
         // Each level counts its own depth of unknown groups here, and prost counts them all.
         Err(error) => {
             assert!(error.to_string().contains("recursion"), "accepted in spite of {error}")

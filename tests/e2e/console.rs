@@ -103,3 +103,13 @@ fn a_failing_s3_bucket_is_corrected_and_replanned() {
 fn the_graph_stays_readable_with_a_hundred_jobs() {
     with_own_servers(Sandbox::new(), "health", "graph");
 }
+
+#[test]
+fn a_search_is_narrowed_paged_and_shared_by_its_address() {
+    with_own_servers(Sandbox::new(), "search", "search");
+}
+
+#[test]
+fn the_tail_filters_on_the_server_and_marks_what_it_leaves_out() {
+    with_own_servers(Sandbox::new(), "search", "tail");
+}

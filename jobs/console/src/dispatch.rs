@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::call::Call;
 use crate::error::{ConsoleError, ConsoleResult};
-use crate::{checks, dead_letters, forms, jobs, keys, logstores};
+use crate::{checks, dead_letters, forms, jobs, keys, logstores, search, tail};
 
 pub(crate) fn dispatch(name: &str, call: &Call) -> ConsoleResult {
     match name {
@@ -23,7 +23,10 @@ pub(crate) fn dispatch(name: &str, call: &Call) -> ConsoleResult {
         })),
         "logstore" => logstores::show(call),
         "change-logstore" => logstores::change(call),
-        "tail" => logstores::tail(call),
+        "tail" => tail::tail(call),
+        "search" => search::page(call),
+        "search-counts" => search::counts(call),
+        "record" => search::record(call),
         "job" => jobs::show(call),
         "change-job" => jobs::change(call),
         "tasks" => jobs::tasks(call),

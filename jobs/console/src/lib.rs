@@ -20,11 +20,15 @@ mod files;
 mod form_errors;
 mod forms;
 mod jobs;
+mod json_text;
 mod keys;
 mod logstores;
+mod record_text;
 mod records;
 mod redact;
+mod search;
 mod sign_in_limit;
+mod tail;
 
 use std::sync::Arc;
 

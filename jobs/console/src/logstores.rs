@@ -1,4 +1,4 @@
-//! Logstores: their shards, how fast they are written, their latest records, and resharding.
+//! Logstores: their shards, how fast they are written, and resharding.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,7 +13,6 @@ use serde_json::{Value, json};
 
 use crate::call::Call;
 use crate::error::{ConsoleError, ConsoleResult};
-use crate::records::{self, Ends};
 
 /// What a shard has received in the last minute.
 #[derive(Default, Serialize)]
@@ -33,7 +32,7 @@ fn last_minute(
     Ok(LastMinute { records: end.records - begin.records, bytes: end.raw_bytes - begin.raw_bytes })
 }
 
-fn find(call: &Call, name: &Name) -> ConsoleResult<Arc<Logstore>> {
+pub(crate) fn find(call: &Call, name: &Name) -> ConsoleResult<Arc<Logstore>> {
     if !call.principal.sees(name) {
         call.require(Right::Read, name)?;
     }
@@ -92,21 +91,6 @@ pub(crate) fn show(call: &Call) -> ConsoleResult {
     }
     let Arguments { name } = call.arguments()?;
     Ok(summary(call, &*find(call, &name)?)?)
-}
-
-pub(crate) fn tail(call: &Call) -> ConsoleResult {
-    #[derive(Deserialize)]
-    struct Arguments {
-        name: Name,
-        /// From the last answer. A logstore that was made again has another id.
-        place: Option<(Id, Ends)>,
-    }
-    let Arguments { name, place } = call.arguments()?;
-    call.require(Right::Read, &name)?;
-    let logstore = find(call, &name)?;
-    let seen = place.filter(|(id, _)| *id == logstore.id).map(|(_, ends)| ends).unwrap_or_default();
-    let (records, ends) = records::latest(call.home(), &logstore, &seen, |_| true)?;
-    Ok(json!({ "records": records, "place": (logstore.id, ends) }))
 }
 
 pub(crate) fn change(call: &Call) -> ConsoleResult {

@@ -14,6 +14,7 @@ import { jobPage } from "./pages/job.js";
 import { keysPage } from "./pages/keys.js";
 import { logstorePage } from "./pages/logstore.js";
 import { overviewPage } from "./pages/overview.js";
+import { searchPage } from "./pages/search.js";
 import { signInPage } from "./pages/sign-in.js";
 import { notice, sentence } from "./parts.js";
 import { call } from "./server.js";
@@ -25,6 +26,7 @@ const OVERDUE_MS = 4000;
 const PAGES = new Map([
   ["/", overviewPage],
   ["/logstore", logstorePage],
+  ["/search", searchPage],
   ["/job", jobPage],
   ["/keys", keysPage],
   ["/doctor", doctorPage],
@@ -32,7 +34,7 @@ const PAGES = new Map([
   ["/form/ship", shipForm],
   ["/form/etl", etlForm],
 ]);
-const NEED_A_NAME = [logstorePage, jobPage];
+const NEED_A_NAME = [logstorePage, searchPage, jobPage];
 
 /** The signed-in key, or why there is none any longer. */
 let session = {};

@@ -1,6 +1,8 @@
-// Charts of a job's minutes, drawn by uPlot. Each follows its box's width and the colour scheme.
+// Charts of a job's minutes and of a search's matches, drawn by uPlot.
+// Each follows its box's width and the colour scheme.
 
 import { h } from "./dom.js";
+import { clock, compact, count } from "./format.js";
 
 const charts = new Map();
 const resizing = new ResizeObserver((entries) => {
@@ -13,6 +15,16 @@ matchMedia("(prefers-color-scheme: dark)").onchange = () =>
 
 const colour = (name) => () => getComputedStyle(document.body).getPropertyValue(`--${name}`);
 const hourAndMinute = (seconds) => new Date(seconds * 1000).toLocaleTimeString("sv").slice(0, 5);
+
+export const DECIMAL_STEPS = [...Array(13).keys()].flatMap((power) =>
+  [1, 2, 5].map((it) => it * 10 ** power),
+);
+const AXIS = {
+  stroke: colour("faint"),
+  font: "12px system-ui, sans-serif",
+  grid: { stroke: colour("line"), width: 1 },
+  ticks: { show: false },
+};
 
 /** Frees the charts that are no longer on the page. */
 export function destroyDetachedCharts() {
@@ -76,12 +88,6 @@ export function sparkline(label, minutes, length, of) {
 
 /** A series is `{ label, of, tone, isLine }`. `steps` are the allowed distances between ticks. */
 export function chart({ key, label, minutes, length, series, format, steps, least }) {
-  const axis = {
-    stroke: colour("faint"),
-    font: "12px system-ui, sans-serif",
-    grid: { stroke: colour("line"), width: 1 },
-    ticks: { show: false },
-  };
   const value = (plot, _, index, at) => {
     const number = plot.data[index].at(at ?? -1);
     return number === null ? "none" : format(number);
@@ -98,16 +104,50 @@ export function chart({ key, label, minutes, length, series, format, steps, leas
     scales: scales(least),
     axes: [
       {
-        ...axis,
+        ...AXIS,
         size: 28,
         space: 70,
         grid: { show: false },
         values: (_, at) => at.map(hourAndMinute),
       },
-      { ...axis, size: 68, space: 22, incrs: steps, values: (_, at) => at.map(format) },
+      { ...AXIS, size: 68, space: 22, incrs: steps, values: (_, at) => at.map(format) },
     ],
     cursor: { y: false, drag: { x: false }, points: { show: false } },
   });
   const draw = (box) => show(box, columns(minutes, length, series), options);
   return h("div.chart", { key, role: "img", "aria-label": label, draw });
+}
+
+/** Bars of `step` seconds from `start`. A drag or a click selects a range of them. */
+export function histogram(label, { start, step, counts }, onSelect) {
+  const middles = counts.map((_, index) => start + (index + 0.5) * step);
+  const select = (plot, left, right) =>
+    onSelect(start + step * plot.posToIdx(left), start + step * (plot.posToIdx(right) + 1));
+  const tick = (second, distance) => {
+    const [date, time] = new Date(second * 1000).toLocaleString("sv").split(" ");
+    if (distance >= 86400 || time === "00:00:00") return date;
+    return distance < 60 ? time : time.slice(0, 5);
+  };
+  const ticks = (_, at, __, ___, distance) => at.map((second) => tick(second, distance));
+  const ofBar = (text) => (_, __, ___, index) => text(index ?? counts.length - 1);
+  const options = () => ({
+    series: [
+      { label: "From", value: ofBar((index) => clock((start + index * step) * 1000)) },
+      { label: "Matches", value: ofBar((index) => count(counts[index])), ...bars("chart") },
+    ],
+    scales: { ...scales(1), x: { range: [start, start + step * counts.length] } },
+    axes: [
+      { ...AXIS, size: 28, space: 90, grid: { show: false }, values: ticks },
+      { ...AXIS, size: 52, space: 22, incrs: DECIMAL_STEPS, values: (_, at) => at.map(compact) },
+    ],
+    cursor: { y: false, drag: { x: true, setScale: false, dist: 4 }, points: { show: false } },
+    hooks: {
+      setSelect: [(plot) => select(plot, plot.select.left, plot.select.left + plot.select.width)],
+      ready: [(plot) => (plot.over.onclick = ({ offsetX }) => select(plot, offsetX, offsetX))],
+    },
+  });
+  const draw = (box) => show(box, [middles, counts], options);
+  // The options hold this data, so other data gets another element.
+  const key = `${start} ${step} ${counts}`;
+  return h("div.chart.histogram", { key, role: "img", "aria-label": label, draw });
 }

@@ -1,13 +1,16 @@
 // Components that several pages share.
 
 import { h, render } from "./dom.js";
-import { clock, count, counted, legible, size, span } from "./format.js";
+import { count, counted, legible, size, span } from "./format.js";
 
 const SHORT_TABLE_ROWS = 20;
 
 export const jobUrl = (name) => `#/job?${new URLSearchParams({ name })}`;
 export const editUrl = ({ kind, job }) => `#/form/${kind}?${new URLSearchParams({ edit: job })}`;
 export const logstoreUrl = (name) => `#/logstore?${new URLSearchParams({ name })}`;
+/** Of the logstore `name`, with the query `q`, a time range, and perhaps a `record` to open. */
+export const searchUrl = (search) =>
+  `#/search?${new URLSearchParams(Object.entries(search).filter(([, value]) => value))}`;
 export const logstoreLink = (name) => h("a", { href: logstoreUrl(name) }, name);
 
 /** A message of the server, which puts commands and keys between backticks. */
@@ -117,24 +120,6 @@ export const lag = ({ records, bytes, seconds }) =>
     : bytes
       ? twoLines(span(seconds), size(bytes))
       : h("span.faint", "none");
-
-export const recordKey = ({ shard, cursor, row }) => `${shard} ${cursor} ${row}`;
-
-export const fieldsOf = (fields) =>
-  fields.map(([key, value]) => [h("span.pair", h("span.key", key, "="), h("bdi", value)), " "]);
-
-export const recordLine = (record, ...before) =>
-  h(
-    "li",
-    { key: recordKey(record) },
-    h("span.when", clock(record.received), " · shard ", record.shard),
-    h(
-      "span.what",
-      before,
-      fieldsOf(record.fields),
-      record.fields_left_out > 0 && h("span.key", `and ${count(record.fields_left_out)} more`),
-    ),
-  );
 
 /** Text to copy. Browsers keep the clipboard from pages that are neither HTTPS nor local. */
 export function snippet(text) {

@@ -199,7 +199,7 @@ def etl(user):
     assert sorted(record["v"] for record in records) == [1, 2, 3, 4]
 
     user.send("clean", [{"n": n, "long": "x" * 5000} for n in range(250)])
-    expect(page.locator(".lines li")).to_have_count(104)
+    expect(page.locator(".lines li:not(.gap)")).to_have_count(104)
     user.sees("n=249", ".lines li:first-child")
     user.sees("(3000 more bytes)", ".lines li:first-child")
     user.click("Delete")

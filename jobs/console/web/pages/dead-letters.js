@@ -3,6 +3,7 @@
 import { h } from "../dom.js";
 import { count, counted, legible } from "../format.js";
 import * as parts from "../parts.js";
+import { recordLine, recordOpener } from "../record.js";
 
 function replayStatus(replay) {
   if (replay.state === "not_run") {
@@ -19,10 +20,11 @@ function replayStatus(replay) {
 }
 
 /** A letter's last four fields are its error and where it came from. */
-const line = (badge) => (record) => {
+const line = (logstore, badge) => (record) => {
   const [, error] = record.fields.at(-4) ?? [];
   const state = h("div.state", badge, h("span", legible(error ?? "")));
-  return parts.recordLine({ ...record, fields: record.fields.slice(0, -4) }, state);
+  const own = { ...record, fields: record.fields.slice(0, -4) };
+  return recordLine(own, recordOpener(logstore), { before: state });
 };
 
 function placeView({ logstore, waiting, replayed, has_more: hasMore, is_present: isPresent }) {
@@ -32,8 +34,8 @@ function placeView({ logstore, waiting, replayed, has_more: hasMore, is_present:
   }
   if (!isPresent && !waiting.length && !hasMore) return null;
   const lines = [
-    ...waiting.map(line(h("span.badge.warn", "Waiting"))),
-    ...(isPresent ? replayed : []).map(line(h("span.badge.calm", "Replayed"))),
+    ...waiting.map(line(logstore, h("span.badge.warn", "Waiting"))),
+    ...(isPresent ? replayed : []).map(line(logstore, h("span.badge.calm", "Replayed"))),
   ];
   return h(
     "div",

@@ -1,6 +1,6 @@
 // One job: its state and cause, charts, controls, and the details under tabs.
 
-import { chart } from "../charts.js";
+import { DECIMAL_STEPS, chart } from "../charts.js";
 import { h } from "../dom.js";
 import * as health from "../health.js";
 import * as parts from "../parts.js";
@@ -18,9 +18,6 @@ const UNITS = [
   ["records", "Records"],
   ["bytes", "Bytes"],
 ];
-const DECIMAL_STEPS = [...Array(13).keys()].flatMap((power) =>
-  [1, 2, 5].map((it) => it * 10 ** power),
-);
 const BINARY_STEPS = [...Array(50).keys()].map((power) => 2 ** power);
 const TIME_STEPS = [1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 43200].concat(
   DECIMAL_STEPS.map((days) => days * 86400),

@@ -5,9 +5,8 @@ import { faultOf } from "../health.js";
 import * as parts from "../parts.js";
 import { doctorLink } from "../remedies.js";
 import { call } from "../server.js";
+import { liveTail } from "../tail.js";
 import { clock, count, perSecond, size, span, sum } from "../format.js";
-
-const TAIL_LINES_MAX = 200;
 
 const isWritable = (shard) => shard.status === "readwrite";
 const percent = (key) => (parseInt(key.slice(0, 8), 16) / 0xffffffff) * 100;
@@ -28,18 +27,11 @@ function keyRange(shard) {
 
 export function logstorePage({ query: { name }, key, isRoot, act, redraw }) {
   const shortTable = parts.shortTable(redraw);
-  const tail = { records: [], place: null, isPaused: false, filter: "" };
+  const tail = liveTail(name, key, redraw);
 
   async function load() {
     const logstore = await call("logstore", { name });
-    const from = tail.place;
-    if (logstore.may_read && !tail.isPaused) {
-      const { records, place } = await call("tail", { name, place: from });
-      if (tail.place === from && !tail.isPaused) {
-        const earlier = place[0] === from?.[0] ? tail.records : [];
-        Object.assign(tail, { place, records: [...records, ...earlier].slice(0, TAIL_LINES_MAX) });
-      }
-    }
+    tail.poll(logstore);
     return logstore;
   }
 
@@ -94,53 +86,6 @@ export function logstorePage({ query: { name }, key, isRoot, act, redraw }) {
     return shortTable(columns, shards.toSorted(order), (shard) => shard.shard);
   }
 
-  function liveTail({ may_read: mayRead }) {
-    if (!mayRead) {
-      return parts.card("Live tail", null, parts.empty("This key may write here, but not read."));
-    }
-    const change = (changes) => {
-      Object.assign(tail, changes);
-      redraw();
-    };
-    const tools = [
-      h("input", {
-        type: "search",
-        placeholder: "Filter",
-        "aria-label": "Filter the records shown",
-        oninput: ({ target }) => change({ filter: target.value.toLowerCase() }),
-      }),
-      h(
-        "button",
-        { onclick: () => change({ isPaused: !tail.isPaused }) },
-        tail.isPaused ? "Resume" : "Pause",
-      ),
-    ];
-    const matches = ({ fields }) =>
-      fields.some((it) => it.join("=").toLowerCase().includes(tail.filter));
-    const shown = tail.filter ? tail.records.filter(matches) : tail.records;
-    const content = tail.records.length
-      ? [
-          h(
-            "ol.lines",
-            { tabindex: 0, "aria-label": "Records" },
-            shown.map((it) => parts.recordLine(it)),
-          ),
-          h(
-            "p.footnote",
-            `${shown.length} shown, newest first. At most 100 are added every two seconds.`,
-          ),
-        ]
-      : h(
-          "div.padded",
-          h(
-            "p",
-            parts.prose("No records yet. With your key's secret in `SECRET`, this sends one:"),
-          ),
-          parts.sampleRequest(name, key),
-        );
-    return parts.card("Live tail", tools, content);
-  }
-
   async function remove({ shards, version }) {
     const last = shards
       .map((shard) => shard.last_receive_time ?? "")
@@ -170,6 +115,7 @@ export function logstorePage({ query: { name }, key, isRoot, act, redraw }) {
         name,
         null,
         ["Logstore", users],
+        logstore.may_read && h("a.button", { href: parts.searchUrl({ name }) }, "Search"),
         logstore.may_manage && [
           form("etl", "New ETL job"),
           form("ship", "New shipping job"),
@@ -194,7 +140,7 @@ export function logstorePage({ query: { name }, key, isRoot, act, redraw }) {
           ? ["Expiry", span(logstore.ttl_seconds), "once every job is done"]
           : ["Expiry", "none", "records are kept for ever"],
       ),
-      liveTail(logstore),
+      tail.view(logstore),
       parts.card("Shards", null, shardTable(logstore)),
     ];
   }

@@ -23,6 +23,8 @@ pub struct Features {
     pub late_start: Result<&'static str, i64>,
     /// Whether shipping jobs have `columns`, which edits change.
     pub has_columns: bool,
+    /// Whether `archive` has a `where`.
+    pub has_filters: bool,
     /// Whether the missing bucket may be created.
     pub bucket_appears: bool,
     /// Whether the home is replaced by an earlier copy of itself.
@@ -38,7 +40,7 @@ pub struct Features {
 }
 
 impl Features {
-    pub fn draw(random: &mut Rng, has_disk: bool) -> Self {
+    pub fn draw(random: &mut Rng, has_disk: bool, may_filter: bool) -> Self {
         let jobs: &[&[&str]] = &[
             &["archive"],
             &["archive"],
@@ -55,6 +57,8 @@ impl Features {
         jobs.extend((random.u8(..6) == 0).then_some("files"));
         // What an ETL or ingest job wrote after the copy, it rightly writes again.
         let restores = jobs == ["archive"] && random.bool();
+        let has_filters = may_filter && jobs.contains(&"archive");
+        jobs.extend((has_filters && !restores).then_some("twin"));
         let partitions = ["%Y%m%d%H%M/part", "%Y%m%d%H%M/{key}/part", "%Y%m%d%H%M%S/part"];
         let layout =
             (random.choice(partitions).unwrap(), random.choice(["receive", "event"]).unwrap());
@@ -75,6 +79,7 @@ impl Features {
             has_columns: random.u8(..3) == 0,
             bucket_appears: random.u8(..4) == 0,
             restores,
+            has_filters,
             clock_jump,
             all_clocks_jump,
             max_size: matches!(limit, Some(0 | 1)).then(|| random.u64(1024..2048)),

@@ -10,6 +10,7 @@ use logferry_spec::{ApplyError, Definitions, Named};
 use serde_json::{Value, json};
 
 use crate::bucket::MISSING;
+use crate::filters;
 use crate::world::{START, World};
 
 /// The most ranges of a shard that the ETL job is allowed at once.
@@ -61,7 +62,13 @@ pub fn create_all(world: &World) {
 pub fn define(world: &World, home: &Home, job: &str, settings: Settings) -> Result<(), HomeError> {
     let definitions = match job {
         "files" => world.log_files.definitions(world),
-        _ => reader_definitions(world, home, job, settings),
+        _ => {
+            let mut all = Definitions::default();
+            for (job, query) in filters::draw(world, job) {
+                all.jobs.extend(reader_definitions(world, home, (job, query), settings).jobs);
+            }
+            all
+        }
     };
     match logferry_spec::apply(home, &definitions) {
         Ok(_) => Ok(()),
@@ -70,13 +77,18 @@ pub fn define(world: &World, home: &Home, job: &str, settings: Settings) -> Resu
     }
 }
 
-/// A job that reads a logstore.
-fn reader_definitions(world: &World, home: &Home, job: &str, settings: Settings) -> Definitions {
+/// A job that reads a logstore, with its `where`.
+fn reader_definitions(
+    world: &World,
+    home: &Home,
+    (job, query): (&str, Value),
+    settings: Settings,
+) -> Definitions {
     let (kind, mut table) = match job {
         "parse" => ("etl", etl_table(world, settings)),
         _ => ("ship", ship_table(world, job, settings)),
     };
-    table["name"] = job.into();
+    (table["name"], table["where"]) = (job.into(), query);
     table["size"] = world.pick(&["1KiB", "2KiB", "1MiB"]).into();
     table["interval"] = world.pick(&["1s", "1s", "3s"]).into();
     if job == "late" {

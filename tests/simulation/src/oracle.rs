@@ -15,6 +15,7 @@ use logferry_record::Timestamp;
 use logferry_table::{Mode, verify};
 
 use crate::features::YEAR;
+use crate::filters;
 use crate::history::Batch;
 use crate::jobs::name;
 use crate::producer::is_parsable;
@@ -183,7 +184,10 @@ fn check_output(world: &World, job: &Job, source: &Logstore, batches: &[Batch]) 
         let is_discredited = source.clock_of(batch.shard).is_discredited(batch.received);
         let is_allowed = batch.is_after_start(job) && (batch.received < last_end || is_discredited);
         for &(n, _) in records.iter().filter(|_| job.outputs.is_empty()) {
+            let is_left_out = filters::leaves_out(world, name.name(), n);
             match world.buckets.has_copy(name.name(), n) {
+                true if is_left_out => panic!("{name} has shipped record {n}, against the filters"),
+                false if is_left_out => {}
                 true => assert!(is_allowed, "{name} has shipped record {n}, outside its range"),
                 false => assert!(!is_owed(world, job, source, batch), "{name} has lost record {n}"),
             }

@@ -2,7 +2,7 @@
 //! takes some of these jobs:
 //!
 //! ```text
-//! producer ───────┬─ raw ─┬─ ship `archive`, and ship `late`, which may start late and have an end
+//! producer ───────┬─ raw ─┬─ ship `archive` and `twin`; ship `late`, which may start late and end
 //! ingest `files` ─┘       └─ ETL `parse` ─┬─ clean ─ ship `tidy`
 //!                                         └─ dead, triggers
 //! ```
@@ -13,6 +13,7 @@ mod admin;
 mod bucket;
 mod faults;
 mod features;
+mod filters;
 mod history;
 mod jobs;
 mod log_files;
@@ -61,6 +62,7 @@ const MUST_HAPPEN: &[&str] = &[
     "clock jumps forward",
     "reset-time",
     "edit of end_at",
+    "fence",
     "write refused as full",
     "late upload",
     "edit of columns",

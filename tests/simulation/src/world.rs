@@ -84,7 +84,7 @@ impl World {
             backend,
             objects: Arc::default(),
             disk: SimulatedDisk::new(random.u64(..)),
-            features: Features::draw(&mut random, backend == Backend::Directory),
+            features: Features::draw(&mut random, backend == Backend::Directory, seed % 3 == 1),
             random: random.into(),
             trace: Trace { lines: keeps_lines.then(Vec::new), ..Trace::default() }.into(),
             began: SystemClock.instant(),

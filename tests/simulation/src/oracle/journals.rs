@@ -62,7 +62,8 @@ fn finished_tasks(world: &World, job: &Job, source: &Logstore) -> Vec<(ShardId, 
                 Event::Replan(..) => {
                     world.count("automatic replan", u64::from(job.replan_to.0 == 0))
                 }
-                Event::Failed(_) | Event::Redirect(_) | Event::Fence(_) => {}
+                Event::Fence(_) => world.count("fence", 1),
+                Event::Failed(_) | Event::Redirect(_) => {}
             }
             progress.apply(0, vec![event]);
         }

@@ -112,7 +112,7 @@ fn a_record_that_a_clock_set_back_stamps_inside_a_lost_window_is_shipped() {
     let typed = "on_mismatch = 'fail'\ncolumns = [{ name = 'n', type = 'int64' }]";
     // The settings in the backup, those that write the window, and those after the restore.
     for (backed_up, lost, restored) in
-        [("", "", ""), ("", typed, ""), ("", typed, typed), (typed, typed, "")]
+        [("", typed, ""), ("", "", ""), ("", typed, typed), (typed, typed, "")]
     {
         let sandbox = with_job(backed_up);
         let write_at = |offset: &str, line: String| {

@@ -30,7 +30,9 @@ class Tenant:
         table = {"name": name, "logstore": f"{self.project}/raw", "target": f"{name}-out"}
         table |= {"function": function, "interval": "1s", "max_retries": 0} | settings
         editing = name if editing else None
-        return self.call("submit-job", kind="etl", table=table, save=save, editing=editing)
+        version = editing and self.call("choices", editing=name).json()["stored"]["version"]
+        edit = {"editing": editing, "version": version}
+        return self.call("submit-job", kind="etl", table=table, save=save, **edit)
 
     def save(self, name, program, **settings):
         answer = self.submit(name, {"vrl": program}, **settings)

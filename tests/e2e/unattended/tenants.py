@@ -279,7 +279,9 @@ def a_jobs_settings_and_a_keys_consumers_are_limited():
 
         def save(call, editing=None, **settings):
             table = {"name": "etl", "logstore": "web", "function": "copy"} | settings
-            return call("submit-job", kind="etl", table=table, editing=editing, save=True)
+            version = editing and call("choices", editing=editing).json()["stored"]["version"]
+            edit = {"editing": editing, "version": version}
+            return call("submit-job", kind="etl", table=table, save=True, **edit)
 
         for key, value in [("concurrency", 17), ("timeout", "16m")]:
             assert save(as_admin, **{key: value}).json()["key"] == key

@@ -121,11 +121,17 @@ impl Sample<'_> {
                 None => Syntax::JsonLines,
             },
         };
-        if !self.trial_parse(&syntax)? {
+        // An envelope with blank content makes no record, but may end a line of an earlier file.
+        let is_proven =
+            matches!(syntax, Syntax::Container(runtime) if self.starts_with_envelope(runtime));
+        if !is_proven && !self.trial_parse(&syntax)? {
             return Ok(None);
         }
-        let is_json = matches!(syntax, Syntax::JsonLines | Syntax::JsonDocuments);
-        let hint = is_json.then(|| self.json_hint()).flatten();
+        let hint = match syntax {
+            Syntax::JsonLines | Syntax::JsonDocuments => self.json_hint(),
+            Syntax::Container(Runtime::Cri) => self.cri_hint(),
+            _ => None,
+        };
         let notices = Vec::from_iter(hint.map(|hint| Notice::new(NoticeKind::Header, 1, hint)));
         Ok(Some(Preamble { notices, ..syntax.into() }))
     }
@@ -143,7 +149,7 @@ impl Sample<'_> {
             None if json::opening("Records", self.text).is_some() => Some(
                 "this is one record; for one from each element, give --records-key Records".into(),
             ),
-            None => self.is_docker().then(|| {
+            None => self.starts_with_envelope(Runtime::Docker).then(|| {
                 "this is Docker's log, whose long lines are split; to join them, give --format docker"
                     .into()
             }),
@@ -154,8 +160,19 @@ impl Sample<'_> {
         lines::Lines::new(self.whole_lines()).find(|line| !lines::is_blank(line))
     }
 
-    fn is_docker(&self) -> bool {
-        let is_envelope = |line| Runtime::Docker.envelope(line, &mut Fields::default()).is_some();
+    /// A fragment's last byte is content, so converted line ends would end up inside lines.
+    fn cri_hint(&self) -> Option<String> {
+        let mut lines = self.whole_lines().split_inclusive(|&byte| byte == b'\n');
+        let is_converted = lines.all(|line| line.ends_with(b"\r\n") || !line.ends_with(b"\n"));
+        (is_converted && memmem::find(self.whole_lines(), b" P ").is_some()).then(|| {
+            "its lines end in CRLF, so joined lines keep a carriage return after each fragment; if \
+             the file was converted, give it as the runtime wrote it"
+                .into()
+        })
+    }
+
+    fn starts_with_envelope(&self, runtime: Runtime) -> bool {
+        let is_envelope = |line| runtime.envelope(line, &mut Fields::default()).is_some();
         self.first_line().is_some_and(is_envelope)
     }
 
@@ -228,7 +245,8 @@ impl Sample<'_> {
         {
             return Ok(self.is_last());
         }
-        let evident = if self.is_docker() { Some(Format::Docker) } else { evident };
+        let evident =
+            if self.starts_with_envelope(Runtime::Docker) { Some(Format::Docker) } else { evident };
         let why = first.cause.trim_end_matches(KEPT_RAW);
         Err(match syntax.format() {
             Format::Text => "no line matches --pattern; fix it, or leave it out".into(),

@@ -76,6 +76,19 @@ pub(super) fn rotation_order(path: &str) -> i128 {
     }
 }
 
+/// What the `live` file of a log has become: the first of the paths `now` that is a later rotation
+/// than all of those `before`.
+pub(super) fn rotated_to<'a, 'b>(
+    live: &str,
+    before: impl Iterator<Item = &'b str>,
+    now: impl Iterator<Item = &'a str>,
+) -> Option<&'a str> {
+    let is_rotated = |path: &str| path != live && path.starts_with(live) && log_of(path) == live;
+    let latest = before.filter(|path| is_rotated(path)).map(rotation_order).max();
+    let later = now.filter(|path| is_rotated(path) && Some(rotation_order(path)) > latest);
+    later.min_by_key(|path| rotation_order(path))
+}
+
 /// Sorts the files of each log among the places that they have in `files`. `place` gives a file's
 /// path, and what orders equal paths. Also returns, for each, the index of the one before it.
 pub(crate) fn sort_within_logs<'a, File, Tie: Ord>(

@@ -3,6 +3,7 @@
 //! Such lines are a part of one registry entry at a time. They leave it in the journal entry that
 //! stores them, or that stores the next file's first chunk, so each is stored once.
 
+use std::cmp;
 use std::collections::{HashMap, HashSet};
 
 use logferry_home::Id;
@@ -33,41 +34,59 @@ pub(super) enum Predecessor {
 }
 
 /// Puts each log's reads in the order of its rotation, and gives its new files their predecessors.
-pub(super) fn link(
+pub(super) fn link<'a>(
     mut reads: Vec<PlannedRead>,
-    registry: &Registry,
-    watcher: &Watcher,
+    registry: &'a Registry,
+    watcher: &'a Watcher,
 ) -> Vec<PlannedRead> {
-    let listed = |read: &PlannedRead| &watcher.files[&read.file_id].listed;
     let planned: HashSet<_> = reads.iter().map(|read| read.file_id).collect();
     // A file that cannot be identified yet is read a little later, and the next file after it.
+    let unread = watcher.pending().filter(|file| watcher.follows && is_unread(file, watcher));
+    let waiting = Vec::from_iter(unread.filter(|it| !planned.contains(&it.listed.stat.file_id)));
     let mut awaited = HashMap::<&str, Vec<&str>>::new();
-    for file in watcher.pending().filter(|file| watcher.follows && is_unread(file, watcher)) {
-        if !planned.contains(&file.listed.stat.file_id) {
-            awaited.entry(log_of(&file.listed.name)).or_default().push(&file.listed.name);
-        }
+    for file in &waiting {
+        awaited.entry(log_of(&file.listed.name)).or_default().push(latest_name(file));
     }
+    // A file that is only open, or gone, may have had the live name when it was last listed. If its
+    // archive is not known, it comes before every listed file of its log that is yet to be started.
+    let mut first_unread = HashMap::<&str, &str>::new();
+    let new = reads.iter().filter(|read| read.known.place.offset == 0);
+    let new = new.map(|read| &watcher.files[&read.file_id]);
+    for file in new.chain(waiting.iter().copied()).filter(|file| file.is_listed) {
+        let name = &*file.listed.name;
+        let first = first_unread.entry(log_of(name)).or_insert(name);
+        *first = cmp::min_by_key(*first, name, |name| rotation_order(name));
+    }
+    let sort_name = |name: &'a str, is_listed: bool| match first_unread.get(log_of(name)) {
+        Some(&first) if !is_listed && name == log_of(name) => first,
+        _ => name,
+    };
+    let place = |read: &PlannedRead| {
+        let file = &watcher.files[&read.file_id];
+        (sort_name(latest_name(file), file.is_listed), file.is_listed)
+    };
     reads.retain(|read| {
-        let name = &listed(read).name;
+        let (name, _) = place(read);
         let mut others = awaited.get(log_of(name)).into_iter().flatten();
         read.known.place.offset > 0 || others.all(|it| rotation_order(it) >= rotation_order(name))
     });
 
-    // A file that is only open may still have the name of the one that has replaced it.
-    let place = |read: &PlannedRead| (&*listed(read).name, watcher.files[&read.file_id].is_listed);
     let (mut reads, previous) = sort_within_logs(reads, place);
     let being_read: HashSet<_> = reads.iter().map(|read| read.id).collect();
     let mut stored = HashMap::<&str, Vec<_>>::new();
     for (id, known) in registry.with_open_lines().filter(|(id, _)| !being_read.contains(id)) {
-        let name = watcher.holder_of(known).map_or(&known.path, |file| &file.listed.name);
+        let name = match watcher.holder_of(known) {
+            Some(file) => sort_name(latest_name(file), file.is_listed),
+            None => sort_name(&known.path, false),
+        };
         stored.entry(log_of(name)).or_default().push((rotation_order(name), id, known));
     }
-    let orders = Vec::from_iter(reads.iter().map(|read| rotation_order(&listed(read).name)));
+    let orders = Vec::from_iter(reads.iter().map(|read| rotation_order(place(read).0)));
     for (read, previous) in reads.iter_mut().zip(previous) {
         if read.known.place.offset > 0 {
             continue;
         }
-        let name = &listed(read).name;
+        let name = latest_name(&watcher.files[&read.file_id]);
         let earlier = stored.get(log_of(name)).into_iter().flatten();
         let latest = earlier
             .filter(|(order, ..)| *order <= rotation_order(name))
@@ -78,6 +97,10 @@ pub(super) fn link(
         read.predecessor = previous.map(Predecessor::Read).or(latest.map(Predecessor::Stored));
     }
     reads
+}
+
+fn latest_name(file: &WatchedFile) -> &str {
+    file.rotated_name.as_ref().unwrap_or(&file.listed.name)
 }
 
 fn is_unread(file: &WatchedFile, watcher: &Watcher) -> bool {

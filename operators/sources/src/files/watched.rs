@@ -61,6 +61,8 @@ pub(super) struct WatchedFile {
     pub is_matched: bool,
     /// False if only an open handle leads to it.
     pub is_listed: bool,
+    /// If it was rotated and compressed between two scans, the name of its archive.
+    pub rotated_name: Option<String>,
     pub is_announced: bool,
     /// Whether this run has seen its size change.
     pub has_grown: bool,
@@ -98,6 +100,7 @@ impl WatchedFile {
         Self {
             is_matched: true,
             is_listed: true,
+            rotated_name: None,
             is_announced: false,
             has_grown: false,
             content: None,

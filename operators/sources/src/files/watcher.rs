@@ -15,8 +15,8 @@ use logferry_record::Timestamp;
 use logferry_runtime::Clock;
 
 use super::registry::{KnownFile, Registry};
-use super::unmatched;
 use super::watched::{FileOutcome, Stability, WatchedFile};
+use super::{names, unmatched};
 use crate::listing::file::{FileId, ListedFile, Location, Opened, Stat, Version};
 use crate::listing::local;
 use crate::listing::objects::{self, ListError};
@@ -191,6 +191,7 @@ impl Watcher {
             &self.exclusions,
             Some(&self.home),
         );
+        self.name_rotated_files(&listing.files);
         let mut listed = HashSet::with_capacity(listing.files.len());
         for file in listing.files {
             if listed.insert(file.stat.file_id) {
@@ -224,6 +225,20 @@ impl Watcher {
         self.local.ran(began, self.clock.instant());
     }
 
+    /// Notes the place in its log of each open file that the new `listing` lacks. Later scans could
+    /// not tell, since the file still has the live name.
+    fn name_rotated_files(&mut self, listing: &[ListedFile]) {
+        let mut gone: HashSet<_> = self.open.iter().copied().collect();
+        listing.iter().for_each(|file| _ = gone.remove(&file.stat.file_id));
+        for file_id in gone {
+            let Some(file) = self.files.get(&file_id).filter(|it| it.is_listed) else { continue };
+            let before = self.files.values().map(|it| &*it.listed.name);
+            let now = listing.iter().map(|it| &*it.name);
+            let name = names::rotated_to(&file.listed.name, before, now).map(String::from);
+            self.files.entry(file_id).and_modify(|file| file.rotated_name = name);
+        }
+    }
+
     fn upsert(&mut self, listed: ListedFile, is_matched: bool, now: Timestamp) -> FileId {
         let (file_id, may_grow) = (listed.stat.file_id, self.follows && !listed.is_object());
         let Some(file) = self.files.get_mut(&file_id) else {
@@ -237,7 +252,7 @@ impl Watcher {
         if file.observe(listed.stat, may_grow, now) {
             self.pending.insert(file_id);
         }
-        (file.listed.name, file.is_matched) = (listed.name, is_matched);
+        (file.listed.name, file.is_matched, file.rotated_name) = (listed.name, is_matched, None);
         match (&mut file.listed.location, listed.location) {
             (Location::Open(old_path, _), Location::Path(path)) => *old_path = path,
             (location, new) => *location = new,

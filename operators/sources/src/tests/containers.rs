@@ -199,6 +199,24 @@ fn a_line_goes_on_from_the_latest_file_though_an_older_one_is_read_again() {
 }
 
 #[test]
+fn a_file_with_only_an_empty_fragment_ends_its_line() {
+    let fixture = fixture_of(Format::Cri);
+    fixture.put(&format!("{LIVE}.2"), cri("a", false));
+    fixture.put(&format!("{LIVE}.1"), cri("", true));
+    fixture.put(LIVE, cri("b", true));
+    fixture.follow().run_for(10.0);
+    assert_eq!(contents(&fixture), ["stdout,a", "stdout,b"]);
+}
+
+#[test]
+fn converted_line_ends_get_a_warning() {
+    let fixture = fixture_of(Format::Cri);
+    fixture.put(LIVE, [cri("a\r", false), cri("b\r", true)].concat());
+    fixture.drain();
+    assert!(fixture.notices()[0].contains("CRLF"));
+}
+
+#[test]
 fn a_line_that_is_never_finished_is_stored_after_a_minute_though_its_file_is_gone() {
     let fixture = fixture_of(Format::Cri);
     fixture.put(LIVE, [cri("first", true), cri("last words", false)].concat());

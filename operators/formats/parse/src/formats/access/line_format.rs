@@ -93,7 +93,7 @@ impl Slot {
         let Some(&first) = self.after.first() else {
             let is_one_word = matches!(self.variable.shape, Shape::Integer | Shape::Decimal);
             let end = text.iter().position(|&byte| is_one_word && byte == b' ');
-            return Some((end.unwrap_or(text.len()), true));
+            return Some((end.unwrap_or(text.trim_ascii_end().len()), true));
         };
         let (mut at, mut has_escapes) = (0, false);
         if let (Shape::Spaced(spaces), false) = (self.variable.shape, self.is_quoted)

@@ -214,7 +214,7 @@ def forms() -> None:
         save_form(user)
         assert settings(user, "raw-etl")["parameter"] == {"keep_if": {"uid": uid}}
 
-        user.go("/form/etl")
+        user.go("/form/etl?logstore=raw")
         user.field("Name").fill("few")
         user.field("Function").select_option("mask")
         user.field("Interval").fill("100ms")

@@ -14,6 +14,11 @@ function parseFields(valueOf) {
   return [
     format,
     text("parameter.field", "Field to parse", { placeholder: "content" }),
+    is("access") &&
+      text("parameter.line_format", "The server's log format", {
+        isWide: true,
+        placeholder: "common or combined",
+      }),
     is("regex", "grok") &&
       lines("parameter.pattern", "Patterns", { isWide: true, hint: "Tried in order" }),
     is("grok") &&

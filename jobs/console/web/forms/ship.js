@@ -70,6 +70,7 @@ function sections(form) {
   ];
   const more = [
     word("storage_class", "Storage class", { placeholder: "the bucket's own" }),
+    word("role", "Role to assume", { placeholder: "none", hint: "An ARN that the bucket allows" }),
     word("delay", "Delay", { hint: "How old a record must be to be shipped" }),
     text("rest", "Column for all other fields", { placeholder: "_rest, if columns are inferred" }),
     choice("on_mismatch", "A value of the wrong type", {

@@ -25,7 +25,8 @@ impl JobService<'_> {
             ("bucket", name) => name.is_some_and(|name| named.buckets.contains_key(name)),
             ("function", Some(_name)) => true,
             ("function" | "parameter", _) => shows_function,
-            (key, _) => key != "paths" && !is_bucket_setting(key),
+            ("paths" | "exclude", _) => false,
+            (key, _) => !is_bucket_setting(key),
         };
         if let Some(table) = table.as_object_mut() {
             table.retain(is_shown);

@@ -122,7 +122,7 @@ def a_function_that_is_costly_to_compile_is_refused():
             ("csv.null", {"csv": {"null": "x" * 200_000}}),
         ]:
             answer = tenant.call("submit-job", kind="ship", table=ship | settings, save=False)
-            assert answer.json()["key"] == key, answer.text
+            assert answer.json()["errors"][0]["key"] == key, answer.text
         assert peak_bytes(server) - before < 64 * MIB
 
 

@@ -257,8 +257,9 @@ def logstores_shards_and_jobs_have_quotas():
         split = "/logstores/web/shards/0?action=split&shardCount="
         assert is_over_quota(server.call("POST", f"{split}5", key=admin), "--max-shards")
         server.ok("POST", f"{split}4", key=admin)
+        version = call("logstore", name="web").json()["version"]
         for action in ["split", "merge"]:
-            change = call("change-logstore", name="web", action={action: 2})
+            change = call("change-logstore", name="web", version=version, action={action: 2})
             assert is_over_quota(change, "--max-shards")
 
         # Root is not limited, and being over a quota blocks neither edits nor deletions.

@@ -6,6 +6,7 @@
 //!
 //! This crate is a part of the `logferry` binary and offers no interface of its own.
 #![doc(hidden)]
+#![cfg_attr(not(feature = "search"), allow(dead_code))]
 
 mod field;
 mod filter;
@@ -14,6 +15,7 @@ mod json;
 mod number;
 mod parser;
 mod query;
+#[cfg(feature = "search")]
 mod search;
 mod syntax;
 mod tokens;
@@ -23,15 +25,18 @@ pub use filter::Filter;
 pub use job_filter::{Boundary, EarlierQuery, FilterSpec, JobFilter};
 pub use parser::{QueryError, QueryErrorKind};
 pub use query::{Query, equals_term};
-pub use search::count::{Counter, Counts, Group, Grouping, Period};
-pub use search::hits::{Found, Hit, PageRequest, neighbours};
-pub use search::merge::{Merger, Run};
-pub use search::place::{FirstPlaces, Order, Place, Times};
-pub use search::plan::Span;
-pub use search::scan::Scan;
-pub use search::statistics::Statistic;
-pub use search::top_values::{FieldValues, TopValues};
-pub use search::{CutOff, Ends, Limits, Progress, Search};
+#[cfg(feature = "search")]
+pub use search::{
+    CutOff, Ends, Limits, Progress, Search,
+    count::{Counter, Counts, Group, Grouping, Period},
+    hits::{Found, Hit, PageRequest, neighbours},
+    merge::{Merger, Run},
+    place::{FirstPlaces, Order, Place, Times},
+    plan::Span,
+    scan::Scan,
+    statistics::Statistic,
+    top_values::{FieldValues, TopValues},
+};
 pub use tokens::{Index, Tokenizer};
 
 #[cfg(test)]

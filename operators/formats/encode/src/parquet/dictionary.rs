@@ -1,6 +1,7 @@
 //! The distinct values of one column in one row group, for as long as a dictionary saves space.
 
 use std::hash::{BuildHasher, Hash};
+use std::hint::black_box;
 
 use foldhash::fast::RandomState;
 use foldhash::{HashMap, HashSet};
@@ -17,6 +18,7 @@ const USUAL_BYTES: usize = 1 << 20;
 const BYTES_MAX: usize = 4 << 20;
 /// If this many values hardly repeat, the column has more than a dictionary would hold.
 const SAMPLE_VALUES: usize = 2000;
+const READ_AHEAD: usize = 64;
 
 #[derive(Default)]
 pub(super) struct Dictionary {
@@ -72,8 +74,18 @@ impl Dictionary {
         }
         // Only a value's first use in the data page is compared for the bounds.
         let mut distinct = Vec::new();
-        let ids = all.entries().map(|value| {
-            let hash = hasher.hash_one(value);
+        let hashes = Vec::from_iter(all.entries().map(|value| hasher.hash_one(value)));
+        if strings.is_empty() {
+            *strings = HashTable::with_capacity(hashes.len());
+        }
+        let ids = all.entries().zip(&hashes).enumerate().map(|(index, (value, &hash))| {
+            // A lookup waits for two cache misses. Reads that decide nothing can wait together.
+            if index % READ_AHEAD == 0 {
+                let ahead = hashes[index..].iter().take(READ_AHEAD);
+                let entries = ahead.filter_map(|&hash| strings.find(hash, |_| true));
+                let ends = entries.map(|it| page[it[0] as usize - 1] ^ page[it[1] as usize - 1]);
+                black_box(ends.fold(0, |all, byte| all ^ byte));
+            }
             let found = strings.find_mut(hash, |entry| is_same(text(page, entry), value));
             if let Some([_, _, id, last_used]) = found {
                 if last_used != data_pages {
@@ -118,6 +130,9 @@ fn is_high_cardinality(cells: &ColumnValues) -> bool {
         values.take(SAMPLE_VALUES).collect::<HashSet<_>>().len()
     }
     let distinct = match &cells.values {
+        Values::Strings(strings) if 4 * strings.entry_count() < 3 * strings.count() => {
+            return false;
+        }
         Values::Strings(strings) => distinct(strings.iter()),
         Values::Integers(integers) => distinct(integers.iter()),
         Values::Reals(reals) => distinct(reals.iter().map(|real| real.to_bits())),

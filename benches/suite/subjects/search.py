@@ -59,8 +59,9 @@ def run(bench: Bench) -> None:
     home.ship(bucket, source.columns)
     long.reset()
     # Read as Unix seconds, `seq` puts the earlier copies long before the last.
-    for time_field in ["seq"] * (HISTORY - 1) + ["time"]:
-        long.write(source.path, "--time-field", time_field)
+    for _ in range(HISTORY - 1):
+        long.write(source.path, "--time-field=seq", "--time-format=%s")
+    long.write(source.path, "--time-field=time")
 
     row = bench.records // 3
     request = hashlib.md5(f"request{row}".encode()).hexdigest()

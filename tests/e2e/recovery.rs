@@ -12,4 +12,4 @@ mod gaps;
 mod ingest;
 mod max_size;
 mod replans;
-mod restored_home;
+pub mod restored_home;

@@ -2,10 +2,8 @@
 //! turns out not to be JSON has nothing inside it, and is no error.
 
 use std::borrow::Cow;
-use std::fmt;
 
-use logferry_record::{Kind, Value};
-use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+use logferry_record::{Kind, Members, Value};
 use serde_json::value::RawValue;
 
 /// Each level is parsed again, so this bounds the time as well as the stack.
@@ -36,7 +34,7 @@ fn descend(json: &[u8], path: &str, depth: usize, test: &mut dyn FnMut(Value<'_>
             let Members(members) = serde_json::from_slice(json).unwrap_or_default();
             let mut seen = Vec::new();
             // Backwards, since the last of a repeated key counts.
-            members.iter().rev().any(|(Key(key), raw)| {
+            members.iter().rev().any(|(key, raw)| {
                 let Some(rest) = path_below(path, key).filter(|_| !seen.contains(&key)) else {
                     return false;
                 };
@@ -114,33 +112,5 @@ fn escape(text: &[u8]) -> (char, usize) {
         Some(b'f') => ('\u{c}', 2),
         Some(&byte @ (b'"' | b'\\' | b'/')) => (byte.into(), 2),
         _ => ('\\', 1),
-    }
-}
-
-#[derive(serde::Deserialize)]
-struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
-
-/// An object's members, with their values left unparsed.
-#[derive(Default)]
-struct Members<'a>(Vec<(Key<'a>, &'a RawValue)>);
-
-impl<'de> Deserialize<'de> for Members<'de> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Self::default())
-    }
-}
-
-impl<'de> Visitor<'de> for Members<'de> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some(member) = map.next_entry()? {
-            self.0.push(member);
-        }
-        Ok(self)
     }
 }

@@ -3,18 +3,9 @@
 use std::fs;
 
 use super::sorted;
+use crate::recovery::restored_home::{ADOPT, with_job};
 use crate::support::*;
 use crate::table::{DRAIN, define};
-
-const ADOPT: &str = "verify archive --adopt";
-
-fn with_job(settings: &str) -> Sandbox {
-    let sandbox = Sandbox::new();
-    sandbox.ok("logstore create logs --shards 1");
-    define(&sandbox, settings);
-    sandbox.ok(DRAIN);
-    sandbox
-}
 
 /// Writes one record in each of the first `count` minutes of an hour, and backs the home up.
 fn write_and_back_up(sandbox: &Sandbox, count: u64) {

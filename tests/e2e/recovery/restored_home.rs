@@ -12,10 +12,10 @@ use crate::support::*;
 use crate::table::verify::contents;
 use crate::table::{DRAIN, HOURLY, define, event, marked_rows, objects};
 
-const ADOPT: &str = "verify archive --adopt";
+pub const ADOPT: &str = "verify archive --adopt";
 
 /// A sandbox whose job exists, with one shard and these settings.
-fn with_job(settings: &str) -> Sandbox {
+pub fn with_job(settings: &str) -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.ok("logstore create logs --shards 1");
     define(&sandbox, settings);

@@ -1,12 +1,9 @@
 //! A LogGroup in JSON, as the Java SDK can send it. It is rewritten in protobuf, so that both forms
 //! follow the same rules.
 
-use std::fmt;
-
-use logferry_record::reserved;
+use logferry_record::{Members, reserved};
 use prost::encoding::{WireType, encode_key, encode_varint};
-use serde::de::{MapAccess, Visitor};
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::error::ApiError;
@@ -28,30 +25,6 @@ struct Group<'a> {
     logs: Vec<&'a RawValue>,
 }
 
-/// An object's members, in order.
-struct Members<'a>(Vec<(String, &'a RawValue)>);
-
-impl<'de: 'a, 'a> Deserialize<'de> for Members<'a> {
-    fn deserialize<D: Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
-        json.deserialize_map(Members(Vec::new()))
-    }
-}
-
-impl<'de: 'a, 'a> Visitor<'de> for Members<'a> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some(member) = map.next_entry()? {
-            self.0.push(member);
-        }
-        Ok(self)
-    }
-}
-
 /// The LogGroup that `json` stands for. A value that is no string becomes its JSON text.
 pub(super) fn to_protobuf(json: &[u8]) -> Result<Vec<u8>, ApiError> {
     if count_json_values(json) > VALUES_MAX {
@@ -65,7 +38,7 @@ pub(super) fn to_protobuf(json: &[u8]) -> Result<Vec<u8>, ApiError> {
     let (mut out, mut log) = (Vec::new(), Vec::new());
     for sent in group.logs {
         let Members(members) = serde_json::from_str(sent.get())
-            .unwrap_or_else(|_| Members(vec![(reserved::RAW_LOG.to_owned(), sent)]));
+            .unwrap_or_else(|_| Members(vec![(reserved::RAW_LOG.into(), sent)]));
         log.clear();
         for (key, value) in members {
             match (key == reserved::TIME).then(|| value.get().trim_matches('"').parse::<u32>()) {

@@ -132,7 +132,7 @@ fn check_tests_each_bucket_unless_it_is_offline() {
     sandbox.file("good.toml", format!("{SHIP}bucket = '{}'", store.url()));
     assert_eq!(
         sandbox.json("check good.toml")["buckets"],
-        json!([{ "url": store.url(), "prefix": "", "error": null }])
+        json!([{ "url": store.url(), "prefix": "", "error": null, "warnings": [] }])
     );
     assert_eq!(store.keys(), [""; 0]);
 

@@ -1,7 +1,7 @@
 """Against DuckDB, ClickHouse and Polars.
 
-Each peer that can write a format is tried once. The fastest, and the one that the target names, then
-run in turn with logferry. A peer's clock runs only for its query, and it does not sync.
+Each peer that can write a format is tried once. The fastest, and the one that the target names,
+then run in turn with logferry. A peer's clock runs only for its query, and it does not sync.
 """
 
 from collections.abc import Callable

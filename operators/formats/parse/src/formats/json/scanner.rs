@@ -7,7 +7,7 @@
 use std::fmt::{self, Display};
 use std::ops::Range;
 
-use logferry_record::Kind;
+use logferry_record::{Kind, append_start};
 
 use crate::fields::{Field, Fields, Span};
 use crate::limits::{FIELDS_MAX, NESTING_MAX};
@@ -144,25 +144,32 @@ fn string<'a>(
 
 /// Appends the content of the string at `start`, whose first plain run ends at `plain_end`.
 pub(super) fn unescape(text: &[u8], start: usize, plain_end: usize, out: &mut Vec<u8>) -> Scanned {
-    out.extend_from_slice(&text[start..plain_end]);
-    rest_of_string(text, plain_end, |bytes| out.extend_from_slice(bytes))
+    append_start(&text[start..], plain_end - start, out);
+    rest_of_string(text, plain_end, |letter, run| {
+        match letter.is_ascii() {
+            true => out.push(letter as u8),
+            false => out.extend_from_slice(letter.encode_utf8(&mut [0; 4]).as_bytes()),
+        }
+        append_start(&text[run.start..], run.len(), out);
+    })
 }
 
-/// Goes on from the end of a plain run, giving `keep` the string's remaining content.
-fn rest_of_string(text: &[u8], mut at: usize, mut keep: impl FnMut(&[u8])) -> Scanned {
+/// Goes on from the end of a plain run, giving `keep` each escaped letter and the run after it.
+#[inline(always)]
+fn rest_of_string(text: &[u8], mut at: usize, mut keep: impl FnMut(char, Range<usize>)) -> Scanned {
     while peek(text, at) == b'\\' {
-        let (letter, start) = escape(text, at + 1)?;
-        keep(letter.encode_utf8(&mut [0; 4]).as_bytes());
+        // JSON within a string has this escape many times on each line.
+        let is_quote = peek(text, at + 1) == b'"';
+        let (letter, start) = if is_quote { ('"', at + 2) } else { escape(text, at + 1)? };
         at = plain_run(text, start);
-        keep(&text[start..at]);
+        keep(letter, start..at);
     }
     if peek(text, at) == b'"' { Ok(at + 1) } else { Err(JsonError::Syntax(at)) }
 }
 
 #[inline]
 fn skip_string(text: &[u8], start: usize) -> Scanned {
-    let end = plain_run(text, start);
-    if peek(text, end) == b'"' { Ok(end + 1) } else { rest_of_string(text, end, |_| {}) }
+    rest_of_string(text, plain_run(text, start), |_, _| {})
 }
 
 /// Reads the escape whose backslash is just before `at`.

@@ -21,8 +21,11 @@ use clap::Parser;
 
 fn main() -> ExitCode {
     logferry_invoke::init_sandbox();
-    raise_trim_threshold();
     let cli = cli::Cli::parse();
+    // A server keeps closer to its memory limits if what its connections free goes back at once.
+    if !matches!(cli.command, cli::Command::Serve(_)) {
+        raise_trim_threshold();
+    }
     logging::start(cli.global.log_format);
     match cli.global.register_buckets().and_then(|()| cli.command.run(&cli.global)) {
         Ok(()) => ExitCode::SUCCESS,

@@ -181,8 +181,10 @@ def check_errors_and_drafts(user: User) -> None:
     user.sees("No job is delivering anything")
     page.go_back()
     expect(user.field("Name of column 1")).to_have_value("n ")
-    page.context.clear_cookies()
     user.field("Directory").fill("typed")
+    page.context.clear_cookies()
+    # Any call finds that the session has ended. An edit makes one, unless another came first.
+    page.evaluate("window.prefix?.dispatchEvent(new Event('input', { bubbles: true }))")
     user.sign_in(ROOT)
     expect(user.field("Directory")).to_have_value("typed")
     user.click("Discard it")

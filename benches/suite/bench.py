@@ -121,8 +121,9 @@ def call(module: str, **request: object) -> tuple[Any, Usage]:
 
 
 def build(name: str) -> Path:
-    """The release executable `logferry` or `vrl_loop`. Built apart, each would rebuild vrl."""
-    command = ["cargo", "build", "--release", "--locked", "--bin=logferry", "--bench=vrl_loop"]
+    """The release executable `logferry`, or a bare loop. Built apart, each would rebuild vrl."""
+    command = ["cargo", "build", "--release", "--locked", "--features=kafka", "--bin=logferry"]
+    command += ["--bench=vrl_loop", "--bench=kafka_loop"]
     command += ["--message-format=json-render-diagnostics"]
     built = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, check=True)
     messages = [json.loads(line) for line in built.stdout.splitlines()]

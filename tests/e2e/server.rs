@@ -16,7 +16,7 @@ pub fn check(module: &str, function: &str) {
     let harness = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/server/harness.py");
     let mut command = sandbox.program(python);
     let folder = |name| format!("{}/tests/e2e/{name}", env!("CARGO_MANIFEST_DIR"));
-    command.env("PYTHONPATH", ["unattended", "stores"].map(folder).join(":"));
+    command.env("PYTHONPATH", ["unattended", "stores", "kafka", "../tools"].map(folder).join(":"));
     command.args([harness, module, function]);
     Running::start(command).exits(0);
 }

@@ -175,6 +175,22 @@ impl Bucket {
         Ok(keys)
     }
 
+    /// Removes objects durably. One that is not there counts as removed.
+    pub async fn delete(&self, keys: &[String]) -> Result<(), BucketError> {
+        keys.iter().try_for_each(|key| self.backend_for(key).map(drop))?;
+        match &self.backend {
+            Backend::Directory(directory) => {
+                let keys = keys.to_vec();
+                directory.run("", move |it, _| it.delete(&keys)).await
+            }
+            Backend::S3(s3) => s3.delete(keys).await,
+            Backend::Custom(store) => {
+                keys.iter().try_for_each(|key| store.delete(key)).map_err(Cause::from)
+            }
+        }
+        .map_err(|cause| self.error(cause))
+    }
+
     /// Finds out whether objects can be written in the directory `prefix`, and leaves nothing.
     /// If they can, it gives a warning for each thing that the bucket lacks beside that.
     pub async fn probe(&self, prefix: &str) -> Result<Vec<String>, BucketError> {

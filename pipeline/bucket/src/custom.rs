@@ -12,6 +12,9 @@ pub trait CustomStore: Send + Sync {
     /// Reads an object.
     fn get(&self, key: &str) -> Result<Option<Bytes>, CustomError>;
 
+    /// Removes an object, if it is there.
+    fn delete(&self, key: &str) -> Result<(), CustomError>;
+
     /// Every key that starts with `prefix`.
     fn list(&self, prefix: &str) -> Result<Vec<String>, CustomError>;
 }

@@ -6,7 +6,7 @@
 
 pub(crate) mod atomic_write;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
@@ -63,10 +63,16 @@ impl Directory {
         }
         let path = self.root.join(key);
         let parent = path.parent().unwrap_or(&self.root);
-        self.create_directory(parent).map_err(|error| Cause::io("create", parent, &error))?;
-        atomic_write::place(content, parent, &path)
-            .and_then(|()| sync_directory(parent))
-            .map_err(|error| Cause::io("write", &path, &error))
+        let mut retries = 0..3;
+        loop {
+            self.create_directory(parent).map_err(|error| Cause::io("create", parent, &error))?;
+            match atomic_write::place(content, parent, &path).and_then(|()| sync_directory(parent))
+            {
+                // A deletion removed the directory while it was empty.
+                Err(error) if error.kind() == ErrorKind::NotFound && retries.next().is_some() => {}
+                placed => return placed.map_err(|error| Cause::io("write", &path, &error)),
+            }
+        }
     }
 
     fn synced(&self) -> MutexGuard<'_, HashSet<PathBuf>> {
@@ -113,6 +119,26 @@ impl Directory {
 
     pub fn list(&self, prefix: &str) -> Result<Vec<String>, Cause> {
         self.walk(prefix).map(|found| found.keys)
+    }
+
+    /// Also removes the directories that this empties, since their names can hold fields' values.
+    pub fn delete(&self, keys: &[String]) -> Result<(), Cause> {
+        let mut directories = BTreeSet::new();
+        for path in keys.iter().map(|key| self.root.join(key)) {
+            match fs::remove_file(&path) {
+                Err(error) if error.kind() != ErrorKind::NotFound => {
+                    return Err(Cause::io("delete", &path, &error));
+                }
+                _ => directories.extend(path.parent().map(Path::to_owned)),
+            }
+        }
+        for mut directory in directories {
+            while directory != self.root && fs::remove_dir(&directory).is_ok() {
+                directory.pop();
+            }
+            if_present(&directory, sync_directory(&directory))?;
+        }
+        Ok(())
     }
 
     pub fn probe(&self, key: &str) -> Result<(), Cause> {

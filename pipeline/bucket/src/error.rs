@@ -31,6 +31,11 @@ impl BucketError {
         self.cause.code == "FileImmutable" || self.cause.status == Some(412)
     }
 
+    /// The object is in an archive, and cannot be read until it is restored.
+    pub fn is_archived(&self) -> bool {
+        self.cause.code == "InvalidObjectState"
+    }
+
     /// The cause and its fix, if the transport or the source of keys has given them for `error`.
     pub fn cause_in(error: &object_store::Error) -> Option<String> {
         causes(error)

@@ -21,6 +21,7 @@ mod provider;
 mod s3;
 mod spec;
 mod spool;
+mod storage_class;
 #[cfg(test)]
 mod tests;
 

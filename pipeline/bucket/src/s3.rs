@@ -22,7 +22,7 @@ use std::sync::{Arc, Mutex, Once};
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures::TryStreamExt;
+use futures::{TryStreamExt, stream};
 use object_store::aws::{AmazonS3, AmazonS3Builder};
 use object_store::path::Path;
 use object_store::{BackoffConfig, GetResult, ObjectStore, ObjectStoreExt, RetryConfig};
@@ -39,6 +39,7 @@ use transport::Transport;
 pub(crate) use upload::ObjectHeaders;
 
 const KEY_BYTES_MAX: usize = 1024;
+const DELETES_AT_ONCE: usize = 8;
 
 /// Enough for a brief outage. Callers retry for longer, and show the cause meanwhile.
 const RETRY: RetryConfig = RetryConfig {
@@ -148,6 +149,21 @@ impl S3 {
         let _permit = self.permits.take(false).await;
         let Some(object) = self.open(key).await? else { return Ok(None) };
         Ok(Some(object.bytes().await?))
+    }
+
+    /// Each key has its own request, since OSS and some other stores lack the call for many.
+    pub async fn delete(&self, keys: &[String]) -> Result<(), Cause> {
+        let delete = |key| async move {
+            let path = self.path(key)?;
+            let (method, key) = (http::Method::DELETE, Some(path.as_ref()));
+            match self.send(request::Request { method, key, ..Default::default() }).await {
+                Err(cause) if cause.code != "NoSuchKey" => Err(cause),
+                _ => Ok(()),
+            }
+        };
+        stream::iter(keys.iter().map(|key| Ok(key.as_str())))
+            .try_for_each_concurrent(DELETES_AT_ONCE, delete)
+            .await
     }
 
     pub async fn inspect(&self, key: &str) -> Result<Option<Stored>, Cause> {

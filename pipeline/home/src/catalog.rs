@@ -136,6 +136,9 @@ pub struct Job {
     /// When its bucket was last accepted as it was.
     #[serde(default, skip_serializing_if = "is_default")]
     pub adopted_at: Option<Timestamp>,
+    /// Whether a compaction or a rewrite has ever begun to replace its objects.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_replaced: bool,
 }
 
 impl Job {
@@ -161,6 +164,7 @@ impl Job {
             output_starts: BTreeMap::new(),
             bucket_aliases: BTreeMap::new(),
             adopted_at: None,
+            has_replaced: false,
         }
     }
 

@@ -87,6 +87,13 @@ impl CustomStore for SimulatedBucket {
         self.call(|world| Ok(world.buckets.content(&(self.0.clone(), key.into()))))
     }
 
+    fn delete(&self, key: &str) -> Result<(), CustomError> {
+        self.call(|world| {
+            world.buckets.contents.borrow_mut().remove(&(self.0.clone(), key.into()));
+            Ok(())
+        })
+    }
+
     fn list(&self, prefix: &str) -> Result<Vec<String>, CustomError> {
         self.call(|world| {
             let contents = world.buckets.contents.borrow();

@@ -28,6 +28,20 @@ pub struct Published {
     pub next_time: Option<Timestamp>,
     /// Why publishing is overdue.
     pub notice: Option<String>,
+    /// Whether the next call is due at once, even if the job has ended.
+    pub has_more: bool,
+}
+
+impl Published {
+    /// Adds what another view of the same job did.
+    pub fn add(&mut self, other: Self) {
+        self.markers += other.markers;
+        self.next_watermark = self.next_watermark.into_iter().chain(other.next_watermark).min();
+        self.next_time = self.next_time.into_iter().chain(other.next_time).min();
+        self.notice =
+            self.notice.take().into_iter().chain(other.notice).reduce(|a, b| a + "; " + &b);
+        self.has_more |= other.has_more;
+    }
 }
 
 /// Tells a bucket's readers what is complete.

@@ -24,7 +24,7 @@ pub use field::{Field, OwnedValue};
 pub use filter::Filter;
 pub use job_filter::{Boundary, EarlierQuery, FilterSpec, JobFilter};
 pub use parser::{QueryError, QueryErrorKind};
-pub use query::{Query, equals_term};
+pub use query::{Comparison, Query, equals_term};
 #[cfg(feature = "search")]
 pub use search::{
     CutOff, Ends, Limits, Progress, Search,

@@ -19,6 +19,21 @@ pub struct Query {
     pub(crate) expr: Expr,
 }
 
+/// What a term compares a value with.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Comparison<'a> {
+    /// Nothing: it asks whether there is one.
+    Presence,
+    /// Numbers, however they are spelt.
+    Number,
+    /// A pattern of text.
+    Wildcards,
+    /// The tokens of this text, in any case.
+    Tokens(&'a str),
+    /// Exactly this text.
+    Exact(&'a str),
+}
+
 impl Query {
     /// Reads a query. An empty one matches every record.
     pub fn parse(text: &str) -> Result<Self, QueryError> {
@@ -62,6 +77,21 @@ impl Query {
     /// The fields that it names.
     pub fn fields(&self) -> Vec<Field> {
         self.expr.terms().into_iter().filter_map(|term| term.field.clone()).collect()
+    }
+
+    /// Each term's field, unless it may match anywhere, and how it tests a value.
+    pub fn comparisons(&self) -> Vec<(Option<&Field>, Comparison<'_>)> {
+        let terms = self.expr.terms().into_iter().map(|Term { field, test }| {
+            let comparison = match test {
+                Test::Present => Comparison::Presence,
+                Test::Range(..) => Comparison::Number,
+                Test::Tokens { has_wildcards: true, .. } => Comparison::Wildcards,
+                Test::Tokens { text, .. } | Test::Phrase(text) => Comparison::Tokens(text),
+                Test::Equals(text) => Comparison::Exact(text),
+            };
+            (field.as_ref(), comparison)
+        });
+        terms.collect()
     }
 
     /// The same query, for records with exactly this topic.

@@ -6,7 +6,7 @@ use crate::table::{ColumnValues, Rendered, Table, Values};
 use crate::text::find;
 
 /// What makes a spreadsheet take a cell for a formula.
-const FORMULA_STARTS: &[u8] = b"=+-@\t\r";
+pub(crate) const FORMULA_STARTS: &[u8] = b"=+-@\t\r";
 
 pub(crate) struct CsvWriter {
     delimiter: u8,

@@ -8,6 +8,7 @@ use crate::error::EncodeError;
 use crate::json;
 use crate::orc::OrcWriter;
 use crate::parquet::ParquetWriter;
+use crate::rows::{Form, Rows};
 use crate::schema::Schema;
 use crate::settings::{Encoding, Format, JsonOptions};
 use crate::summary::Encoded;
@@ -92,6 +93,31 @@ impl Encoder {
             }
         }
         self.digest.add_bytes(&out);
+        Ok(out)
+    }
+
+    /// Adds rows that have this file's format and columns, as they are.
+    pub fn push_rows(&mut self, rows: &Rows) -> Result<Vec<u8>, EncodeError> {
+        let mut out = Vec::new();
+        let writer = match &mut self.output {
+            Output::Records(_) => &mut Writer::Json,
+            Output::Columns { writer, .. } => writer,
+        };
+        match (&rows.0, writer) {
+            (Form::Lines(lines), Writer::Json) => out.extend_from_slice(lines.text()),
+            (Form::Lines(lines), Writer::Csv(csv)) => {
+                csv.write_header(&mut out);
+                out.extend_from_slice(lines.text());
+            }
+            (Form::Table(table), Writer::Parquet(parquet)) => parquet.write(table, &mut out)?,
+            (Form::Table(table), Writer::Orc(orc)) => orc.write(table, &mut out)?,
+            _ => unreachable!("the rows have the file's format"),
+        }
+        match &rows.0 {
+            Form::Lines(_) => self.digest.add_bytes(&out),
+            Form::Table(table) => self.digest.add_table(table),
+        }
+        self.totals.rows += rows.count() as u64;
         Ok(out)
     }
 

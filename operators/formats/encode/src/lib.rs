@@ -23,6 +23,7 @@ mod parquet;
 mod preview;
 mod read_back;
 mod row_hashes;
+mod rows;
 mod schema;
 mod settings;
 mod summary;
@@ -35,8 +36,9 @@ pub use error::EncodeError;
 pub use infer::Inference;
 pub use json::write_json_lines;
 pub use preview::preview;
-pub use read_back::digest_of_file;
+pub use read_back::{Content, digest_of_file};
 pub use row_hashes::row_hashes;
+pub use rows::{Lacking, ReadRowsError, RowContext, RowDecoder, RowEncoder, Rows, read_rows};
 pub use settings::{
     ColumnSpec, ColumnType, Compression, CsvOptions, Encoding, Format, JsonOptions, OnMismatch,
     OrcOptions, OrcTimestamp, ParquetOptions,

@@ -65,6 +65,27 @@ pub(crate) fn members(json: &[u8]) -> Members<'_> {
     serde_json::Deserializer::from_slice(json).deserialize_map(Object).unwrap_or_default()
 }
 
+/// The members of `json`, if it is one object and nothing else.
+pub(crate) fn parse_object(json: &[u8]) -> Option<Members<'_>> {
+    let mut parser = serde_json::Deserializer::from_slice(json);
+    let members = parser.deserialize_map(Object).ok()?;
+    parser.end().is_ok().then_some(members)
+}
+
+pub(crate) fn is_json(text: &[u8]) -> bool {
+    serde_json::from_slice::<&RawValue>(text).is_ok()
+}
+
+/// A JSON string without its quotes and escapes, and any other value as it is.
+pub(crate) fn unquoted(json: &[u8]) -> Cow<'_, [u8]> {
+    unescaped(json).unwrap_or(Cow::Borrowed(json))
+}
+
+fn unescaped(json: &[u8]) -> Option<Cow<'_, [u8]>> {
+    let unescape = || Unescaped.deserialize(&mut serde_json::Deserializer::from_slice(json)).ok();
+    json.starts_with(b"\"").then(unescape).flatten()
+}
+
 /// The JSON at a dotted `path`. At each level a key that holds the dots itself wins.
 pub(crate) fn find<'a>(object: &Members<'a>, path: &str) -> Option<&'a [u8]> {
     let get = |key: &str| object.iter().rfind(|member| *member.0 == *key.as_bytes()).map(|m| m.1);
@@ -73,8 +94,7 @@ pub(crate) fn find<'a>(object: &Members<'a>, path: &str) -> Option<&'a [u8]> {
 
 /// Visits `json` as a field's value, in which a string has no quotes or escapes.
 pub(crate) fn with_value<T>(json: &[u8], visit: impl FnOnce(Value<'_>) -> T) -> T {
-    let unescape = || Unescaped.deserialize(&mut serde_json::Deserializer::from_slice(json)).ok();
-    match json.starts_with(b"\"").then(unescape).flatten() {
+    match unescaped(json) {
         Some(text) => visit(Value::text_or_bytes(&text)),
         None => visit(Value { kind: Kind::Json, bytes: json }),
     }

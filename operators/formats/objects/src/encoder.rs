@@ -19,7 +19,7 @@ use crate::plan::ShipPlan;
 use crate::window_id::WindowId;
 
 /// Larger row groups and stripes than this gain next to nothing.
-const ENCODER_BYTES_MAX: usize = 40 << 20;
+pub(crate) const ENCODER_BYTES_MAX: usize = 40 << 20;
 const VALIDATOR_BYTES: usize = 1 << 20;
 
 /// A step in the making of an object.

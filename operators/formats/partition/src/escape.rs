@@ -69,6 +69,26 @@ pub(crate) fn escape(value: &[u8], slot: Slot, out: &mut String) {
     }
 }
 
+/// The value that [`escape`] was given, unless it may have been cut short.
+pub(crate) fn unescape(text: &str, slot: Slot) -> Option<Vec<u8>> {
+    /// The most by which a cut falls short of the room: one character, escaped.
+    const SLACK_BYTES: usize = 12;
+    let ends_in_hash = text.rsplit_once('~').is_some_and(|(_, hash)| hash.len() == HASH_BYTES - 1);
+    if text == DEFAULT_PARTITION {
+        return Some(Vec::new());
+    } else if ends_in_hash && text.len() + SLACK_BYTES >= slot.bytes_max {
+        return None;
+    }
+    let mut parts = text.split('%');
+    let mut value = parts.next()?.as_bytes().to_vec();
+    for part in parts {
+        let (digits, plain) = part.split_at_checked(2)?;
+        value.push(u8::from_str_radix(digits, 16).ok()?);
+        value.extend_from_slice(plain.as_bytes());
+    }
+    Some(value)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -12,6 +12,8 @@ use crate::calendar::Calendar;
 use crate::escape::DEFAULT_PARTITION;
 use crate::pattern::{PLACEHOLDER, Pattern, check_path};
 
+mod keys;
+
 /// The most digits that [`Layout::key`] has room for.
 pub const DIGITS_MAX: usize = 80;
 /// Two underscores, the time in nanoseconds and the digits.

@@ -59,7 +59,7 @@ pub use inference::infer_columns;
 pub use init::{InitError, Proposal, propose};
 pub use job_kind::{JobKind, WindowTiming};
 pub use kinds::etl::{EtlSpec, OnFailure};
-pub use kinds::ship::{Inferred, ShipSpec};
+pub use kinds::ship::{CatalogSpec, Inferred, ShipSpec, TableFormat};
 pub use load::{from_api, from_api_uncompiled, load, logstore_from_api};
 pub use location::FileError;
 pub use logstore::LogstoreDefinition;

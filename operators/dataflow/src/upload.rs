@@ -148,6 +148,7 @@ impl Sink {
             (ObjectChunk::Close(encoded), object) => {
                 let OpenObject { key, period, spool, bytes, mut permit } =
                     object.take().expect("it is open");
+                let key = plan.attempt_key(key, &spool);
                 permit.iter_mut().for_each(|permit| permit.add_bytes(bytes));
                 self.window().uploads.insert(key.clone(), permit);
                 let window = self.window_count;

@@ -30,7 +30,7 @@ pub struct Stored {
 }
 
 /// Computes a [`Stored`] from an object's chunks.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Checksummer(u64, Box<Xxh3Default>);
 
 impl Checksummer {

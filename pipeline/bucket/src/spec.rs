@@ -89,6 +89,11 @@ impl BucketSpec {
         self.locate().map(drop)
     }
 
+    /// Refuses text that is not the address of a service, as `endpoint` must be.
+    pub fn check_address(text: &str) -> Result<(), String> {
+        parse_endpoint(text).map(drop)
+    }
+
     /// Whether it says nothing at all.
     pub fn is_unset(&self) -> bool {
         *self == Self::default()

@@ -109,6 +109,14 @@ impl Spool {
         written.map_err(|error| self.target.error(&error))
     }
 
+    /// The checksum of what has been written, unless its start has been overwritten in a file.
+    pub fn checksum(&self) -> Option<u64> {
+        let spilled = self.spill.as_ref().map(|spill| spill.checksummer.clone());
+        let mut checksummer = spilled.unwrap_or_else(|| Some(Checksummer::default()))?;
+        checksummer.add(self.tail.as_ref());
+        Some(checksummer.finish().checksum)
+    }
+
     fn flush(&mut self) -> io::Result<&mut Spill> {
         let spill = match self.spill.take() {
             Some(spill) => spill,

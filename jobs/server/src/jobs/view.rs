@@ -25,7 +25,7 @@ impl JobService<'_> {
             ("bucket", name) => name.is_some_and(|name| named.buckets.contains_key(name)),
             ("function", Some(_name)) => true,
             ("function" | "parameter", _) => shows_function,
-            ("paths" | "exclude", _) => false,
+            ("paths" | "exclude" | "catalog", _) => false,
             (key, _) => !is_bucket_setting(key),
         };
         if let Some(table) = table.as_object_mut() {

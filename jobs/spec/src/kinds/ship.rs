@@ -7,6 +7,7 @@ mod edit;
 mod encoding;
 mod preview;
 mod settings;
+mod table;
 
 use logferry_bucket::BucketSpec;
 use logferry_home::{Job, Name, StartAt};
@@ -14,6 +15,7 @@ use logferry_query::FilterSpec;
 use logferry_record::{SettingError, Timestamp};
 
 pub use self::definition::{Inferred, ShipSpec};
+pub use self::table::{CatalogSpec, TableFormat};
 use crate::detail::Detail;
 use crate::filters;
 use crate::job_kind::{JobKind, WindowTiming};
@@ -68,14 +70,18 @@ impl JobKind for ShipSpec {
     }
 
     fn warnings(&self) -> Vec<String> {
-        self.compile_layout().map(|layout| layout.warnings()).unwrap_or_default()
+        // These concern readers of plain directories.
+        let layout = self.compile_layout().ok().filter(|_| !self.is_iceberg());
+        layout.map(|layout| layout.warnings()).unwrap_or_default()
     }
 
     fn inherit(&mut self, earlier: &[&dyn JobKind]) -> Vec<String> {
         let (earlier, to) = (downcast_all(earlier), self.destination());
         let from = earlier.first().map(|old| old.destination()).filter(|from| *from != to);
         let moved = from.map(|from| format!("new objects go to {to}; those so far stay in {from}"));
-        edit::keep_columns(self, &earlier).into_iter().chain(moved).collect()
+        let kept = edit::keep_columns(self, &earlier);
+        edit::keep_field_ids(self, &earlier);
+        kept.into_iter().chain(moved).collect()
     }
 
     fn check_edit(&self, earlier: &[&dyn JobKind]) -> Read<()> {
@@ -84,7 +90,18 @@ impl JobKind for ShipSpec {
 
     fn check_conflict(&self, name: &Name, other: &dyn JobKind) -> Read<()> {
         let Some(other) = other.downcast::<Self>() else { return Ok(()) };
-        if !((self.markers || other.markers) && share_destination(self, other)) {
+        let place = |it: &Self| it.catalog.clone().map(|it| (it.url, it.warehouse, it.table));
+        if self.catalog.is_some() && place(self) == place(other) {
+            let message = format!("job {name} also commits to this table; give each its own");
+            return Err(SettingError::new("catalog.table", message));
+        } else if (self.is_iceberg() || other.is_iceberg()) && share_destination(self, other) {
+            let message = format!(
+                "job {name} also ships to {}, and an Iceberg table belongs to one job; give each \
+                 its own prefix",
+                self.destination()
+            );
+            return Err(SettingError::new("prefix", message));
+        } else if !((self.markers || other.markers) && share_destination(self, other)) {
             return Ok(());
         }
         Err(SettingError::new(

@@ -47,7 +47,7 @@ pub(crate) struct ParquetWriter {
 
 impl ParquetWriter {
     pub fn new(encoding: &Encoding, columns: &[ColumnSpec], memory_bytes: usize) -> Result<Self> {
-        let types = columns.iter().map(column_type).collect::<Result<_>>()?;
+        let types = columns.iter().map(|it| column_type(it, encoding)).collect::<Result<_>>()?;
         let root = Type::group_type_builder("schema").with_fields(types).build()?;
         Ok(Self {
             file: SerializedFileWriter::new(Vec::new(), root.into(), Arc::default())?,
@@ -128,7 +128,7 @@ fn physical_type(kind: ColumnType) -> PhysicalType {
     }
 }
 
-fn column_type(column: &ColumnSpec) -> Result<TypePtr> {
+fn column_type(column: &ColumnSpec, encoding: &Encoding) -> Result<TypePtr> {
     let logical = match column.kind {
         ColumnType::String => Some(LogicalType::String),
         ColumnType::Timestamp => Some(LogicalType::timestamp(true, TimeUnit::MICROS)),
@@ -136,5 +136,9 @@ fn column_type(column: &ColumnSpec) -> Result<TypePtr> {
     };
     let physical = physical_type(column.kind);
     let builder = Type::primitive_type_builder(&column.name, physical).with_logical_type(logical);
-    builder.with_repetition(Repetition::OPTIONAL).build().map(Arc::new)
+    builder
+        .with_id(encoding.field_id(&column.name))
+        .with_repetition(Repetition::OPTIONAL)
+        .build()
+        .map(Arc::new)
 }

@@ -37,6 +37,9 @@ pub struct Encoding {
     /// Settings of ORC.
     #[serde(skip_serializing_if = "OrcOptions::is_default")]
     pub orc: OrcOptions,
+    /// For an Iceberg table, its columns in the order of their field ids, which start at one.
+    #[serde(skip)]
+    pub field_order: Vec<String>,
 }
 
 /// Defines an enum whose serde form and display are the job file's word for each variant.
@@ -306,6 +309,11 @@ impl Encoding {
         let rest = self.rest.iter().filter(|name| !self.columns.is_empty() && !listed(name));
         let rest = rest.map(|name| ColumnSpec::new(name, ColumnType::String));
         self.columns.iter().cloned().chain(rest).collect()
+    }
+
+    /// The id by which an Iceberg table knows the column `name`.
+    pub fn field_id(&self, name: &str) -> Option<i32> {
+        self.field_order.iter().position(|it| it == name).map(|index| index as i32 + 1)
     }
 
     /// The level in effect. Each default is the fastest that costs little in size.

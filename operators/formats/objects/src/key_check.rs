@@ -184,7 +184,8 @@ impl KeyCheck {
                 // A wide listing also has this window's objects in its other partitions.
                 let may_be_elsewhere =
                     self.is_replanned || !key.starts_with(&plan.key_prefix(self.window, partition));
-                if *own_url == plan.url_of(&key) || window == Some(self.window) && may_be_elsewhere
+                if *own_url == plan.url_of(&plan.without_attempt(&key))
+                    || window == Some(self.window) && may_be_elsewhere
                 {
                     found.has_own = true;
                 } else if window.is_some_and(|it| self.conflicts_with(it)) {

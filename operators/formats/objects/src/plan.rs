@@ -60,6 +60,29 @@ impl ShipPlan {
         self.layout.key(partition, window.first_time, &window.digits(self.job))
     }
 
+    /// The key under which one attempt stores `spool`. Attempts can differ in bytes and an Iceberg
+    /// table records each file's size, so there the checksum is part of the key.
+    pub fn attempt_key(&self, key: String, spool: &Spool) -> String {
+        let suffix = self.layout.suffix();
+        let stem = key.strip_suffix(suffix).filter(|_| !self.encoding.field_order.is_empty());
+        match stem.and_then(|stem| Some((stem, spool.checksum()?))) {
+            Some((stem, checksum)) => format!("{stem}-{checksum:016x}{suffix}"),
+            None => key,
+        }
+    }
+
+    /// A key or URL without what [`Self::attempt_key`] added, so the same for every attempt.
+    pub fn without_attempt(&self, key: &str) -> String {
+        let suffix = self.layout.suffix();
+        let is_checksum = |it: &str| it.len() == 16 && it.bytes().all(|it| it.is_ascii_hexdigit());
+        match key.strip_suffix(suffix).and_then(|stem| stem.rsplit_once('-')) {
+            Some((stem, end)) if is_checksum(end) && self.window_of(key).is_some() => {
+                format!("{stem}{suffix}")
+            }
+            _ => key.to_owned(),
+        }
+    }
+
     /// What the keys in `partition` start with, for all windows of that shard and first time.
     pub(crate) fn key_prefix(&self, window: WindowId, partition: &str) -> String {
         let key = self.layout.key(partition, window.first_time, &window.shard_digits(self.job));

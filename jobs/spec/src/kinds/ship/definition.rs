@@ -3,12 +3,16 @@
 use std::time::Duration;
 
 use logferry_bucket::BucketSpec;
-use logferry_encode::{ColumnSpec, Encoding, Inference};
+use logferry_encode::{ColumnSpec, ColumnType, Encoding, Inference};
 use logferry_home::{Name, StartAt};
 use logferry_partition::{Layout, LayoutSpec};
 use logferry_query::FilterSpec;
 use logferry_record::{SettingError, Timestamp};
 use serde::{Deserialize, Serialize};
+
+use super::table::{CatalogSpec, TableFormat, default_keep_snapshots};
+
+pub(super) const COMPACT_SIZE: u64 = 128 << 20;
 
 /// A shipping job.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -43,6 +47,29 @@ pub struct ShipSpec {
     pub markers: bool,
     /// How long a marker waits for late events.
     pub grace: Duration,
+    /// Whether a partition's small objects are merged.
+    #[serde(default)]
+    pub compact: bool,
+    /// The size up to which they are merged.
+    #[serde(default = "default_compact_size")]
+    pub compact_size: u64,
+    /// The format of the table that its objects form, if they are more than directories.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub table: Option<TableFormat>,
+    /// The catalog through which that table is committed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub catalog: Option<CatalogSpec>,
+    /// How long a snapshot is kept after the next one has been committed.
+    #[serde(default = "default_keep_snapshots")]
+    pub keep_snapshots: Duration,
+    /// The table's columns in the order of their field ids, if edits have made that differ from
+    /// their order in the files.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub field_order: Vec<String>,
+}
+
+fn default_compact_size() -> u64 {
+    COMPACT_SIZE
 }
 
 /// Columns taken from a sample, once.
@@ -60,6 +87,11 @@ impl ShipSpec {
         Layout::new(&self.layout, &self.encoding.suffix())
     }
 
+    /// Whether its objects form an Iceberg table.
+    pub fn is_iceberg(&self) -> bool {
+        self.table == Some(TableFormat::Iceberg)
+    }
+
     /// The bucket and prefix as one path, however the two divide it.
     pub(super) fn destination(&self) -> String {
         let (bucket, prefix) = (self.bucket.url.trim_end_matches('/'), &self.layout.prefix);
@@ -68,13 +100,17 @@ impl ShipSpec {
 
     /// The names of its `name=value` directories. Hive-style readers refuse columns with these.
     pub(super) fn partition_names(&self) -> Vec<String> {
+        if self.is_iceberg() {
+            return Vec::new();
+        }
         let keys = self.compile_layout().map(|layout| layout.directory_keys()).unwrap_or_default();
         keys.into_iter().filter_map(|key| key.name).collect()
     }
 
     /// Fills in the columns from what `inference` has seen.
     pub fn infer(&mut self, inference: Inference) {
-        let encoding = inference.finish(&self.encoding, &self.partition_names());
+        let mut encoding = inference.finish(&self.encoding, &self.partition_names());
+        self.add_partition_fields(&mut encoding);
         self.inferred = Some(Inferred { columns: encoding.columns, rest: encoding.rest });
     }
 
@@ -85,7 +121,24 @@ impl ShipSpec {
             encoding.columns = inferred.columns.clone();
             encoding.rest = encoding.rest.or_else(|| inferred.rest.clone());
         }
+        if self.is_iceberg() && !encoding.needs_inference() {
+            self.add_partition_fields(&mut encoding);
+            let names = encoding.file_columns().into_iter().map(|column| column.name);
+            encoding.field_order = self.field_order.clone();
+            encoding.field_order.extend(names.filter(|name| !self.field_order.contains(name)));
+        }
         encoding
+    }
+
+    /// Iceberg readers take nothing from a file's path, so each `{field}` in it needs a column.
+    fn add_partition_fields(&self, encoding: &mut Encoding) {
+        let Some(layout) = self.compile_layout().ok().filter(|_| self.is_iceberg()) else { return };
+        for name in layout.field_names() {
+            let is_taken = |column: &ColumnSpec| column.name.to_lowercase() == name.to_lowercase();
+            if !encoding.file_columns().iter().any(is_taken) {
+                encoding.columns.push(ColumnSpec::new(name, ColumnType::String));
+            }
+        }
     }
 
     /// Whether nothing can be cut until columns have been inferred.

@@ -1,6 +1,7 @@
 //! Edits of a shipping job. One query must still read all that it has shipped to one destination.
 
 use super::definition::{Inferred, ShipSpec};
+use super::table;
 use crate::reader::Read;
 
 /// The `earlier` versions that wrote where `new` does.
@@ -14,6 +15,7 @@ fn at_same_destination<'a>(
 
 /// Refuses a format or columns that conflict with the objects already at the destination.
 pub(super) fn check(new: &ShipSpec, earlier: &[&ShipSpec]) -> Read<()> {
+    table::check_edit(new, earlier)?;
     let encoding = new.full_encoding();
     encoding.validate()?;
     at_same_destination(new, earlier).try_for_each(|old| encoding.check_edit(&old.full_encoding()))
@@ -37,6 +39,16 @@ pub(super) fn keep_columns(new: &mut ShipSpec, earlier: &[&ShipSpec]) -> Option<
     let rest = old.encoding.rest.clone().or_else(|| Some("_rest".to_owned()));
     new.inferred = Some(Inferred { columns: old.encoding.columns.clone(), rest });
     Some("it keeps the columns that it had; a new prefix has them inferred".to_owned())
+}
+
+/// Keeps each column of an Iceberg table at its field id, wherever the list now has it.
+pub(super) fn keep_field_ids(new: &mut ShipSpec, earlier: &[&ShipSpec]) {
+    new.field_order.clear();
+    let Some(old) = earlier.first().filter(|old| old.is_iceberg()) else { return };
+    let listed = new.full_encoding().field_order;
+    new.field_order = old.full_encoding().field_order;
+    let kept = new.full_encoding().field_order;
+    new.field_order = if kept == listed { Vec::new() } else { kept };
 }
 
 fn shadows_partition(inferred: &Inferred, ship: &ShipSpec) -> bool {

@@ -6,8 +6,8 @@ use logferry_home::StartAt;
 use logferry_partition::PartitionTime::{Event, FirstReceive, Receive};
 use logferry_record::{Timestamp, Zone, parse_time_in};
 
-use super::definition::ShipSpec;
-use super::{bucket_name, encoding};
+use super::definition::{COMPACT_SIZE, ShipSpec};
+use super::{bucket_name, encoding, table};
 use crate::filters;
 use crate::quantities::size_text;
 use crate::reader::{Read, Table};
@@ -38,7 +38,11 @@ pub(super) fn settings(spec: &mut ShipSpec, visitor: &mut Visitor<'_>) -> Read<(
     encoding::settings(&mut spec.encoding, visitor)?;
     visitor.or("markers", &mut spec.markers, flag(), false)?;
     visitor.or("grace", &mut spec.grace, wait(), "10m")?;
-    Ok(())
+    visitor.or("compact", &mut spec.compact, flag(), false)?.omit_if(!spec.compact);
+    visitor
+        .or("compact_size", &mut spec.compact_size, size(1 << 10..=1 << 30), "128MiB")?
+        .omit_if(!spec.compact && spec.compact_size == COMPACT_SIZE);
+    table::settings(spec, visitor)
 }
 
 pub(super) fn validate(spec: &ShipSpec, table: &Table<'_>, context: &Context<'_>) -> Read<()> {
@@ -53,6 +57,7 @@ pub(super) fn validate(spec: &ShipSpec, table: &Table<'_>, context: &Context<'_>
     {
         context.warn("suffix", format!("no dot is put before it; was .{suffix} meant?"));
     }
+    table::validate(spec, table, context)?;
     if spec.markers {
         layout.check_markers()?;
     }

@@ -1,6 +1,6 @@
 //! The work behind the console: statistics, replays of dead letters, and audits of buckets.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use logferry_cluster::Topology;
@@ -8,7 +8,7 @@ use logferry_console::{Backend, VerifyMode, Work};
 use logferry_engine::{Engine, Jobs, Launch};
 use logferry_home::{Home, HomeError, Job, Name};
 use logferry_stats::{Statistics, StatsQuery};
-use logferry_table::Mode;
+use logferry_table::{ContentsReader, Mode};
 use serde_json::{Value, json};
 
 const REPLAY_MEMORY_BYTES: usize = 32 << 20;
@@ -17,11 +17,16 @@ const REPLAY_GIVE_UP_AFTER: Duration = Duration::from_secs(30);
 pub struct ConsoleBackend {
     home: Home,
     statistics: Statistics,
+    contents: Mutex<ContentsReader>,
 }
 
 impl ConsoleBackend {
     pub fn start(home: &Home) -> Self {
-        Self { home: home.clone(), statistics: Statistics::start(home.clone()) }
+        Self {
+            home: home.clone(),
+            statistics: Statistics::start(home.clone()),
+            contents: Mutex::default(),
+        }
     }
 }
 
@@ -29,6 +34,12 @@ impl Backend for ConsoleBackend {
     fn statistics(&self, job: &Arc<Job>, minutes: u32, lag: Duration) -> Result<Value, HomeError> {
         let query = StatsQuery { job: job.clone(), shard: None, minutes, lag };
         Ok(json!(self.statistics.report(query)?))
+    }
+
+    fn contents(&self, job: &Job, limit: usize) -> Result<Value, HomeError> {
+        let mut reader = self.contents.lock().unwrap_or_else(PoisonError::into_inner);
+        let contents = reader.read(&self.home, job, limit);
+        Ok(json!(contents.map_err(|error| HomeError::Unavailable(error.to_string()))?))
     }
 
     fn prepare_replay(&self, job: Arc<Job>) -> Result<Work, HomeError> {

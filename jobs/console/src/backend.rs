@@ -14,6 +14,9 @@ pub trait Backend: Send + Sync {
     /// `lag` is the age of its oldest unfinished record.
     fn statistics(&self, job: &Arc<Job>, minutes: u32, lag: Duration) -> Result<Value, HomeError>;
 
+    /// The size of a shipping job's table by its ledger, and up to `limit` of its latest objects.
+    fn contents(&self, job: &Job, limit: usize) -> Result<Value, HomeError>;
+
     /// Checks that the job's dead letters can be replayed. The work gives the job's entry in what
     /// `logferry replay --json` prints.
     fn prepare_replay(&self, job: Arc<Job>) -> Result<Work, HomeError>;

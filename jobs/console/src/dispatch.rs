@@ -30,6 +30,7 @@ pub(crate) fn dispatch(name: &str, call: &Call) -> ConsoleResult {
         "job" => jobs::show(call),
         "change-job" => jobs::change(call),
         "tasks" => jobs::tasks(call),
+        "objects" => jobs::objects(call),
         "logs" => jobs::logs(call),
         "dead-letters" => dead_letters::show(call),
         "replay" => dead_letters::replay(call),

@@ -83,6 +83,16 @@ pub(crate) fn tasks(call: &Call) -> ConsoleResult {
     Ok(redact(call, &seen, json!(history::tasks(call.home(), &seen.job, &query)?)))
 }
 
+/// The latest tasks name a job's objects only until some have been replaced.
+pub(crate) fn objects(call: &Call) -> ConsoleResult {
+    let (seen, _) = history_query(call, TASKS_SHOWN)?;
+    if !seen.job.has_replaced {
+        return Ok(json!({ "tasks": tasks(call)? }));
+    }
+    let contents = call.console.backend.contents(&seen.job, TASKS_SHOWN)?;
+    Ok(redact(call, &seen, json!({ "contents": contents })))
+}
+
 pub(crate) fn logs(call: &Call) -> ConsoleResult {
     let (seen, query) = history_query(call, LOG_LINES_SHOWN)?;
     Ok(redact(call, &seen, json!(history::logs(call.home(), &seen.job, &query)?)))

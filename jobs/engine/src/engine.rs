@@ -54,6 +54,7 @@ impl Engine {
             index: topology.process,
             workers: topology.workers,
             memory_bytes,
+            compaction_turn: Arc::default(),
             drain,
             metrics: Metrics::default(),
         });

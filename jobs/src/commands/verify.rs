@@ -14,11 +14,12 @@ use crate::progress;
 pub struct Arguments {
     /// The shipping job
     job: Name,
-    /// Write missing and damaged objects and markers again. Nothing is deleted
+    /// Write missing and damaged objects and markers again. It deletes only what a compaction or a
+    /// rewrite has replaced
     #[arg(long)]
     repair: bool,
     /// Accept the bucket as it is: take in objects that were written after a backup, moved or
-    /// edited, and forget missing ones. Nothing is deleted
+    /// edited, and forget missing ones. It deletes only what a compaction or a rewrite has replaced
     #[arg(long, conflicts_with = "repair")]
     adopt: bool,
 }

@@ -1,7 +1,7 @@
-//! Why a definition or an audit could not be made. What an audit finds is not an error.
+//! Why a call on a table failed. What an audit finds is not an error.
 
 use logferry_bucket::BucketError;
-use logferry_home::{HomeError, TaskError};
+use logferry_home::{ErrorKind, HomeError, TaskError};
 
 /// A failed call.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -12,6 +12,23 @@ pub enum TableError {
     /// The home or the bucket could not be used.
     #[error("{0}")]
     Failed(String),
+    /// Someone has to put the bucket right first. The message has the fix.
+    #[error("{0}")]
+    Blocked(String),
+    /// The bucket has changed in ways that the home must first adopt.
+    #[error("{0}")]
+    Behind(String),
+}
+
+impl From<TableError> for TaskError {
+    fn from(error: TableError) -> Self {
+        let kind = match error {
+            TableError::Failed(_) => ErrorKind::Transient,
+            TableError::Refused(_) | TableError::Blocked(_) => ErrorKind::Permanent,
+            TableError::Behind(_) => ErrorKind::Conflict,
+        };
+        Self::new(kind, error)
+    }
 }
 
 impl From<HomeError> for TableError {
@@ -28,6 +45,9 @@ impl From<BucketError> for TableError {
 
 impl From<TaskError> for TableError {
     fn from(error: TaskError) -> Self {
-        Self::Failed(error.message)
+        match error.kind {
+            ErrorKind::Conflict => Self::Behind(error.message),
+            _ => Self::Failed(error.message),
+        }
     }
 }

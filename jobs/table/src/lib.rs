@@ -1,17 +1,25 @@
 //! A shipping job's bucket as a table: its completion markers, its definition for a query engine,
-//! and its audit. All three are views of one ledger of the job's objects.
+//! and its audit. All three are views of one ledger of the job's objects, which compaction and
+//! rewrites change by replacing objects.
 //!
 //! This crate is a part of the `logferry` binary and offers no interface of its own.
 #![doc(hidden)]
 
+mod compact;
+mod contents;
 mod ddl;
 mod error;
 mod ledger;
 mod markers;
+mod replace;
 mod ship_job;
 mod verify;
+mod views;
 
+pub use compact::{CompactOptions, Compaction, compact};
+pub use contents::{Contents, ContentsReader};
 pub use ddl::{Definition, Engine, ddl};
 pub use error::TableError;
-pub use markers::Markers;
+pub use replace::check_not_restored;
 pub use verify::{Audit, Change, ChangeKind, Finding, Kind, Mode, verify};
+pub use views::{ShipTable, TableSettings};

@@ -8,4 +8,4 @@ mod publisher;
 
 pub(crate) use marker::{MARKER_NAME, Marker, MarkerWriter};
 pub(crate) use periods::{Periods, list_new_objects};
-pub use publisher::Markers;
+pub(crate) use publisher::{Markers, journaled_frontier};

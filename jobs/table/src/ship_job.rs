@@ -1,7 +1,7 @@
 //! A shipping job's definitions and journals, which are never trimmed.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use logferry_home::journal::Event;
@@ -32,6 +32,14 @@ pub(crate) fn destination(spec: &ShipSpec) -> String {
 /// Where `key` is, spelt the same however the path is divided between `bucket` and `prefix`.
 pub(crate) fn url_of(spec: &ShipSpec, key: &str) -> String {
     format!("{}/{key}", spec.bucket.url.trim_end_matches('/'))
+}
+
+/// What every key of `plan` starts with: nothing, or its prefix and a slash.
+pub(crate) fn root_of(plan: &ShipPlan) -> String {
+    match plan.prefix.trim_end_matches('/') {
+        "" => String::new(),
+        directory => format!("{directory}/"),
+    }
 }
 
 impl ShipJob {
@@ -88,13 +96,49 @@ impl ShipJob {
         Ok(plan)
     }
 
-    /// Visits the events in a shard's journal, oldest first, each with its entry's position.
+    /// Drops what was compiled, since an edit can move a bucket or correct its credentials.
+    pub fn forget_versions(&self) {
+        self.specs.take();
+        self.plans.take();
+    }
+
+    /// For each bucket and prefix that it has had, the latest version with them.
+    pub fn places(&self) -> Result<Vec<SpecVersion>, TableError> {
+        let (mut seen, mut places) = (BTreeSet::new(), Vec::new());
+        for version in self.versions() {
+            places.extend(seen.insert(destination(&*self.spec(version)?)).then_some(version));
+        }
+        Ok(places)
+    }
+
+    /// The latest version whose keys look like `url`, or failing that, whose suffix does, and the
+    /// key that it has there.
+    pub fn version_of(&self, url: &str) -> Result<Option<(SpecVersion, String)>, TableError> {
+        let mut best: Option<((bool, bool), _)> = None;
+        for version in self.versions() {
+            let spec = self.spec(version)?;
+            if url.starts_with(&format!("{}/", destination(&spec)))
+                && let Ok(plan) = self.plan(version)
+            {
+                let key = &url[url_of(&spec, "").len()..];
+                let fit = (plan.layout.matches(key), key.ends_with(plan.layout.suffix()));
+                if best.as_ref().is_none_or(|(best, _)| fit > *best) {
+                    best = Some((fit, (version, key.to_owned())));
+                }
+            }
+        }
+        Ok(best.map(|(_, found)| found))
+    }
+
+    /// Visits the events in a shard's journal from the position `next` on, each with its entry's
+    /// position. Returns where the journal ends.
     pub fn replay(
         &self,
         shard: ShardId,
+        mut next: Position,
         mut visit: impl FnMut(Position, Event) -> Result<(), TableError>,
-    ) -> Result<(), TableError> {
-        let (journal, mut next) = (self.home.journal(&self.first.shard_folder(shard)), 0);
+    ) -> Result<Position, TableError> {
+        let journal = self.home.journal(&self.first.shard_folder(shard));
         loop {
             let page = journal.history(next, PAGE_ENTRIES);
             let page =
@@ -105,7 +149,7 @@ impl ShipJob {
                 logged.event.into_iter().try_for_each(|event| visit(logged.position, event))?;
             }
             if is_last {
-                return Ok(());
+                return Ok(next);
             }
         }
     }

@@ -2,7 +2,8 @@
 //! agree.
 //!
 //! [`Mode::Repair`] changes the bucket to match the ledger, and [`Mode::Adopt`] the ledger to match
-//! the bucket. Neither deletes an object. All of it runs on the caller's thread.
+//! the bucket. They delete only what a compaction or a rewrite has put out of the table. All of it
+//! runs on the caller's thread.
 
 mod adopt;
 mod catch_up;
@@ -12,6 +13,7 @@ mod inventory;
 mod markers;
 mod objects;
 mod repair;
+mod replaces;
 mod report;
 mod snapshot;
 mod strays;
@@ -23,6 +25,7 @@ use logferry_home::{Home, Name};
 use logferry_spec::{choose_filter_boundary, infer_columns};
 
 use crate::error::TableError;
+use crate::ledger::ObjectLedger;
 use crate::ship_job::ShipJob;
 use objects::{FaultyObject, Inspection, Problem, Progress};
 pub use report::{Audit, Change, ChangeKind, Finding, Kind};
@@ -57,14 +60,21 @@ pub fn verify(
     {
         tracing::info!("{notice}");
     }
-    let mut snapshot = Snapshot::take(&ship_job)?;
-    if mode == Mode::Adopt && !snapshot.unknown.is_empty() && infer_columns(home, job)?.is_some() {
+    if mode != Mode::Check {
+        replaces::recover(home, job)?;
+    }
+    let (mut snapshot, mut changes) = (Snapshot::take(&ship_job)?, Vec::new());
+    let has_news = !snapshot.unknown.is_empty() || !snapshot.unadopted.is_empty();
+    if mode == Mode::Adopt && has_news && infer_columns(home, job)?.is_some() {
         // The backup is older than the job's first window, so it had no columns.
+        snapshot = Snapshot::take(&ship_job)?;
+    }
+    if mode == Mode::Adopt && !snapshot.unadopted.is_empty() {
+        replaces::adopt(&ship_job, &snapshot, &mut changes)?;
         snapshot = Snapshot::take(&ship_job)?;
     }
     let mut inspection = Inspection::run(&ship_job, &snapshot, progress)?;
     let mut strays = Strays::classify(&ship_job, &snapshot, &inspection)?;
-    let mut changes = Vec::new();
     if mode == Mode::Adopt {
         let mut tries = 1;
         while !adopt::adopt(&ship_job, &snapshot, &inspection, &strays, &mut changes)? {
@@ -78,6 +88,7 @@ pub fn verify(
             inspection = Inspection::run(&ship_job, &snapshot, progress)?;
             strays = Strays::classify(&ship_job, &snapshot, &inspection)?;
         }
+        ObjectLedger::open(home, job)?.end_adoption(snapshot.amendments.next())?;
         snapshot = Snapshot::take(&ship_job)?;
         if !changes.is_empty() {
             home.edit_job(job, |job| job.adopted_at = Some(home.now()))?;
@@ -90,7 +101,7 @@ pub fn verify(
     strays.hide_moved(&mut inspection, &mut markers);
     match mode {
         Mode::Check => {}
-        Mode::Repair if strays.is_empty() => {
+        Mode::Repair if strays.is_empty() && !snapshot.is_behind() => {
             repair::objects(&ship_job, &snapshot, &mut inspection.faults)?;
             repair::markers(&ship_job, &mut markers.faults, &inspection.faults);
         }
@@ -105,7 +116,14 @@ pub fn verify(
         Mode::Adopt => adopt::markers(&ship_job, &mut markers, &inspection.faults, &mut changes)?,
     }
 
+    let mut leftovers = replaces::findings(&ship_job, &snapshot, mode != Mode::Check)?;
+    for deleted in leftovers.extract_if(.., |it| it.repaired && mode == Mode::Adopt) {
+        let message = "is deleted, since a compaction or a rewrite has put it out of the table";
+        changes.push(Change::at(&deleted.object.unwrap_or_default(), ChangeKind::Deleted, message));
+    }
+
     let mut notes = Vec::from_iter(adopt::upstream_note(&ship_job, &changes));
+    notes.extend(replaces::note(&snapshot, job));
     let bucket = ship_job.spec(ship_job.job().version())?.bucket.url.clone();
     let is_missing = |fault: &FaultyObject| {
         fault.problem == Problem::Missing && fault.live.url.starts_with(&bucket)
@@ -120,6 +138,7 @@ pub fn verify(
     }
     let live = snapshot.live.iter().map(|live| &live.object);
     let mut faults = strays::overlaps(&ship_job, &snapshot)?;
+    faults.extend(leftovers);
     faults.extend(strays.findings(job));
     faults.extend(markers.misplaced);
     faults.extend(inspection.faults.into_iter().map(|fault| fault.finding));

@@ -1,17 +1,19 @@
 //! The operator that keeps a restored home from shipping records twice. It holds an attempt back
 //! until a [`KeyCheck`] has found no other window of the job that starts at the same batch.
 //!
+//! A replace deletes the objects that this looks for, so a [`RestoreCheck`] looks for its record.
+//!
 //! It checks every retry, and a shard's first windows after a start. Once enough of those in a row
 //! have nothing beside them, the home is ahead of the bucket and attempts pass straight through.
 //!
 //! ```ignore
-//! let (attempts, held) = windows.attempts.check_keys(env, ship_plan, open_max);
+//! let (attempts, held) = windows.attempts.check_keys(env, ship_plan, check_not_restored, open_max);
 //! attempts.encode(env, ship_plan).compress().upload(env).concat(held).connect_loop(handle);
 //! ```
 
 use std::collections::{BTreeMap, VecDeque};
 
-use logferry_home::{ErrorKind, Home, Id, Name, TaskError};
+use logferry_home::{ErrorKind, Home, Id, Name, SpecVersion, TaskError};
 use logferry_objects::{KeyCheck, ShipPlanner};
 use logferry_record::ShardId;
 use timely::dataflow::channels::pact::Pipeline;
@@ -25,6 +27,9 @@ use crate::time::{Capability, JobStream};
 
 const WIDE_CHECKS_MAX: usize = 4;
 
+/// Fails if a job's objects, of this version or a later one, have been replaced by a lost home.
+pub type RestoreCheck = fn(&Home, &Name, SpecVersion) -> Result<(), TaskError>;
+
 /// Adds [`Self::check_keys`] to a stream of attempts.
 pub trait CheckKeys<'scope>: Sized {
     /// The attempts that may go on, and the results of those that may not. Up to `open_max` windows
@@ -33,6 +38,7 @@ pub trait CheckKeys<'scope>: Sized {
         self,
         env: &JobEnv,
         planner: ShipPlanner,
+        restore_check: RestoreCheck,
         open_max: usize,
     ) -> (Self, JobStream<'scope, AttemptResult>);
 }
@@ -42,6 +48,7 @@ impl<'scope> CheckKeys<'scope> for JobStream<'scope, Attempt> {
         self,
         env: &JobEnv,
         planner: ShipPlanner,
+        restore_check: RestoreCheck,
         open_max: usize,
     ) -> (Self, JobStream<'scope, AttemptResult>) {
         let (scope, env) = (self.scope(), env.clone());
@@ -92,8 +99,10 @@ impl<'scope> CheckKeys<'scope> for JobStream<'scope, Attempt> {
                             shard.is_checking = true;
                             // The wide listing is the same for many shards, so only a few make it.
                             let is_wide = shard.is_early && shard.checked_to == 0;
-                            let (load, from) =
-                                (Loader::of(&env, planner, is_wide), shard.checked_to);
+                            let (load, from) = (
+                                Loader::of(&env, planner, restore_check, is_wide),
+                                shard.checked_to,
+                            );
                             mailbox.spawn_blocking(move || {
                                 (attempt.shard, load.prepare(attempt, from))
                             });
@@ -153,12 +162,20 @@ struct Loader {
     job: Id,
     name: Name,
     planner: ShipPlanner,
+    restore_check: RestoreCheck,
     is_wide: bool,
 }
 
 impl Loader {
-    fn of(env: &JobEnv, planner: ShipPlanner, is_wide: bool) -> Self {
-        Self { home: env.home().clone(), job: env.id, name: env.name.clone(), planner, is_wide }
+    fn of(env: &JobEnv, planner: ShipPlanner, restore_check: RestoreCheck, is_wide: bool) -> Self {
+        Self {
+            home: env.home().clone(),
+            job: env.id,
+            name: env.name.clone(),
+            planner,
+            restore_check,
+            is_wide,
+        }
     }
 
     fn prepare(&self, attempt: Attempt, from_task: u64) -> Reply {
@@ -173,7 +190,12 @@ impl Loader {
         let job = catalog.jobs.get(&self.name).filter(|job| job.id == self.job);
         let job = job.ok_or_else(|| TaskError::permanent("the job has been deleted"))?;
         let mut journal = home.journal(&job.shard_folder(shard));
-        let progress = journal.refresh().map_err(|error| error.at("its journal"))?;
+        let mut progress = journal.refresh().map_err(|error| error.at("its journal"))?;
+        if from_task == 0 || attempt.is_retry {
+            (self.restore_check)(home, &job.name, progress.done_version.min(cut.version))?;
+            // The check may pass because an adoption has just finished this window.
+            progress = journal.refresh().map_err(|error| error.at("its journal"))?;
+        }
         if !progress.open.iter().any(|open| open.cut == cut) {
             let message = "another process has finished or replanned this window";
             return Err(TaskError::new(ErrorKind::Superseded, message));

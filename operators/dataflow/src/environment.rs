@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use logferry_home::{Bookmark, Catalog, Home, Id, Job, Logstore, Name, ShardInfo, TaskError};
@@ -26,6 +26,8 @@ pub struct Process {
     pub workers: usize,
     /// Its memory budget.
     pub memory_bytes: usize,
+    /// Held by the job that is compacting, since they all share one allowance of memory.
+    pub compaction_turn: Arc<Mutex<()>>,
     /// If it drains, how long it retries a failing bucket or home before it gives up.
     pub drain: Option<Duration>,
     /// What its jobs have done.

@@ -153,6 +153,7 @@ impl Publisher {
             Watermark::Running { .. } if self.process.drain.is_some() => return None,
             Watermark::Running { time, .. } => {
                 self.has_commits
+                    || self.last.has_more
                     || self.version != Some(version)
                     || self.last.next_watermark.is_some_and(|next| next <= time)
                     || self.last.next_time.is_some_and(|next| next <= now)
@@ -187,11 +188,14 @@ impl Publisher {
                 events.extend(self.retry.succeed().then_some(JobEvent::Error(None)));
                 events
                     .extend((published.markers > 0).then_some(JobEvent::Marked(published.markers)));
-                (self.last, self.not_before) = (published, now + SPACING);
-                (reply.watermark == Watermark::Ended).then_some(Outcome::Finished)
+                // A drain that has more to do goes on almost at once.
+                let has_ended = reply.watermark == Watermark::Ended;
+                self.not_before = now + if has_ended { SPACING / 10 } else { SPACING };
+                self.last = published;
+                (has_ended && !self.last.has_more).then_some(Outcome::Finished)
             }
             Err(error) => {
-                let message = format!("writing markers: {error}");
+                let message = error.to_string();
                 self.retry.fail(error, now, now);
                 self.has_commits = true;
                 events.push(JobEvent::Error(Some(message.clone())));

@@ -98,6 +98,7 @@ impl Process {
             // An ingest job reads on this many threads, whose timing no seed controls.
             workers: if world.features.has("files") { 1 } else { workers },
             memory_bytes: 64 << 20,
+            compaction_turn: Arc::default(),
             drain,
             metrics: Metrics::default(),
         });

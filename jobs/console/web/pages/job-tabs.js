@@ -28,7 +28,26 @@ function shards({ shards }, _, { shortTable }) {
   return shortTable(columns, health.byHealth(shards), (shard) => shard.shard);
 }
 
-function objects(job, tasks) {
+/** What the ledger has, once compaction or a rewrite has replaced objects that tasks wrote. */
+function tableContents(job, { objects, rows, bytes, latest }) {
+  if (!objects) return empty("The table has no objects.");
+  const columns = [
+    ["Key", ({ key }) => h("code", legible(key)), "wide"],
+    ["How", (object) => object.origin],
+    ["Records", (object) => count(object.rows), "number"],
+    ["Size", (object) => size(object.bytes), "number"],
+  ];
+  return [
+    table(columns, latest, (object) => object.key),
+    footnote(
+      `The latest objects in ${job.to}, which has ${counted(rows, "row")} in ` +
+        `${counted(objects, "object")} (${size(bytes)}).`,
+    ),
+  ];
+}
+
+function objects(job, { tasks, contents }) {
+  if (contents) return tableContents(job, contents);
   const rows = tasks.filter((task) => task.objects.length).reverse();
   if (!rows.length) return empty("No object has been written lately.");
   const keys = ({ objects }) => [
@@ -158,7 +177,7 @@ export const TABS = [
     title: "Objects",
     kinds: ["ship"],
     view: objects,
-    load: (name) => call("tasks", { name }),
+    load: (name) => call("objects", { name }),
   },
   {
     id: "tasks",

@@ -11,7 +11,7 @@ use logferry_dataflow::{
 use logferry_home::{HomeError, Job, Logstore, SpecVersion};
 use logferry_partition::PartitionTime;
 use logferry_spec::{ShipSpec, choose_filter_boundary, infer_columns, ship_plan};
-use logferry_table::Markers;
+use logferry_table::{ShipTable, TableSettings, check_not_restored};
 use timely::dataflow::operators::{Concat, ConnectLoop, Feedback};
 
 use super::{Inputs, JobKind};
@@ -32,15 +32,16 @@ impl JobKind for ShipKind {
         let headers = scope.read_shards(env, credit);
         let windows = headers.cut_windows(env, config.clone(), control.clone(), results);
         windows.credit.connect_loop(credit_handle);
-        let (attempts, held) = windows.attempts.check_keys(env, ship_plan, open_max(env));
+        let (attempts, held) =
+            windows.attempts.check_keys(env, ship_plan, check_not_restored, open_max(env));
         let results = attempts.encode(env, ship_plan).compress().upload(env);
         results.concat(held).connect_loop(results_handle);
-        windows.committed.publish(env, config, control, markers(env, selection))
+        windows.committed.publish(env, config, control, table(env, selection))
     }
 
-    /// Markers fall due by the clock, with no new record.
+    /// Markers and compactions fall due by the clock, with no new record.
     fn can_suspend(&self, job: &Job) -> bool {
-        ShipSpec::at(job, job.version()).is_ok_and(|spec| !spec.markers)
+        ShipSpec::at(job, job.version()).is_ok_and(|spec| !ShipTable::is_needed(job, &spec))
     }
 
     fn configure(
@@ -78,7 +79,7 @@ impl JobKind for ShipKind {
             trigger_log: None,
             // The journals are the record of what is in the bucket.
             journal_entries: None,
-            publishes: spec.markers,
+            publishes: ShipTable::is_needed(job, &spec),
         })
     }
 }
@@ -99,8 +100,14 @@ fn replan_rule(job: &Job, present: &ShipSpec) -> ReplanRule {
     rule
 }
 
-fn markers(env: &JobEnv, selection: &Arc<Selection>) -> Box<Markers> {
+fn table(env: &JobEnv, selection: &Arc<Selection>) -> Box<ShipTable> {
     let (selection, is_drain) = (selection.clone(), env.process.drain.is_some());
-    let is_followed = Box::new(move |job: &Job| !is_drain && selection.contains(job.id));
-    Box::new(Markers::new(env.process.home.clone(), env.name.clone(), is_drain, is_followed))
+    let settings = TableSettings {
+        is_drain,
+        is_followed: Box::new(move |job: &Job| !is_drain && selection.contains(job.id)),
+        // Windows have half of the memory and uploads a quarter, so shipping never waits for this.
+        memory_bytes: env.process.memory_bytes / 8,
+        compaction_turn: env.process.compaction_turn.clone(),
+    };
+    Box::new(ShipTable::new(env.process.home.clone(), env.name.clone(), settings))
 }

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::periods::{Listing, listing_name};
 use crate::ledger::{Action, Amendments};
+use crate::replace::attempt_of;
 
 /// A marker's file name.
 pub const MARKER_NAME: &str = "_SUCCESS";
@@ -78,23 +79,25 @@ impl MarkerWriter<'_> {
         loop {
             listing.refresh()?;
             self.amendments.refresh(home, job)?;
-            let positions = Some((listing.next(), self.amendments.next()));
+            let positions = Some((listing.next(), self.amendments.changed_to()));
             if std::mem::replace(&mut written, positions) == positions {
                 return Ok(None);
             }
             // An object that has been removed has no rows.
-            let mut known =
-                BTreeMap::from_iter(listing.state().0.iter().map(|(key, &rows)| (key, Some(rows))));
+            let is_replaced = |key: &str| self.amendments.replaced_at(&plan.url_of(key)).is_some();
+            let shipped = listing.state().0.iter().filter(|(key, _)| !is_replaced(key));
+            let mut known = BTreeMap::from_iter(shipped.map(|(key, &rows)| (key, Some(rows))));
             let url = plan.url_of(&inside);
-            known.extend(self.amendments.under(&url).map(|(_, it)| {
+            known.extend(self.amendments.under(&url).map(|it| {
                 (&it.object.key, (it.action != Action::Remove).then_some(it.object.rows))
             }));
             let old = existing.take();
             let listed = old.iter().filter_map(|it| serde_json::from_slice::<Marker>(it).ok());
             let is_unknown = |it: &MarkedObject| {
                 it.key.starts_with(&inside)
-                    && plan.window_of(&it.key).is_some()
+                    && (plan.window_of(&it.key).is_some() || attempt_of(job.id, &it.key).is_some())
                     && !known.contains_key(&it.key)
+                    && !is_replaced(&it.key)
             };
             if !self.overwrites
                 && listed.flat_map(|marker| marker.objects).any(|it| is_unknown(&it))

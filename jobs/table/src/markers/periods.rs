@@ -12,7 +12,7 @@ use logferry_record::{HashKey, ShardId, Timestamp};
 use logferry_sequence::Position;
 use serde::{Deserialize, Serialize};
 
-use crate::ledger::{Amendments, Origin, spec_at};
+use crate::ledger::{Amendments, Entry, Origin, spec_at};
 
 const JOURNAL_PAGE: usize = 256;
 
@@ -143,15 +143,26 @@ pub(crate) fn list_new_objects(
         }
     }
     amendments.refresh(home, job)?;
-    while periods.state().amended_to < amendments.next() {
+    while periods.state().amended_to < amendments.changed_to() {
         let Periods { amended_to, unmarked, .. } = periods.state();
-        let (mut touched, mut seen) = (ByPeriod::new(), BTreeSet::new());
-        for (_, amendment) in amendments.under("").filter(|(at, _)| at >= amended_to) {
-            let (version, period) = (amendment.version, amendment.object.period.clone());
-            let Some((directory, end)) = period.filter(|it| seen.insert((version, it.0.clone())))
-            else {
-                continue;
-            };
+        let (mut touched, mut changed) = (ByPeriod::new(), BTreeSet::new());
+        amendments.visit(*amended_to..amendments.changed_to(), |_, entry| {
+            match entry {
+                Entry::Adopt(adopted) => {
+                    changed.extend(adopted.into_iter().map(|it| (it.version, it.object.period)))
+                }
+                Entry::Replace(replace) => {
+                    for group in replace.groups {
+                        changed.insert((group.old[0].version, group.period));
+                        changed.extend(group.new.map(|it| (it.version, it.object.period)));
+                    }
+                }
+                _ => {}
+            }
+            Ok::<_, HomeError>(())
+        })?;
+        for (version, period) in changed {
+            let Some((directory, end)) = period else { continue };
             let name = listing_name(job, &spec_at(home, job, version)?.bucket.url, &directory);
             let opened = match unmarked.get(&name) {
                 Some(known) => known.opened,
@@ -159,7 +170,7 @@ pub(crate) fn list_new_objects(
             };
             touched.insert(name, Unmarked { directory, end, version, opened });
         }
-        periods.append(PeriodEvent::Amended(amendments.next(), touched))?;
+        periods.append(PeriodEvent::Amended(amendments.changed_to(), touched))?;
     }
     Ok(())
 }

@@ -1,10 +1,11 @@
 //! One round of marking: learn of new objects from the journals, and write the markers that are
 //! due.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use logferry_home::{Home, HomeError, Job, Ledger, Name, TaskError};
-use logferry_objects::{Published, Table, Watermark};
+use logferry_home::{Home, HomeError, Job, Ledger, TaskError};
+use logferry_objects::{Published, Watermark};
 use logferry_partition::PartitionTime;
 use logferry_record::Timestamp;
 use logferry_spec::ShipSpec;
@@ -12,56 +13,52 @@ use logferry_spec::ShipSpec;
 use super::barrier::Barrier;
 use super::marker::MarkerWriter;
 use super::periods::{PeriodEvent, Periods, Unmarked, list_new_objects};
-use crate::ledger::Amendments;
+use crate::compact::BackgroundCompaction;
+use crate::error::TableError;
+use crate::ledger::ObjectLedger;
+use crate::ship_job::{ShipJob, url_of};
 
 /// A running job says what its markers wait for once they have waited this long.
 const WARN_AFTER: Duration = Duration::from_secs(900);
 
 /// Writes one job's markers. What it keeps between calls only saves time.
-pub struct Markers {
-    home: Home,
-    name: Name,
+pub(crate) struct Markers {
     is_drain: bool,
     /// Whether this process or its cluster keeps an ingest job running.
     is_followed: Box<dyn Fn(&Job) -> bool + Send>,
     /// When the run began.
     began: Timestamp,
     periods: Option<Ledger<Periods>>,
-    amendments: Amendments,
     barrier: Barrier,
 }
 
 impl Markers {
-    /// The markers of the job `name`, in a run that begins now.
+    /// The markers of a job in a run that `began` then.
     pub fn new(
-        home: Home,
-        name: Name,
+        began: Timestamp,
         is_drain: bool,
         is_followed: Box<dyn Fn(&Job) -> bool + Send>,
     ) -> Self {
-        Self {
-            began: home.now(),
-            home,
-            name,
-            is_drain,
-            is_followed,
-            periods: None,
-            amendments: Amendments::default(),
-            barrier: Barrier::default(),
-        }
+        Self { began, is_drain, is_followed, periods: None, barrier: Barrier::default() }
     }
-}
 
-impl Table for Markers {
-    fn publish(&mut self, watermark: Watermark) -> Result<Published, TaskError> {
-        let (home, name, is_drain) = (&self.home, &self.name, self.is_drain);
+    /// Writes the markers that are due. A period first goes through any `compaction`, unless it has
+    /// been marked before.
+    pub fn publish(
+        &mut self,
+        ledger: &mut ObjectLedger,
+        watermark: Watermark,
+        compaction: Option<&mut BackgroundCompaction>,
+    ) -> Result<Published, TaskError> {
+        let (home, name) = (&ledger.ship_job.home.clone(), &ledger.ship_job.job().name);
+        let is_drain = self.is_drain;
         let catalog = home.refresh()?;
         let job = catalog.job(name)?;
         let spec = ShipSpec::at(job, job.version())?;
         let source = catalog.logstore(&spec.logstore)?;
         let periods = self.periods.get_or_insert_with(|| Periods::of(home, job));
         periods.refresh()?;
-        list_new_objects(home, job, periods, &mut self.amendments)?;
+        list_new_objects(home, job, periods, &mut ledger.amendments)?;
 
         let now = home.now();
         let is_by_event = spec.layout.partition_time == PartitionTime::Event;
@@ -106,17 +103,39 @@ impl Table for Markers {
             // A period that is listed only from here on has had no barrier.
             None => Timestamp::from_nanos(i64::MIN),
         };
-        // Objects that were committed while the frontier was being found belong in the markers.
-        list_new_objects(home, job, periods, &mut self.amendments)?;
-
         let is_complete = |period: &Unmarked| {
             due_of(period).is_some_and(|due| due <= frontier)
                 && barrier_time(period) <= Some(upstream)
         };
-        let complete = periods.state().unmarked.iter().filter(|(_, period)| is_complete(period));
+        // Objects that were committed while the frontier was being found belong in the markers.
+        list_new_objects(home, job, periods, &mut ledger.amendments)?;
+        let mut uncompacted = BTreeSet::new();
+        if let Some(compaction) = compaction {
+            let mut first = BTreeSet::new();
+            for period in periods.state().unmarked.values() {
+                if period.opened.is_some() && is_complete(period) {
+                    first.insert(directory_url(&ledger.ship_job, period)?);
+                }
+            }
+            let finished = compaction.finish(ledger, first)?;
+            list_new_objects(home, job, periods, &mut ledger.amendments)?;
+            for (listing, period) in &periods.state().unmarked {
+                if period.opened.is_some()
+                    && is_complete(period)
+                    && !finished.contains(&directory_url(&ledger.ship_job, period)?)
+                {
+                    uncompacted.insert(listing.clone());
+                }
+            }
+            published.has_more = !uncompacted.is_empty();
+        }
+
+        let complete = periods.state().unmarked.iter();
+        let complete =
+            complete.filter(|(name, it)| is_complete(it) && !uncompacted.contains(*name));
         // The listings may name a version that is newer than the one this pass began with.
         let (job, mut marked) = (home.catalog().job(name)?.clone(), Vec::new());
-        let amendments = &mut self.amendments;
+        let amendments = &mut ledger.amendments;
         let mut writer = MarkerWriter { home, job: &job, amendments, overwrites: false };
         let mut refusal = None;
         for (listing, period) in complete {
@@ -148,8 +167,16 @@ impl Table for Markers {
     }
 }
 
+fn directory_url(ship_job: &ShipJob, period: &Unmarked) -> Result<String, TableError> {
+    Ok(url_of(&*ship_job.spec(period.version)?, &format!("{}/", period.directory)))
+}
+
 /// The receive time before which everything is committed, by what is durable.
-fn journaled_frontier(home: &Home, job: &Job, spec: &ShipSpec) -> Result<Timestamp, HomeError> {
+pub(crate) fn journaled_frontier(
+    home: &Home,
+    job: &Job,
+    spec: &ShipSpec,
+) -> Result<Timestamp, HomeError> {
     let source = home.refresh()?.logstore(&spec.logstore)?.clone();
     let mut frontier = Timestamp::MAX;
     for shard in &source.shards {

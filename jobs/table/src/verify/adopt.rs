@@ -20,8 +20,9 @@ use super::report::{Change, ChangeKind, rows};
 use super::snapshot::{Snapshot, Unknown};
 use super::strays::{Stray, Strays};
 use crate::error::TableError;
-use crate::ledger::{Action, Amendment, Amendments, LiveObject, Origin};
+use crate::ledger::{Action, Amendment, Amendments, LiveObject, OldObject, Origin};
 use crate::markers::{MarkerWriter, Periods, list_new_objects};
+use crate::replace::Leftover;
 use crate::ship_job::ShipJob;
 
 /// Amendments that are not stored yet, and what to say of them.
@@ -45,7 +46,8 @@ pub(super) fn adopt(
     let mut draft =
         Draft { ship_job, amendments: Vec::new(), changes: Vec::new(), windows: BTreeMap::new() };
     draft.accept(inspection, strays)?;
-    draft.find_windows(snapshot);
+    draft.take_back(snapshot)?;
+    draft.find_windows(snapshot)?;
     let in_flight = draft.read_in_flight(snapshot)?;
 
     let (windows, mut shards) =
@@ -70,7 +72,7 @@ pub(super) fn adopt(
     }
 
     fault_point("before-adopt");
-    if !snapshot.amendments.append(&ship_job.home, &ship_job.job(), &draft.amendments)? {
+    if !snapshot.amendments.adopt(&ship_job.home, &ship_job.job(), &draft.amendments)? {
         return Ok(false);
     }
     changes.append(&mut draft.changes);
@@ -176,16 +178,51 @@ impl Draft<'_> {
 
     /// Gathers the windows of adopted objects. Earlier amendments count, since an adoption may have
     /// been interrupted before it moved the journals. So do objects that have been deleted since,
-    /// whose rows must not come back.
-    fn find_windows(&mut self, snapshot: &Snapshot) {
-        let earlier = snapshot.amendments.under("").map(|(_, amendment)| amendment);
-        for Amendment { version, object, .. } in earlier.chain(&self.amendments) {
-            let window =
-                self.ship_job.plan(*version).ok().and_then(|plan| plan.window_of(&object.key));
-            if let Some(id) = window.filter(|&id| snapshot.tasks.that_wrote(id).is_none()) {
-                add_to_window(&mut self.windows, id, *version, object, false);
+    /// whose rows must not come back, and objects that have been replaced.
+    fn find_windows(&mut self, snapshot: &Snapshot) -> Result<(), TableError> {
+        let unfinished = |version, key: &str| {
+            let window = self.ship_job.plan(version).ok().and_then(|plan| plan.window_of(key));
+            window.filter(|&id| snapshot.tasks.that_wrote(id).is_none())
+        };
+        for (url, ancestor) in &snapshot.lineage.0 {
+            let OldObject { version, key, rows, .. } = &ancestor.object;
+            if let Some(id) = unfinished(*version, key) {
+                let window = add_to_window(&mut self.windows, id, *version, (key, *rows), false);
+                let successor = snapshot.lineage.successor(self.ship_job, url)?;
+                window.replaced.extend(successor.map(|it| (key.clone(), it)));
             }
         }
+        for amendment in snapshot.amendments.under("").chain(&self.amendments) {
+            let Amendment { version, object: Object { key, rows, .. }, .. } = amendment;
+            if let Some(id) = unfinished(*version, key) {
+                add_to_window(&mut self.windows, id, *version, (key, *rows), false)
+                    .replaced
+                    .remove(key);
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes in compacted objects that someone has restored because the merged one is gone.
+    fn take_back(&mut self, snapshot: &Snapshot) -> Result<(), TableError> {
+        let is_restored =
+            |(_, leftover): &&(_, Leftover)| matches!(leftover, Leftover::Needed(_, true));
+        let restored =
+            Vec::from_iter(snapshot.leftovers.iter().filter(is_restored).map(|it| &it.0));
+        let urls = HashSet::from_iter(restored.iter().map(|it| it.url.as_str()));
+        for Unknown { url, key, version, .. } in restored {
+            // The rows of one may also be in another, from a later compaction.
+            if !snapshot
+                .lineage
+                .descendants(self.ship_job, url)?
+                .iter()
+                .any(|it| urls.contains(it.as_str()))
+                && let Some(Ok(object)) = read_object(&*self.ship_job.plan(*version)?, key)?
+            {
+                self.add(*version, object, ChangeKind::Added, "is adopted again")?;
+            }
+        }
+        Ok(())
     }
 
     /// Reads the objects of unfinished tasks, in the shards that have other windows too.
@@ -200,7 +237,13 @@ impl Draft<'_> {
                 && let Some(Ok(object)) =
                     read_object(&*self.ship_job.plan(unknown.version)?, &unknown.key)?
             {
-                add_to_window(&mut self.windows, id, unknown.version, &object, true);
+                add_to_window(
+                    &mut self.windows,
+                    id,
+                    unknown.version,
+                    (&object.key, object.rows),
+                    true,
+                );
                 objects.push((unknown, object));
             }
         }
@@ -208,20 +251,22 @@ impl Draft<'_> {
     }
 }
 
-fn add_to_window(
-    windows: &mut BTreeMap<WindowId, FoundWindow>,
+fn add_to_window<'a>(
+    windows: &'a mut BTreeMap<WindowId, FoundWindow>,
     id: WindowId,
     version: SpecVersion,
-    object: &Object,
+    (key, rows): (&String, u64),
     is_in_flight: bool,
-) {
+) -> &'a mut FoundWindow {
     let window = windows.entry(id).or_insert(FoundWindow {
         id,
         version,
         objects: BTreeMap::new(),
+        replaced: BTreeMap::new(),
         is_in_flight,
     });
-    window.objects.insert(object.key.clone(), object.rows);
+    window.objects.insert(key.clone(), rows);
+    window
 }
 
 /// Writes the markers that are at fault, unless an object in their period is.
@@ -233,7 +278,8 @@ pub(super) fn markers(
 ) -> Result<(), TableError> {
     let sound = markers.faults.extract_if(.., |(period, _)| !has_faulty_object(period, objects));
     let sound = Vec::from_iter(sound);
-    let (home, job, amendments) = (&ship_job.home, &ship_job.job(), &mut Amendments::default());
+    let (home, job) = (&ship_job.home, &ship_job.job());
+    let amendments = &mut Amendments::of(home, job);
     if !sound.is_empty() {
         let mut periods = Periods::of(home, job);
         periods.refresh()?;

@@ -62,6 +62,7 @@ impl CatchUp {
                 begins[index..].iter().map(|it| it.0).find(|next| next.cursor > begin.cursor);
             let coverage = window.coverage(ship_job, &handle, begin, next)?;
             changes.extend(doubt(ship_job, window, &coverage)?);
+            changes.extend(belief(ship_job, window, &coverage)?);
             ranges.push((begin, coverage.end, window));
         }
         let foreign = ranges.iter().filter(|(.., window)| !window.is_in_flight);
@@ -284,7 +285,7 @@ impl CatchUp {
 fn doubt(
     ship_job: &ShipJob,
     window: &FoundWindow,
-    &Coverage { end, doubtful_end }: &Coverage,
+    &Coverage { end, doubtful_end, .. }: &Coverage,
 ) -> Result<Option<Change>, TableError> {
     let filtered =
         count_filtered(ship_job, ship_job.job().version(), window.id.shard, (end, doubtful_end))?;
@@ -304,4 +305,28 @@ fn doubt(
         doubtful_end.cursor,
     );
     Ok(Some(Change { shard: Some(shard), ..Change::at(&url, ChangeKind::Doubtful, message) }))
+}
+
+/// Says which records are not shipped although only the key of a rewritten `window` has them.
+fn belief(
+    ship_job: &ShipJob,
+    window: &FoundWindow,
+    &Coverage { end, believed_from, .. }: &Coverage,
+) -> Result<Option<Change>, TableError> {
+    let (Some(from), Some(key)) =
+        (believed_from.filter(|from| from.cursor < end.cursor), window.replaced.keys().next())
+    else {
+        return Ok(None);
+    };
+    let url = ship_job.plan(window.version)?.url_of(key);
+    let message = format!(
+        "was rewritten, so only its key shows that it held the {} at cursors {} to {}; they are not \
+         shipped again. If the clock was set back at the restore, check that they are in the table",
+        rows(end.records - from.records),
+        from.cursor,
+        end.cursor,
+    );
+    tracing::warn!("job {}: {url} {message}", ship_job.job().name);
+    let change = Change::at(&url, ChangeKind::Assumed, message);
+    Ok(Some(Change { shard: Some(window.id.shard), ..change }))
 }

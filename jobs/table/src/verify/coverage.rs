@@ -5,10 +5,14 @@
 //! too, so lying within a key's cursors and times proves nothing. A record counts as shipped only if
 //! its row is in the objects, or the key names its batch or a later one. Any other is shipped: a
 //! second copy can be removed, and a lost record cannot be brought back.
+//!
+//! The exception is a window that was rewritten. Its rows prove nothing, and shipping them again
+//! would undo an erasure, so its key is believed.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,6 +26,7 @@ use logferry_runtime::runtime;
 
 use super::encoding::{Window, read_range};
 use crate::error::TableError;
+use crate::ledger::Successor;
 use crate::ship_job::ShipJob;
 
 /// The objects of one window that no finished task wrote.
@@ -31,6 +36,8 @@ pub(super) struct FoundWindow {
     pub version: SpecVersion,
     /// The rows of its objects, by key.
     pub objects: BTreeMap<String, u64>,
+    /// Where the rows are of those that have been replaced, by key.
+    pub replaced: BTreeMap<String, Successor>,
     /// Whether it is an unfinished task's own, which the job could finish by itself.
     pub is_in_flight: bool,
 }
@@ -41,17 +48,24 @@ pub(super) struct Coverage {
     pub end: Bookmark,
     /// It may hold those from there up to here.
     pub doubtful_end: Bookmark,
+    /// From here up to `end`, only its key says that it holds them.
+    pub believed_from: Option<Bookmark>,
 }
 
 impl Coverage {
     fn certain(end: Bookmark) -> Self {
-        Self { end, doubtful_end: end }
+        Self { end, doubtful_end: end, believed_from: None }
     }
 }
 
 impl FoundWindow {
     pub fn rows(&self) -> u64 {
         self.objects.values().sum()
+    }
+
+    /// Whether a rewrite has changed or erased any of its rows.
+    pub fn is_rewritten(&self) -> bool {
+        self.replaced.values().any(|successor| successor.offset.is_none())
     }
 
     /// A cut that has this window's keys.
@@ -151,8 +165,12 @@ impl FoundWindow {
                 // Rows are compared from the window's start, even if the job is past that.
                 let floor = ship_job.source()?.shard(self.id.shard)?.floor;
                 let start = shard.seek_cursor(floor, self.id.begin)?;
-                let Coverage { end, doubtful_end } = self.within_key(ship_job, start, limit)?;
-                Ok(Coverage { end: end.max(begin), doubtful_end: doubtful_end.max(begin) })
+                let found = self.within_key(ship_job, start, limit)?;
+                Ok(Coverage {
+                    end: found.end.max(begin),
+                    doubtful_end: found.doubtful_end.max(begin),
+                    believed_from: found.believed_from.map(|from| from.max(begin)),
+                })
             }
             (None, Some(next)) if next.records - begin.records == self.rows() => {
                 Ok(Coverage::certain(next))
@@ -171,6 +189,9 @@ impl FoundWindow {
         let Some(named) = self.end_of_named_batches(ship_job, begin, limit)? else {
             return Ok(Coverage::certain(begin));
         };
+        if self.is_rewritten() {
+            return Ok(Coverage { believed_from: Some(named), ..Coverage::certain(limit) });
+        }
         // Two definitions can give some records the same rows, so the first match may end early.
         let mut matched = None;
         for plan in self.plans(ship_job)? {
@@ -180,7 +201,7 @@ impl FoundWindow {
             }
         }
         // A row that differs is of a new record, or was written by a definition that is lost.
-        Ok(Coverage { end: matched.unwrap_or(named), doubtful_end: limit })
+        Ok(Coverage { end: matched.unwrap_or(named), doubtful_end: limit, believed_from: None })
     }
 
     /// The end of the last batch that the key names by its receive time. A restore loses only a
@@ -265,6 +286,16 @@ impl FoundWindow {
         let limit = limit.min(shard.seek_time(begin, self.id.first_time + interval)?);
         // The key itself shows that the first batch is in the window.
         let first_end = shard.next_header(begin)?.map_or(begin, |first| first.end);
+        if self.is_rewritten() {
+            let mut end = first_end;
+            for read in read_range(ship_job, self.id.shard, first_end, limit.cursor)? {
+                match read?.0.end {
+                    next if next.records - begin.records <= self.rows() => end = next,
+                    _ => break,
+                }
+            }
+            return Ok(Coverage { believed_from: Some(first_end), ..Coverage::certain(end) });
+        }
         for plan in self.plans(ship_job)? {
             let (mut rows, mut end) = (UnmatchedRows::download(self, ship_job, plan)?, None);
             for read in read_range(ship_job, self.id.shard, begin, limit.cursor)? {
@@ -283,7 +314,8 @@ impl FoundWindow {
             }
         }
         let has_more_rows = self.rows() > first_end.records - begin.records;
-        Ok(Coverage { end: first_end, doubtful_end: if has_more_rows { limit } else { first_end } })
+        let doubtful_end = if has_more_rows { limit } else { first_end };
+        Ok(Coverage { doubtful_end, ..Coverage::certain(first_end) })
     }
 }
 
@@ -300,9 +332,17 @@ impl<'a> UnmatchedRows<'a> {
         plan: Arc<ShipPlan>,
     ) -> Result<Self, TableError> {
         let mut by_key = BTreeMap::new();
-        for key in found.objects.keys() {
-            let object = runtime().block_on(plan.bucket.download(key))?;
-            by_key.extend(object.map(|(_, file)| (key.clone(), hashes(&plan, file))));
+        for (key, &rows) in &found.objects {
+            let (holder, range) = match found.replaced.get(key) {
+                None => ((plan.clone(), key), 0..u64::MAX),
+                Some(Successor { object: Some((version, merged)), offset: Some(offset) }) => {
+                    ((ship_job.plan(*version)?, merged), *offset..offset + rows)
+                }
+                Some(_) => continue,
+            };
+            let object = runtime().block_on(holder.0.bucket.download(holder.1))?;
+            // A merged object may have another compression, so it is read as it was written.
+            by_key.extend(object.map(|(_, file)| (key.clone(), hashes(&holder.0, file, range))));
         }
         Ok(Self {
             window: Window { ship_job, plan, shard: found.id.shard, cut: found.cut() },
@@ -336,9 +376,13 @@ impl<'a> UnmatchedRows<'a> {
 }
 
 /// A file that cannot be read matches nothing.
-fn hashes(plan: &ShipPlan, file: File) -> VecDeque<u64> {
-    let mut hashes = VecDeque::new();
-    row_hashes(&plan.encoding, file, |hash| hashes.push_back(hash)).ok();
+fn hashes(plan: &ShipPlan, file: File, rows: Range<u64>) -> VecDeque<u64> {
+    let (mut hashes, mut index) = (VecDeque::new(), 0);
+    let add = |hash| {
+        hashes.extend(rows.contains(&index).then_some(hash));
+        index += 1;
+    };
+    row_hashes(&plan.encoding, file, add).ok();
     hashes
 }
 
@@ -358,7 +402,7 @@ fn rows_by_key(
             ObjectChunk::Close(_) => {
                 let file = tempfile::tempfile().map_err(failed)?;
                 file.write_all_at(&content, 0).map_err(failed)?;
-                rows.insert(key.clone(), hashes(&window.plan, file));
+                rows.insert(key.clone(), hashes(&window.plan, file, 0..u64::MAX));
             }
         }
         Ok(())

@@ -1,17 +1,18 @@
 //! What is in the places that a job has shipped to: the keys that bear its id, and its markers.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::{HashMap, HashSet};
 use futures::{StreamExt, TryStreamExt, stream};
-use logferry_home::SpecVersion;
+use logferry_home::{Id, SpecVersion};
 use logferry_objects::ShipPlan;
 use logferry_record::HashKey;
 use logferry_runtime::runtime;
 
 use crate::error::TableError;
 use crate::markers::{MARKER_NAME, Marker};
-use crate::ship_job::{ShipJob, destination};
+use crate::replace::Hidden;
+use crate::ship_job::{ShipJob, destination, root_of};
 
 /// How many objects are read at once.
 pub(super) const READS_AT_ONCE: usize = 8;
@@ -31,6 +32,10 @@ pub(super) struct Inventory {
     pub objects: HashSet<String>,
     /// By their URLs.
     pub markers: HashMap<String, FoundMarker>,
+    /// The attempts whose notes are there.
+    pub noted: BTreeSet<Id>,
+    /// The numbers of the replaces that have records, each with a version that names its place.
+    pub records: Vec<(SpecVersion, u64)>,
     /// The places that could not be listed. It matters only if something was shipped there, since
     /// an early version may name a bucket that was never reached.
     pub unlisted: BTreeMap<String, TableError>,
@@ -38,14 +43,11 @@ pub(super) struct Inventory {
 
 impl Inventory {
     pub fn take(ship_job: &ShipJob) -> Result<Self, TableError> {
-        let (job, mut inventory, mut seen) = (ship_job.job(), Self::default(), HashSet::default());
+        let (job, mut inventory) = (ship_job.job(), Self::default());
         let mark = format!("_{}", job.id);
-        for version in ship_job.versions() {
+        for version in ship_job.places()? {
             let (place, is_present) =
                 (destination(&*ship_job.spec(version)?), version >= job.version());
-            if !seen.insert(place.clone()) {
-                continue;
-            }
             match inventory.add(ship_job, version, is_present, &mark) {
                 Ok(()) => {}
                 Err(error) if is_present => return Err(error),
@@ -63,20 +65,22 @@ impl Inventory {
         mark: &str,
     ) -> Result<(), TableError> {
         let plan: &ShipPlan = &*ship_job.plan(version)?;
-        let prefix = match plan.prefix.trim_end_matches('/') {
-            "" => String::new(),
-            directory => format!("{directory}/"),
-        };
-        let keys = match runtime().block_on(plan.bucket.list(&prefix)) {
+        let keys = match runtime().block_on(plan.bucket.list(&root_of(plan))) {
             // An earlier bucket that has been deleted is empty, so that its objects can be
             // forgotten.
             Err(error) if error.is_missing_bucket() && !must_exist => Vec::new(),
             listed => listed?,
         };
-        let mut markers = Vec::new();
+        let (hidden, mut markers) = (Hidden::prefix(plan, ship_job.job().id), Vec::new());
         for key in keys {
             let name = key.rsplit('/').next().unwrap_or_default();
-            if name == MARKER_NAME {
+            if let Some(name) = key.strip_prefix(&hidden) {
+                match Hidden::parse(name) {
+                    Some(Hidden::Plan(attempt)) => drop(self.noted.insert(attempt)),
+                    Some(Hidden::Record(number)) => self.records.push((version, number)),
+                    Some(Hidden::Probe) | None => {}
+                }
+            } else if name == MARKER_NAME {
                 markers.push(key);
             // Hadoop leaves a hidden checksum file beside each file that it copies.
             } else if name.contains(mark) && !(name.starts_with('.') && name.ends_with(".crc")) {

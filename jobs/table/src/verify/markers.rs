@@ -70,12 +70,22 @@ pub(super) fn check(
         period.miscounted += u64::from(listed.is_some_and(|rows| rows != object.rows));
     }
     // A period whose objects have all been forgotten may still have its marker.
-    for (_, removed) in snapshot.amendments.under("").filter(|(_, it)| it.action == Action::Remove)
-    {
+    for removed in snapshot.amendments.under("").filter(|it| it.action == Action::Remove) {
         let Some((directory, end)) = &removed.object.period else { continue };
         let url = url_of(&*ship_job.spec(removed.version)?, &format!("{directory}/{MARKER_NAME}"));
         if markers.contains_key(&url) {
             periods.entry(url).or_insert_with(|| period(directory, *end, removed.version));
+        }
+    }
+    // The same goes for objects that were replaced, which a marker lists until that is settled.
+    for replaced in snapshot.lineage.0.values() {
+        let (Some((directory, end)), old) = (&replaced.period, &replaced.object) else { continue };
+        let url = url_of(&*ship_job.spec(old.version)?, &format!("{directory}/{MARKER_NAME}"));
+        if let Some(marker) = markers.get_mut(&url) {
+            if replaced.position >= snapshot.settled_to && !lists_adopted {
+                marker.rows.remove(&HashKey::of(old.key.as_bytes()).0);
+            }
+            periods.entry(url).or_insert_with(|| period(directory, *end, old.version));
         }
     }
 

@@ -16,7 +16,7 @@ use super::inventory::READS_AT_ONCE;
 use super::report::{Finding, Kind};
 use super::snapshot::Snapshot;
 use crate::error::TableError;
-use crate::ledger::LiveObject;
+use crate::ledger::{Amendments, LiveObject};
 use crate::ship_job::ShipJob;
 
 /// Told how many more bytes lie ahead, and how many more have been checked.
@@ -127,6 +127,12 @@ impl Inspection {
                 inspection.read_back(ship_job, snapshot, live, found.is_some(), repaired)?;
             }
         }
+        // Compaction may have deleted an object since the ledger was read.
+        if !inspection.faults.is_empty() {
+            let mut latest = Amendments::of(&ship_job.home, &ship_job.job());
+            latest.refresh(&ship_job.home, &ship_job.job())?;
+            inspection.faults.retain(|fault| latest.replaced_at(&fault.live.url).is_none());
+        }
         Ok(inspection)
     }
 
@@ -167,7 +173,7 @@ impl Inspection {
             let (shard, begin, end) = (window.shard, cut.begin.cursor, cut.end.cursor);
             message += &format!(" (shard {shard}, cursors {begin} to {end}, rows {})", object.rows);
         }
-        if matches!(problem, Problem::Edited(_)) {
+        if matches!(problem, Problem::Edited(_)) && window.is_some() {
             message +=
                 "; if it was edited on purpose, --adopt accepts that, and --repair would undo it";
         }

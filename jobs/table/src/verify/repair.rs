@@ -34,9 +34,16 @@ pub(super) fn objects(
             Some((window, cut)) => {
                 by_window.entry(window).or_insert((cut, Vec::new())).1.push(fault)
             }
-            None => fault.finding.note_repair(Err(format!(
-                "it was adopted, so the logstore cannot give its rows; {RESTORE}"
-            ))),
+            None => {
+                let what = match fault.live.origin {
+                    Origin::Amendment(Action::Merge { .. }, _) => "compacted",
+                    Origin::Amendment(Action::Rewrite, _) => "rewritten",
+                    _ => "adopted",
+                };
+                fault.finding.note_repair(Err(format!(
+                    "it was {what}, so the logstore cannot give its rows; {RESTORE}"
+                )))
+            }
         }
     }
     for (window, (cut, mut wanted)) in by_window {
@@ -98,7 +105,8 @@ pub(super) fn markers(
     markers: &mut [(Period, Finding)],
     objects: &[FaultyObject],
 ) {
-    let (home, job, amendments) = (&ship_job.home, &ship_job.job(), &mut Amendments::default());
+    let (home, job) = (&ship_job.home, &ship_job.job());
+    let amendments = &mut Amendments::of(home, job);
     let mut writer = MarkerWriter { home, job, amendments, overwrites: true };
     for (period, finding) in markers {
         finding.note_repair(if !period.is_marked {

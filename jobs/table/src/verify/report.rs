@@ -47,6 +47,12 @@ pub enum ChangeKind {
     Covered,
     /// The job will ship records that an adopted object may hold too.
     Doubtful,
+    /// The job will not ship records that only a rewritten object's key says it held.
+    Assumed,
+    /// A compaction or a rewrite that the ledger lacked is now in it.
+    Replaced,
+    /// An object that a compaction or a rewrite had put out of the table was deleted.
+    Deleted,
     /// An object was written, for records between or beside those in adopted objects.
     Written,
     /// A marker was brought up to date.

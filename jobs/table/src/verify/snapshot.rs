@@ -14,14 +14,16 @@ use logferry_home::{Ledger, SpecVersion};
 use logferry_objects::{KeyCheck, WindowId};
 use logferry_record::ShardId;
 use logferry_runtime::runtime;
+use logferry_sequence::Position;
 use logferry_spec::ship_plan;
 
 use super::inventory::{FoundMarker, Inventory};
 use super::tasks::Tasks;
 use crate::error::TableError;
-use crate::ledger::{Amendments, LiveObject};
+use crate::ledger::{Amendments, Lineage, LiveObject};
 use crate::markers::Periods;
-use crate::ship_job::{ShipJob, destination, url_of};
+use crate::replace::{Leftover, Leftovers};
+use crate::ship_job::{ShipJob, destination};
 
 /// An object that bears the job's id and is not in the ledger.
 #[derive(Clone)]
@@ -40,6 +42,13 @@ pub(super) struct Snapshot {
     pub tasks: Tasks,
     pub live: Vec<LiveObject>,
     pub amendments: Amendments,
+    pub lineage: Lineage,
+    /// The bucket reflected every replace before this position when it was listed.
+    pub settled_to: Position,
+    /// The replaces that have records and that the ledger lacks, oldest first.
+    pub unadopted: Vec<(SpecVersion, u64)>,
+    /// Objects that replaces have left, by their URLs.
+    pub leftovers: Vec<(Unknown, Leftover)>,
     /// Objects of unfinished tasks.
     pub in_flight: Vec<Unknown>,
     /// All other objects that the ledger lacks, by their URLs.
@@ -47,10 +56,17 @@ pub(super) struct Snapshot {
 }
 
 impl Snapshot {
+    /// Whether there are replaces that the home has yet to adopt in full.
+    pub fn is_behind(&self) -> bool {
+        !self.unadopted.is_empty() || self.amendments.status().adopting.is_some()
+    }
+
     pub fn take(ship_job: &ShipJob) -> Result<Self, TableError> {
         let mut periods = Periods::of(&ship_job.home, &ship_job.job());
         periods.refresh()?;
-        let Inventory { mut objects, markers, unlisted } = Inventory::take(ship_job)?;
+        let settled_to = Amendments::of(&ship_job.home, &ship_job.job()).settled_to()?;
+        let Inventory { mut objects, markers, noted, records, unlisted } =
+            Inventory::take(ship_job)?;
         let (mut tasks, mut live) = (Tasks::new(ship_job.job()), Vec::new());
         let amendments = ship_job.read_ledger(
             |shard, event| tasks.add(shard, event),
@@ -64,6 +80,23 @@ impl Snapshot {
             },
         )?;
         tasks.finish();
+        let (mut unadopted, mut leftovers) = (Vec::new(), Vec::new());
+        for (version, number) in records {
+            let is_new = number >= amendments.next_number(ship_job, version)?;
+            unadopted.extend(is_new.then_some((version, number)));
+        }
+        let lineage = Lineage::read(ship_job, &amendments)?;
+        let mut classifier = Leftovers::new(ship_job, &amendments, &noted, Some(lineage));
+        for url in BTreeSet::from_iter(objects.iter().cloned()) {
+            // A note proves nothing of an attempt whose record has yet to be adopted.
+            if (unadopted.is_empty() || amendments.replaced_at(&url).is_some())
+                && let Some(leftover) = classifier.classify(&url)?
+            {
+                objects.remove(&url);
+                leftovers.push((Unknown::at(ship_job, url)?, leftover));
+            }
+        }
+        let lineage = classifier.lineage.unwrap_or_default();
 
         let open = Vec::from_iter(
             tasks.open.iter().map(|(&(shard, _), cut)| (WindowId::of(shard, cut), cut)),
@@ -83,7 +116,19 @@ impl Snapshot {
                 None => unknown.push(object),
             }
         }
-        Ok(Self { periods, markers, tasks, live, amendments, in_flight, unknown })
+        Ok(Self {
+            periods,
+            markers,
+            tasks,
+            live,
+            amendments,
+            lineage,
+            settled_to,
+            unadopted,
+            leftovers,
+            in_flight,
+            unknown,
+        })
     }
 }
 
@@ -106,27 +151,11 @@ fn conflicts_in(ship_job: &ShipJob, shard: ShardId) -> Result<Vec<String>, Table
 }
 
 impl Unknown {
-    /// Picks the latest version whose keys look like this one, or failing that, whose suffix does.
     fn at(ship_job: &ShipJob, url: String) -> Result<Self, TableError> {
-        let mut best: Option<((bool, bool), Self)> = None;
-        for version in ship_job.versions() {
-            let spec = ship_job.spec(version)?;
-            if url.starts_with(&format!("{}/", destination(&spec)))
-                && let Ok(plan) = ship_job.plan(version)
-            {
-                let key = url[url_of(&spec, "").len()..].to_owned();
-                let fit = (plan.layout.matches(&key), key.ends_with(plan.layout.suffix()));
-                if best.as_ref().is_none_or(|(best, _)| fit > *best) {
-                    best = Some((
-                        fit,
-                        Self { url: url.clone(), window: plan.window_of(&key), key, version },
-                    ));
-                }
-            }
-        }
         let changed =
             || TableError::Failed(format!("the job changed while {url} was listed; try again"));
-        best.map(|(_, object)| object).ok_or_else(changed)
+        let (version, key) = ship_job.version_of(&url)?.ok_or_else(changed)?;
+        Ok(Self { window: ship_job.plan(version)?.window_of(&key), url, key, version })
     }
 
     /// This object, if it is where `cut` writes. A replanned task may have left one elsewhere.

@@ -18,6 +18,7 @@ use super::report::{Finding, Kind};
 use super::snapshot::{Snapshot, Unknown};
 use crate::error::TableError;
 use crate::ledger::{Action, LiveObject, Origin};
+use crate::replace::attempt_of;
 use crate::ship_job::ShipJob;
 
 /// What an object that the ledger lacks is.
@@ -57,12 +58,21 @@ impl Strays {
         let unusable =
             HashSet::from_iter(corrupt.map(|fault| &fault.live.url).chain(missing.clone()));
         let mut forgotten = BTreeSet::new();
-        for (_, amendment) in
-            snapshot.amendments.under("").filter(|(_, it)| it.action == Action::Remove)
-        {
+        for amendment in snapshot.amendments.under("").filter(|it| it.action == Action::Remove) {
             let plan = ship_job.plan(amendment.version).ok();
             let window = plan.and_then(|plan| plan.window_of(&amendment.object.key));
             forgotten.extend(window.map(|window| (window, amendment.object.checksum)));
+        }
+
+        // A replace's objects have no window, so their bytes alone say what they are a copy of.
+        let job = ship_job.job().id;
+        let merged = snapshot.live.iter().filter(|live| attempt_of(job, &live.url).is_some());
+        let merged = HashMap::from_iter(merged.map(|live| (live.object.checksum, live)));
+        let (mut replaced, mut replaced_windows) = (BTreeMap::new(), BTreeMap::new());
+        for (url, ancestor) in &snapshot.lineage.0 {
+            let window = ship_job.plan(ancestor.object.version)?.window_of(&ancestor.object.key);
+            replaced.insert((window, ancestor.object.checksum), url);
+            replaced_windows.extend(window.map(|window| (window, url)));
         }
 
         let mut strays = Vec::new();
@@ -84,10 +94,21 @@ impl Strays {
             });
             let sound_copy =
                 same_bytes.clone().find(|live| task.is_some() && !unusable.contains(&live.url));
-            let stray = if let Some(live) =
-                same_bytes.clone().find(|live| missing.remove(&live.url))
-            {
+            let is_merged = attempt_of(job, &unknown.url).is_some();
+            let same_merge = merged.get(&found.checksum).filter(|_| is_merged);
+            // It may hold rows that have been erased, so it is never adopted.
+            let was_replaced = replaced.get(&(unknown.window, found.checksum)).or(task
+                .filter(|it| it.end.is_some() || snapshot.tasks.replanned.contains(it))
+                .and_then(|it| replaced_windows.get(&it)));
+            let stray = if let Some(live) = same_merge {
+                match missing.remove(&live.url) {
+                    true => Stray::Moved((*live).clone()),
+                    false => Stray::Duplicate(live.url.clone()),
+                }
+            } else if let Some(live) = same_bytes.clone().find(|live| missing.remove(&live.url)) {
                 Stray::Moved((*live).clone())
+            } else if let Some(url) = was_replaced {
+                Stray::Duplicate((*url).clone())
             } else if let Some(live) = sound_copy.or(window.first().filter(|_| is_same_window)) {
                 Stray::Duplicate(live.url.clone())
             } else {

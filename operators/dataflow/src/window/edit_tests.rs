@@ -40,6 +40,7 @@ impl Fixture {
             index: 0,
             workers: 1,
             memory_bytes: 1 << 20,
+            compaction_turn: Arc::default(),
             drain: None,
             metrics: Default::default(),
         });

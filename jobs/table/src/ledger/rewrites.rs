@@ -1,0 +1,110 @@
+//! The beginning and end of rewrites. One is open at a time, and takes the objects that were in the
+//! table when it began. Its own outputs are newer, and compaction leaves the others alone, so
+//! however often it is resumed it meets each row once.
+
+use std::collections::BTreeMap;
+
+use logferry_record::Timestamp;
+use logferry_sequence::Position;
+use serde_json::Value;
+
+use super::entry::{Entry, Purpose, Replace, Rewrite};
+use super::{LiveObject, ObjectLedger, Origin};
+use crate::error::TableError;
+
+/// A rewrite in the job's history.
+pub(crate) struct RewriteRecord {
+    pub rewrite: Rewrite,
+    /// When it ended, and whether it was complete.
+    pub ended: Option<(Timestamp, bool)>,
+}
+
+impl Rewrite {
+    /// Whether `live` was in the table when this began, and has not been rewritten since.
+    pub fn is_pending(&self, live: &LiveObject) -> bool {
+        match live.origin {
+            Origin::Journal(shard, at) => self.journals.get(&shard).is_some_and(|&end| at < end),
+            Origin::Amendment(_, at) => at < self.id,
+        }
+    }
+}
+
+impl ObjectLedger {
+    /// The rewrite that had begun and not ended at the last refresh.
+    pub fn open_rewrite(&self) -> Option<&Rewrite> {
+        self.amendments.status().rewrite.as_ref()
+    }
+
+    /// Begins a rewrite, or returns the open one, which may be another's. Both texts are kept for
+    /// as long as the job is.
+    pub fn begin_rewrite(
+        &mut self,
+        fingerprint: &str,
+        description: &str,
+    ) -> Result<Rewrite, TableError> {
+        loop {
+            self.refresh()?;
+            if let Some(open) = self.open_rewrite() {
+                return Ok(open.clone());
+            }
+            // Read after the amendments, so a compaction that is older than the rewrite holds only
+            // objects that are too.
+            let (home, job, mut journals) =
+                (&self.ship_job.home, self.ship_job.job(), BTreeMap::new());
+            for shard in self.ship_job.source()?.shards.iter().map(|shard| shard.id) {
+                let mut journal = home.journal(&job.shard_folder(shard));
+                journal.refresh()?;
+                journals.insert(shard, journal.next());
+            }
+            let rewrite = Rewrite {
+                id: self.amendments.next(),
+                fingerprint: fingerprint.to_owned(),
+                description: description.to_owned(),
+                began: home.now(),
+                progress: Value::Null,
+                journals,
+            };
+            self.amendments.append(Entry::BeginRewrite(rewrite))?;
+        }
+    }
+
+    /// Ends the rewrite `id`, unless it has ended.
+    pub fn end_rewrite(
+        &mut self,
+        id: Position,
+        is_complete: bool,
+        progress: Value,
+    ) -> Result<(), TableError> {
+        loop {
+            self.refresh()?;
+            if self.open_rewrite().is_none_or(|open| open.id != id) {
+                return Ok(());
+            }
+            let (at, progress) = (self.ship_job.home.now(), progress.clone());
+            self.amendments.append(Entry::EndRewrite { at, is_complete, progress })?;
+        }
+    }
+
+    /// Every rewrite, oldest first.
+    pub fn rewrites(&mut self) -> Result<Vec<RewriteRecord>, TableError> {
+        self.refresh()?;
+        let mut records = Vec::<RewriteRecord>::new();
+        self.amendments.visit(0..self.amendments.next(), |_, entry| {
+            match (entry, records.last_mut()) {
+                (Entry::BeginRewrite(rewrite), _) => {
+                    records.push(RewriteRecord { rewrite, ended: None })
+                }
+                (
+                    Entry::Replace(Replace { purpose: Purpose::Rewrite { id, progress }, .. }),
+                    Some(last),
+                ) if last.rewrite.id == id => last.rewrite.progress = progress,
+                (Entry::EndRewrite { at, is_complete, progress }, Some(last)) => {
+                    (last.rewrite.progress, last.ended) = (progress, Some((at, is_complete)))
+                }
+                _ => {}
+            }
+            Ok::<_, TableError>(())
+        })?;
+        Ok(records)
+    }
+}

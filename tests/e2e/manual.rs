@@ -35,6 +35,7 @@ pages! {
     cloud_logs: "docs/guides/cloud-logs.md",
     masking: "docs/guides/masking.md",
     backfill: "docs/guides/backfill.md",
+    small_files: "docs/guides/small-files.md",
     incident: "docs/guides/incident.md",
     task_statistics: "docs/guides/task-statistics.md",
     log_service: "docs/guides/log-service.md",

@@ -208,6 +208,12 @@ impl Bucket {
         .map_err(|cause| self.error(cause))
     }
 
+    /// Whether a deleted object stays in the bucket as an old version.
+    pub async fn keeps_old_versions(&self) -> Result<bool, BucketError> {
+        let Backend::S3(s3) = &self.backend else { return Ok(false) };
+        s3.keeps_old_versions().await.map_err(|cause| self.error(cause))
+    }
+
     /// Gets keys from their source, and does not use them.
     pub async fn probe_keys(&self) -> Result<(), BucketError> {
         let Backend::S3(s3) = &self.backend else { return Ok(()) };

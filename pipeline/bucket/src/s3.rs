@@ -12,6 +12,7 @@ mod probe;
 pub(crate) mod request;
 pub(crate) mod transport;
 mod upload;
+mod versioning;
 
 use std::collections::HashSet;
 use std::fs::File;

@@ -69,10 +69,13 @@ impl Input {
     pub(crate) async fn fetch(&self) -> Result<Content, MergeError> {
         let (bucket, key) = (&self.plan.bucket, &self.object.key);
         let content = match self.object.bytes {
-            ..=SMALL_OBJECT_BYTES => bucket.get(key).await?.map(Content::Memory),
-            _ => bucket.download(key).await?.map(|(_, file)| Content::File(file)),
+            ..=SMALL_OBJECT_BYTES => bucket.get(key).await.map(|it| it.map(Content::Memory)),
+            _ => bucket.download(key).await.map(|it| it.map(|(_, file)| Content::File(file))),
         };
-        content.ok_or_else(|| MergeError::Missing { url: self.url() })
+        match content {
+            Err(error) if error.is_archived() => Err(MergeError::Archived { url: self.url() }),
+            content => content?.ok_or_else(|| MergeError::Missing { url: self.url() }),
+        }
     }
 
     /// Visits its rows. Whether they were the right ones is known only once this has returned.

@@ -55,6 +55,10 @@ pub enum Command {
     Replay(replay::Arguments),
     /// Audit a shipping job's bucket against its journals
     Verify(verify::Arguments),
+    /// Merge a shipping job's small objects now
+    Compact(compact::Arguments),
+    /// Delete or change rows that a job has shipped, or give its objects the present columns
+    Rewrite(Box<rewrite::Arguments>),
     /// Print a table definition for a shipping job's objects
     Ddl(ddl::Arguments),
     /// Check everything in the home for damage, and repair it
@@ -85,6 +89,8 @@ impl Command {
             Self::Stats(arguments) => stats::run(global, arguments),
             Self::Replay(arguments) => replay::run(global, arguments),
             Self::Verify(arguments) => verify::run(global, arguments),
+            Self::Compact(arguments) => compact::run(global, arguments),
+            Self::Rewrite(arguments) => rewrite::run(global, *arguments),
             Self::Ddl(arguments) => ddl::run(global, arguments),
             Self::Doctor(arguments) => doctor::run(global, arguments),
             Self::Backup(arguments) => backup::run(global, arguments),

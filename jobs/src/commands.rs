@@ -3,6 +3,7 @@
 pub mod backup;
 pub mod check;
 pub mod cluster;
+pub mod compact;
 pub mod completions;
 pub mod ddl;
 pub mod doctor;
@@ -13,6 +14,7 @@ pub mod key;
 pub mod logstore;
 pub mod read;
 pub mod replay;
+pub mod rewrite;
 pub mod run;
 pub mod search;
 pub mod serve;

@@ -10,6 +10,7 @@ mod job_files;
 mod job_list;
 mod logging;
 mod output;
+mod partition_range;
 mod progress;
 mod signals;
 mod summary;

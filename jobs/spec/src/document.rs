@@ -25,12 +25,7 @@ pub(crate) struct Entry {
 
 pub(crate) fn read(file: &Path) -> Result<Vec<Entry>, FileError> {
     let source = Arc::new(open(file)?);
-    let root = DeTable::parse(source.text()).map_err(|error| {
-        let offset = error.span().map_or(0, |span| span.start);
-        let (cause, (_, line)) = (error.message(), source.line_at(offset));
-        let message = format!("{cause}{}", hints::syntax(cause, line));
-        source.locate(offset, SettingError::new("", message))
-    })?;
+    let root = parse(&source)?;
     let mut entries = Vec::new();
     for (name, offset, value) in in_order(root.get_ref()) {
         let locate = |message| source.locate(offset, SettingError::new(name, message));
@@ -45,6 +40,24 @@ pub(crate) fn read(file: &Path) -> Result<Vec<Entry>, FileError> {
     }
     entries.sort_by_key(|entry| entry.location.start);
     Ok(entries)
+}
+
+/// A file whose keys are in no table, as one table.
+pub(crate) fn read_keys(file: &Path) -> Result<(Value, Location), FileError> {
+    let source = Arc::new(open(file)?);
+    let root = DeValue::Table(parse(&source)?.into_inner());
+    let mut location = Location { source: source.clone(), start: 0, keys: HashMap::new() };
+    let table = to_json(&root, "", &mut location.keys).map_err(|error| location.locate(error))?;
+    Ok((table, location))
+}
+
+fn parse(source: &Source) -> Result<Spanned<DeTable<'_>>, FileError> {
+    DeTable::parse(source.text()).map_err(|error| {
+        let offset = error.span().map_or(0, |span| span.start);
+        let (cause, (_, line)) = (error.message(), source.line_at(offset));
+        let message = format!("{cause}{}", hints::syntax(cause, line));
+        source.locate(offset, SettingError::new("", message))
+    })
 }
 
 fn open(file: &Path) -> Result<Source, FileError> {

@@ -5,10 +5,11 @@ use std::time::Duration;
 use clap::Args;
 use logferry_home::Name;
 use logferry_record::{ShardId, Timestamp};
-use logferry_spec::{parse_duration, parse_moment};
+use logferry_spec::{ShipSpec, Spec, parse_duration, parse_moment};
 use logferry_status::history::{self, Query};
 use regex::Regex;
 
+use super::rewrite::format_history;
 use crate::error::CommandResult;
 use crate::global::Global;
 use crate::output::{count, moment, print, size, table};
@@ -65,6 +66,11 @@ pub fn tasks(global: &Global, TasksArguments { common, failed }: TasksArguments)
     let tasks =
         history::tasks(&home, home.catalog().job(&common.job)?, &common.query(home.now(), failed))?;
     common.mention_limit(tasks.len());
+    let is_ship = Spec::of(home.catalog().job(&common.job)?)?.downcast::<ShipSpec>().is_some();
+    let rewrites = match is_ship && !global.json && !failed {
+        true => logferry_table::past_rewrites(&home, &common.job)?,
+        false => Vec::new(),
+    };
     print(global, &tasks, |tasks| {
         let rows = tasks.iter().map(|task| {
             [
@@ -79,11 +85,16 @@ pub fn tasks(global: &Global, TasksArguments { common, failed }: TasksArguments)
                 task.error.clone().unwrap_or_default(),
             ]
         });
-        table(
+        let tasks = table(
             ["TIME", "SHARD", "CURSORS", "STATE", "ATTEMPTS", "TOOK", "IN", "OUT", "LAST ERROR"],
             rows,
             "no tasks",
-        )
+        );
+        if rewrites.is_empty() {
+            tasks
+        } else {
+            format!("{tasks}\n\n{}", format_history(&rewrites))
+        }
     })
 }
 

@@ -12,6 +12,7 @@ mod error;
 mod ledger;
 mod markers;
 mod replace;
+mod rewrite;
 mod ship_job;
 mod verify;
 mod views;
@@ -21,5 +22,9 @@ pub use contents::{Contents, ContentsReader};
 pub use ddl::{Definition, Engine, ddl};
 pub use error::TableError;
 pub use replace::check_not_restored;
+pub use rewrite::{
+    BucketVersions, LogstoreCopy, PartitionRange, PastRewrite, Repeat, RewriteReport,
+    RewriteRequest, RewriteTotals, SampleRow, abandon_rewrite, past_rewrites, rewrite,
+};
 pub use verify::{Audit, Change, ChangeKind, Finding, Kind, Mode, verify};
 pub use views::{ShipTable, TableSettings};

@@ -21,7 +21,7 @@ mod tasks;
 
 use std::path::Path;
 
-use logferry_home::{Home, Name};
+use logferry_home::{Home, Name, SpecVersion};
 use logferry_spec::{choose_filter_boundary, infer_columns};
 
 use crate::error::TableError;
@@ -156,4 +156,13 @@ pub fn verify(
         changes,
         notes,
     })
+}
+
+/// The version and key of each object that bears the job's id, and that neither the ledger nor an
+/// unfinished task accounts for.
+pub(crate) fn unknown_objects(
+    ship_job: &ShipJob,
+) -> Result<Vec<(SpecVersion, String)>, TableError> {
+    let unknown = Snapshot::take(ship_job)?.unknown;
+    Ok(unknown.into_iter().map(|object| (object.version, object.key)).collect())
 }

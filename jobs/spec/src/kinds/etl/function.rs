@@ -58,7 +58,7 @@ pub(crate) fn read_named(item: &Item<'_>, directory: &Path) -> Read<(String, Nam
     Ok((name, NamedFunction { stage: listed.stage, directory: directory.to_owned() }))
 }
 
-pub(super) fn read(table: &Table<'_>, context: &Context<'_>) -> Read<(FunctionSpec, Names)> {
+pub(crate) fn read(table: &Table<'_>, context: &Context<'_>) -> Read<(FunctionSpec, Names)> {
     let item = table.required("function", "{ template = \"replicate\" }")?;
     let list = item.list().into_iter().map(|item| ListedFunction::read(item, context));
     let mut list = list.collect::<Read<Vec<_>>>()?;

@@ -4,7 +4,8 @@ Usage: s3_server.py WEED [DIRECTORY]
 
 It prints the endpoint once the server works, and kills the server when standard input closes,
 so also when its parent is killed. Started again on the same directory, the server has the same
-endpoint and data. With no directory it uses a temporary one.
+endpoint and data. With no directory it uses a temporary one. Its Iceberg REST catalog listens on
+the port after the endpoint's.
 """
 
 import json
@@ -22,7 +23,7 @@ from tempfile import TemporaryDirectory
 from botocore.exceptions import BotoCoreError, ClientError
 from s3_client import BUCKET, KEY_ID, SECRET, connect
 
-SERVICES = ("master", "volume", "filer", "s3")
+SERVICES = ("master", "volume", "filer", "s3", "iceberg")
 # Each service also listens this far above its port.
 GRPC_OFFSET = 10_000
 START_SECONDS_MAX = 120
@@ -60,8 +61,8 @@ def command_line(weed: str, directory: Path, ports: dict[str, int]) -> list[str]
         "s3": "true",
         "s3.config": directory / "s3.json",
         "s3.localSocket": "s3.sock",
-        "s3.port.iceberg": 0,
-        **{f"{service}.port": port for service, port in ports.items()},
+        "s3.port.iceberg": ports["iceberg"],
+        **{f"{service}.port": port for service, port in ports.items() if service != "iceberg"},
     }
     flags = [f"-{name}={value}" for name, value in settings.items()]
     return [weed, f"-logdir={directory}", "server", *flags]

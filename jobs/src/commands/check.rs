@@ -2,6 +2,7 @@
 //! creates nothing, not even the home.
 
 mod buckets;
+mod catalogs;
 
 use std::path::PathBuf;
 
@@ -13,6 +14,7 @@ use logferry_spec::{
 use serde::Serialize;
 
 use self::buckets::{BucketTest, test_buckets};
+use self::catalogs::{CatalogTest, test_catalogs};
 use crate::error::{CommandError, CommandResult};
 use crate::global::Global;
 use crate::output::{self, count, counted, printable};
@@ -39,6 +41,8 @@ struct Report {
     ok: bool,
     jobs: Vec<Preview>,
     buckets: Vec<BucketTest>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    catalogs: Vec<CatalogTest>,
     warnings: Vec<String>,
 }
 
@@ -53,11 +57,14 @@ pub fn run(global: &Global, arguments: Arguments) -> CommandResult {
     let jobs = preview_with(&home, &applied.jobs, PreviewOptions { offline, call_functions });
     let buckets = if arguments.offline { Vec::new() } else { test_buckets(&definitions) };
     buckets.iter().flat_map(|test| &test.warnings).for_each(|warning| tracing::warn!("{warning}"));
+    let catalogs = if offline { Vec::new() } else { test_catalogs(&home, &definitions) };
     let of_jobs =
         jobs.iter().filter_map(|job| Some(format!("job {}: {}", job.name, job.problem.as_ref()?)));
-    let problems: Vec<_> =
-        of_jobs.chain(buckets.iter().filter_map(|test| test.error.clone())).collect();
-    let report = Report { ok: problems.is_empty(), jobs, buckets, warnings };
+    let problems: Vec<_> = of_jobs
+        .chain(buckets.iter().filter_map(|test| test.error.clone()))
+        .chain(catalogs.iter().filter_map(|test| test.error.clone()))
+        .collect();
+    let report = Report { ok: problems.is_empty(), jobs, buckets, catalogs, warnings };
     let printed = output::print(global, &report, |report| describe(report, arguments.offline));
     problems.iter().for_each(|problem| tracing::error!("{problem}"));
     if report.ok { printed } else { Err(CommandError::silent(1)) }
@@ -79,6 +86,7 @@ fn describe(report: &Report, offline: bool) -> String {
         lines.push(String::new());
     }
     lines.extend(report.buckets.iter().map(BucketTest::describe));
+    lines.extend(report.catalogs.iter().map(CatalogTest::describe));
     if report.ok {
         let untested = if offline { "; buckets were not tested" } else { "" };
         lines.push(format!("ok: {}{untested}", counted(report.jobs.len() as u64, "job")));

@@ -12,7 +12,7 @@ use crate::output::print;
 pub struct Arguments {
     /// The shipping job
     job: Name,
-    /// duckdb, hive, spark or athena
+    /// duckdb, hive, spark or athena; for an Iceberg table also trino or clickhouse
     #[arg(long = "for", value_name = "ENGINE")]
     engine: Engine,
     /// What to call the table, perhaps after its database and a dot [default: the job's name]

@@ -79,7 +79,7 @@ fn format_audit(audit: &Audit, mode: Mode) -> String {
     lines.extend(audit.notes.iter().map(|note| format!("  {note}")));
     let has = |kind| left.iter().any(|fault| fault.kind == kind);
     let (job, has_objects) = (&audit.job, has(Kind::Missing) || has(Kind::Damaged));
-    if mode != Mode::Repair && (has_objects || has(Kind::Marker)) {
+    if mode != Mode::Repair && (has_objects || has(Kind::Marker) || has(Kind::Table)) {
         lines.push(format!(
             "  `logferry verify {job} --repair` writes objects and markers again as they were shipped, \
              which brings back rows that were removed on purpose"

@@ -16,6 +16,7 @@ use compactor::Compactor;
 use groups::Effort;
 
 use crate::error::TableError;
+use crate::iceberg;
 use crate::ledger::{LiveObject, ObjectLedger};
 use crate::replace::{Replaced, partition_of};
 
@@ -109,6 +110,7 @@ pub fn compact(home: &Home, job: &Name, options: CompactOptions) -> Result<Compa
     report.bytes_after = made.values().map(|it| it.object.bytes).sum();
     (report.archived, report.faults) = (compactor.archived, compactor.faults);
     report.warnings.extend(rewrite_warning(&ledger));
+    report.warnings.extend(iceberg::commit_table(home, job, false)?);
     Ok(report)
 }
 

@@ -8,6 +8,7 @@ mod duckdb;
 mod engine;
 mod hadoop;
 mod hive;
+mod iceberg;
 mod names;
 mod projection;
 mod spark;
@@ -17,7 +18,10 @@ use logferry_home::{Home, Name};
 use serde::Serialize;
 
 use crate::error::TableError;
+use crate::iceberg::metadata_file;
+use crate::ship_job::{ShipJob, destination};
 pub use engine::Engine;
+use iceberg::Attachment;
 use table::Table;
 
 /// What makes a job's objects a table.
@@ -45,14 +49,34 @@ pub fn ddl(
     table: Option<&str>,
 ) -> Result<Definition, TableError> {
     let name = table.map_or_else(|| names::plain(job.name()), str::to_owned);
+    let (ship_job, refused) =
+        (ShipJob::open(home, job)?, |why| TableError::Refused(format!("job {job}: {why}")));
+    let spec = ship_job.spec(ship_job.job().version())?;
+    if spec.is_iceberg() {
+        let (id, metadata_file) = (ship_job.job().id, metadata_file(&ship_job)?);
+        let mut table = Attachment { job: id, spec: &spec, name, metadata_file, notes: Vec::new() };
+        let statements = table.statements(engine).map_err(refused)?;
+        let (Attachment { name, notes, .. }, location) = (table, destination(&spec));
+        return Ok(Definition {
+            job: job.clone(),
+            engine,
+            table: name,
+            location,
+            statements,
+            notes,
+        });
+    }
     let mut table = Table::load(home, job, engine, name)?;
     let statements = match engine {
         Engine::DuckDb => duckdb::statements(&mut table),
         Engine::Hive => hive::statements(&mut table),
         Engine::Spark => spark::statements(&mut table),
         Engine::Athena => athena::statements(&mut table),
+        Engine::Trino | Engine::ClickHouse => {
+            Err(format!("a definition for {engine} is made only of a job with table = \"iceberg\""))
+        }
     };
-    let statements = statements.map_err(|why| TableError::Refused(format!("job {job}: {why}")))?;
+    let statements = statements.map_err(refused)?;
     let Table { name, location, notes, .. } = table;
     Ok(Definition { job: job.clone(), engine, table: name, location, statements, notes })
 }

@@ -1,5 +1,5 @@
-//! A shipping job's bucket as a table: its completion markers, its definition for a query engine,
-//! and its audit. All three are views of one ledger of the job's objects, which compaction and
+//! A shipping job's bucket as a table: its completion markers, its Iceberg metadata, its definition
+//! for a query engine, and its audit. All are views of one ledger of the job's objects, which compaction and
 //! rewrites change by replacing objects.
 //!
 //! This crate is a part of the `logferry` binary and offers no interface of its own.
@@ -9,6 +9,7 @@ mod compact;
 mod contents;
 mod ddl;
 mod error;
+mod iceberg;
 mod ledger;
 mod markers;
 mod replace;
@@ -21,6 +22,7 @@ pub use compact::{CompactOptions, Compaction, compact};
 pub use contents::{Contents, ContentsReader};
 pub use ddl::{Definition, Engine, ddl};
 pub use error::TableError;
+pub use iceberg::test_catalog;
 pub use replace::check_not_restored;
 pub use rewrite::{
     BucketVersions, LogstoreCopy, PartitionRange, PastRewrite, Repeat, RewriteReport,

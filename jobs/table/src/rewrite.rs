@@ -18,6 +18,7 @@ use logferry_objects::RowChange;
 use logferry_runtime::runtime;
 
 use crate::error::TableError;
+use crate::iceberg;
 use crate::ledger::Rewrite;
 use crate::ledger::{LiveObjects, ObjectLedger};
 use crate::ship_job::destination;
@@ -41,6 +42,7 @@ pub fn rewrite(
     if !request.is_dry_run {
         ledger.recover()?;
     }
+    iceberg::check_rewrite(home, name)?;
     live.refresh(&mut ledger)?;
     let mut selection = Selection::new(request);
     let chosen = selection.choose(&ledger.ship_job, live.by_url.values())?;
@@ -88,6 +90,9 @@ pub fn rewrite(
     };
     let result = batches.run(&mut selection).and_then(|()| {
         report.warnings.extend(selection.warnings());
+        if !request.is_dry_run {
+            report.notes.extend(iceberg::commit_table(home, name, true)?);
+        }
         look_beyond_the_ledger(&mut ledger, request, &unshipped, &mut report)
     });
     if let Some(rewrite) = rewrite.filter(|_| !request.is_dry_run) {

@@ -17,6 +17,7 @@ mod replaces;
 mod report;
 mod snapshot;
 mod strays;
+mod table;
 mod tasks;
 
 use std::path::Path;
@@ -99,9 +100,11 @@ pub fn verify(
 
     let mut markers = markers::check(&ship_job, &snapshot, mode == Mode::Adopt)?;
     strays.hide_moved(&mut inspection, &mut markers);
+    table::hide_taken_over(&ship_job, &mut inspection)?;
+    let may_repair = mode == Mode::Repair && strays.is_empty() && !snapshot.is_behind();
     match mode {
         Mode::Check => {}
-        Mode::Repair if strays.is_empty() && !snapshot.is_behind() => {
+        Mode::Repair if may_repair => {
             repair::objects(&ship_job, &snapshot, &mut inspection.faults)?;
             repair::markers(&ship_job, &mut markers.faults, &inspection.faults);
         }
@@ -113,7 +116,10 @@ pub fn verify(
                 ));
             }
         }
-        Mode::Adopt => adopt::markers(&ship_job, &mut markers, &inspection.faults, &mut changes)?,
+        Mode::Adopt => {
+            adopt::markers(&ship_job, &mut markers, &inspection.faults, &mut changes)?;
+            changes.extend(table::adopt(&ship_job)?);
+        }
     }
 
     let mut leftovers = replaces::findings(&ship_job, &snapshot, mode != Mode::Check)?;
@@ -143,6 +149,7 @@ pub fn verify(
     faults.extend(markers.misplaced);
     faults.extend(inspection.faults.into_iter().map(|fault| fault.finding));
     faults.extend(markers.faults.into_iter().map(|(_, finding)| finding));
+    faults.extend(table::findings(&ship_job, may_repair, &mut notes)?);
     Ok(Audit {
         job: job.clone(),
         tasks: snapshot.tasks.finished.len() as u64,

@@ -12,6 +12,7 @@ use logferry_spec::ShipSpec;
 
 use crate::compact::BackgroundCompaction;
 use crate::error::TableError;
+use crate::iceberg::IcebergView;
 use crate::ledger::ObjectLedger;
 use crate::markers::Markers;
 use crate::replace::Cleaner;
@@ -48,7 +49,7 @@ impl ShipTable {
             cleaner: Cleaner::default(),
             compaction: BackgroundCompaction::new(memory_bytes, compaction_turn),
             markers: Markers::new(home.now(), is_drain, is_followed),
-            views: Vec::new(),
+            views: vec![Box::new(IcebergView::new(home.clone(), name.clone()))],
             home,
             name,
         }
@@ -56,7 +57,7 @@ impl ShipTable {
 
     /// Whether `job`, whose present definition is `spec`, has anything to publish.
     pub fn is_needed(job: &Job, spec: &ShipSpec) -> bool {
-        spec.markers || spec.compact || job.has_replaced
+        spec.markers || spec.compact || spec.is_iceberg() || job.has_replaced
     }
 }
 

@@ -26,7 +26,7 @@ use crate::spool::{SpillTarget, Spool};
 pub struct Bucket {
     url: Arc<str>,
     scratch: Arc<Path>,
-    backend: Backend,
+    pub(crate) backend: Backend,
 }
 
 #[derive(Clone)]
@@ -129,6 +129,26 @@ impl Bucket {
             Backend::Directory(directory) => directory.run(key, Directory::get).await,
             Backend::S3(s3) => s3.get(key).await,
             Backend::Custom(store) => store.get(key).map_err(Cause::from),
+        }
+        .map_err(|cause| self.error(cause))
+    }
+
+    /// Reads up to `length` bytes at the end of an object, and gives its size too.
+    pub async fn read_end(
+        &self,
+        key: &str,
+        length: u64,
+    ) -> Result<Option<(u64, Bytes)>, BucketError> {
+        match self.backend_for(key)? {
+            Backend::Directory(directory) => {
+                directory.run(key, move |it, key| it.read_end(key, length)).await
+            }
+            Backend::S3(s3) => s3.read_end(key, length).await,
+            Backend::Custom(store) => store.get(key).map_err(Cause::from).map(|found| {
+                found.map(|it| {
+                    (it.len() as u64, it.slice(it.len().saturating_sub(length as usize)..))
+                })
+            }),
         }
         .map_err(|cause| self.error(cause))
     }

@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 
+use crate::catalog::{CatalogReply, CatalogRequest};
 use crate::error::Cause;
 
 /// Storage for small objects. Its calls return at once.
@@ -17,6 +18,11 @@ pub trait CustomStore: Send + Sync {
 
     /// Every key that starts with `prefix`.
     fn list(&self, prefix: &str) -> Result<Vec<String>, CustomError>;
+
+    /// Answers for the table catalog in front of it. An error is a request that got no reply.
+    fn call_catalog(&self, _: &CatalogRequest<'_>) -> Result<CatalogReply, CustomError> {
+        Err(CustomError { status: 501, code: "NotImplemented" })
+    }
 }
 
 /// A failed call, as S3 would report it.

@@ -9,6 +9,7 @@ pub(crate) mod atomic_write;
 use std::collections::{BTreeSet, HashSet};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -103,6 +104,17 @@ impl Directory {
     pub fn get(&self, key: &str) -> Result<Option<Bytes>, Cause> {
         let path = self.root.join(key);
         if_present(&path, fs::read(&path).map(Bytes::from))
+    }
+
+    pub fn read_end(&self, key: &str, length: u64) -> Result<Option<(u64, Bytes)>, Cause> {
+        let path = self.root.join(key);
+        let read = |file: File| {
+            let size = file.metadata()?.len();
+            let mut end = vec![0; size.min(length) as usize];
+            file.read_exact_at(&mut end, size.saturating_sub(length))?;
+            Ok((size, end.into()))
+        };
+        if_present(&path, File::open(&path).and_then(read))
     }
 
     pub fn open(&self, key: &str) -> Result<Option<(Stored, File)>, Cause> {

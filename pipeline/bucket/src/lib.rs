@@ -9,6 +9,7 @@
 
 mod blocking;
 mod bucket;
+mod catalog;
 mod content;
 mod credentials;
 mod custom;
@@ -26,6 +27,7 @@ mod storage_class;
 mod tests;
 
 pub use bucket::Bucket;
+pub use catalog::{CatalogClient, CatalogReply, CatalogRequest};
 pub use content::Stored;
 pub use custom::{CustomError, CustomStore};
 pub use endpoint::EndpointId;

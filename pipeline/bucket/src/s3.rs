@@ -26,7 +26,7 @@ use bytes::Bytes;
 use futures::{TryStreamExt, stream};
 use object_store::aws::{AmazonS3, AmazonS3Builder};
 use object_store::path::Path;
-use object_store::{BackoffConfig, GetResult, ObjectStore, ObjectStoreExt, RetryConfig};
+use object_store::{BackoffConfig, GetOptions, GetRange, GetResult, ObjectStore, RetryConfig};
 
 use crate::content::{Checksummer, Stored};
 use crate::credentials::{CredentialCache, KeyContext};
@@ -138,8 +138,9 @@ impl S3 {
         Path::parse(key).map_err(|error| Cause::new(error.to_string()))
     }
 
-    async fn open(&self, key: &str) -> Result<Option<GetResult>, Cause> {
-        match self.client.get(&self.path(key)?).await {
+    async fn open(&self, key: &str, range: Option<GetRange>) -> Result<Option<GetResult>, Cause> {
+        let options = GetOptions { range, ..GetOptions::default() };
+        match self.client.get_opts(&self.path(key)?, options).await {
             Ok(object) => Ok(Some(object)),
             Err(object_store::Error::NotFound { .. }) => Ok(None),
             Err(error) => Err(error.into()),
@@ -148,7 +149,7 @@ impl S3 {
 
     pub async fn get(&self, key: &str) -> Result<Option<Bytes>, Cause> {
         let _permit = self.permits.take(false).await;
-        let Some(object) = self.open(key).await? else { return Ok(None) };
+        let Some(object) = self.open(key, None).await? else { return Ok(None) };
         Ok(Some(object.bytes().await?))
     }
 
@@ -165,6 +166,14 @@ impl S3 {
         stream::iter(keys.iter().map(|key| Ok(key.as_str())))
             .try_for_each_concurrent(DELETES_AT_ONCE, delete)
             .await
+    }
+
+    pub async fn read_end(&self, key: &str, length: u64) -> Result<Option<(u64, Bytes)>, Cause> {
+        let _permit = self.permits.take(false).await;
+        let Some(object) = self.open(key, Some(GetRange::Suffix(length))).await? else {
+            return Ok(None);
+        };
+        Ok(Some((object.meta.size, object.bytes().await?)))
     }
 
     pub async fn inspect(&self, key: &str) -> Result<Option<Stored>, Cause> {
@@ -187,7 +196,7 @@ impl S3 {
         mut visit: impl FnMut(&[u8]) -> Result<(), Cause>,
     ) -> Result<Option<Stored>, Cause> {
         let _permit = self.permits.take(true).await;
-        let Some(object) = self.open(key).await? else { return Ok(None) };
+        let Some(object) = self.open(key, None).await? else { return Ok(None) };
         let (mut chunks, mut checksummer) = (object.into_stream(), Checksummer::default());
         while let Some(chunk) = chunks.try_next().await? {
             checksummer.add(&chunk);

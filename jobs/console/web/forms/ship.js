@@ -2,7 +2,7 @@
 
 import { h } from "../dom.js";
 import { jobUrl, prose, snippet } from "../parts.js";
-import { choice, columns, flag, literal, text, whole, word } from "./fields.js";
+import { choice, choiceOf, columns, flag, literal, text, whole, word } from "./fields.js";
 import { endField, formPage, jobFields, needsLogstore, startField, whereField } from "./form.js";
 
 const FORMATS = { json: "JSON Lines", csv: "CSV", parquet: "Parquet", orc: "ORC" };
@@ -11,6 +11,8 @@ const TIMES = {
   receive: "When each record came",
   event: "Each record's own time",
 };
+
+const TABLES = { "": "Plain directories", iceberg: "Apache Iceberg" };
 
 const OF_FORMAT = {
   json: [
@@ -36,6 +38,10 @@ function sections(form) {
   const offers = (codec) => isText || !codec.startsWith("snappy-");
   const compression = choice("compression", "Compression", { offers });
   const markers = flag("markers", "Write _SUCCESS in each complete period");
+  const compact = flag("compact", "Merge small objects");
+  const table = choiceOf("table", "Table", TABLES);
+  const isParquet = valueOf(format) === "parquet";
+  const isIceberg = isParquet && valueOf(table) === "iceberg";
   const columnList = columns("columns", "Columns", {
     hint:
       valueOf(format) === "json"
@@ -60,7 +66,7 @@ function sections(form) {
       hint: "`+0800` or `Asia/Shanghai`",
       suggestions: Intl.supportedValuesOf("timeZone"),
     }),
-    text("suffix", "Object suffix", { placeholder: "by format and compression" }),
+    !isIceberg && text("suffix", "Object suffix", { placeholder: "by format and compression" }),
   ];
   const timing = [
     word("size", "Shipping size", { hint: "Of raw data in one shard" }),
@@ -78,12 +84,22 @@ function sections(form) {
     }),
     ["zstd", "gzip"].includes(valueOf(compression)) &&
       whole("level", "Compression level", { placeholder: "by codec" }),
-    markers,
-    valueOf(markers) && word("grace", "Wait for late events"),
+    !isIceberg && markers,
+    !isIceberg && valueOf(markers) && word("grace", "Wait for late events"),
+    compact,
+    valueOf(compact) && word("compact_size", "Merge up to"),
+  ];
+  const files = [
+    format,
+    compression,
+    isParquet && table,
+    isIceberg && word("keep_snapshots", "Keep snapshots for", { hint: "After the next one" }),
+    ...OF_FORMAT[valueOf(format)],
+    columnList,
   ];
   return [
     { title: "Source and destination", fields: destination },
-    { title: "Files", fields: [format, compression, ...OF_FORMAT[valueOf(format)], columnList] },
+    { title: "Files", fields: files },
     { title: "When to ship", fields: timing },
     { title: "More settings", fields: more, isFolded: true },
   ];

@@ -2,16 +2,19 @@
 //! directories too, lets DuckDB skip files, and never hides a column of the same name.
 
 use logferry_encode::{ColumnType, Compression, Format};
+use logferry_home::Id;
 use logferry_record::reserved;
+use logferry_spec::ShipSpec;
 
 use super::names::lines;
 use super::table::{Column, Level, Table};
+use crate::ship_job::destination;
 
 const FILE: &str = "__file__";
 /// A record of 16 MiB, with room for its escapes.
 const LINE_BYTES_MAX: usize = 32 << 20;
 
-fn text(text: &str) -> String {
+pub(super) fn text(text: &str) -> String {
     // A terminal would show a control character as something else.
     let spell = |c: char| match c {
         '\'' => "''".to_owned(),
@@ -21,7 +24,7 @@ fn text(text: &str) -> String {
     format!("'{}'", String::from_iter(text.chars().map(spell))).replace("'' || chr(", "chr(")
 }
 
-fn name(name: &str) -> String {
+pub(super) fn name(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }
 
@@ -58,14 +61,16 @@ pub(super) fn statements(table: &mut Table) -> Result<Vec<String>, String> {
     }
     let view = Vec::from_iter(table.name.split('.').map(name)).join(".");
     let view = format!("CREATE OR REPLACE VIEW {view} AS\nSELECT\n{}\nFROM {from}", lines(columns));
-    Ok(secret(table).into_iter().chain([view]).collect())
+    let secret = secret(&table.spec().clone(), table.job_id, &mut table.notes);
+    Ok(secret.into_iter().chain([view]).collect())
 }
 
 /// DuckDB reaches OSS through its S3 endpoint.
-fn location(table: &Table) -> String {
-    match table.location.split_once("://").filter(|(scheme, _)| !scheme.contains('/')) {
+pub(super) fn location(spec: &ShipSpec) -> String {
+    let location = destination(spec);
+    match location.split_once("://").filter(|(scheme, _)| !scheme.contains('/')) {
         Some((_, rest)) => format!("s3://{rest}"),
-        None => table.location.clone(),
+        None => location,
     }
 }
 
@@ -82,7 +87,7 @@ fn glob(table: &Table) -> String {
         format if format.is_text() => format!(".{format}*"),
         format => format!(".{format}"),
     };
-    format!("{}/{directories}*_{digits}*{ending}", literal(&location(table)))
+    format!("{}/{directories}*_{digits}*{ending}", literal(&location(table.spec())))
 }
 
 /// The option that names the codec, unless the files' names show it.
@@ -206,10 +211,10 @@ fn partition_column(level: &Level, depth: usize) -> String {
 }
 
 /// Tells DuckDB how to reach a remote bucket. It holds no key.
-fn secret(table: &mut Table) -> Option<String> {
-    let scope = location(table);
+pub(super) fn secret(spec: &ShipSpec, job: Id, notes: &mut Vec<String>) -> Option<String> {
+    let scope = location(spec);
     scope.strip_prefix("s3://")?;
-    let bucket = table.spec().bucket.clone();
+    let bucket = spec.bucket.clone();
     let is_oss = bucket.url.to_lowercase().starts_with("oss://");
     let variable = |name| std::env::var(name).ok().filter(|text| !is_oss && !text.is_empty());
     let region = bucket.region.map(|region| region.trim_start_matches("oss-").to_owned());
@@ -231,9 +236,9 @@ fn secret(table: &mut Table) -> Option<String> {
     options.push(format!("SCOPE {}", text(&scope)));
     if is_oss {
         let missing = if endpoint.is_none() { ", and an ENDPOINT in the secret" } else { "" };
-        table.notes.push(format!(
+        notes.push(format!(
             "DuckDB needs the OSS key in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY{missing}"
         ));
     }
-    Some(format!("CREATE OR REPLACE SECRET logferry_{} (\n{}\n)", table.job_id, lines(options)))
+    Some(format!("CREATE OR REPLACE SECRET logferry_{job} (\n{}\n)", lines(options)))
 }

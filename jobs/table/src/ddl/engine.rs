@@ -14,15 +14,21 @@ pub enum Engine {
     Hive,
     Spark,
     Athena,
+    Trino,
+    ClickHouse,
 }
 
 impl FromStr for Engine {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let mut all = [Self::DuckDb, Self::Hive, Self::Spark, Self::Athena].into_iter();
+        let mut all =
+            [Self::DuckDb, Self::Hive, Self::Spark, Self::Athena, Self::Trino, Self::ClickHouse]
+                .into_iter();
         let named = all.find(|engine| engine.to_string().eq_ignore_ascii_case(text));
-        named.ok_or("give duckdb, hive, spark or athena")
+        named.ok_or(
+            "give duckdb, hive, spark or athena, or for an Iceberg table also trino or clickhouse",
+        )
     }
 }
 
@@ -33,6 +39,8 @@ impl fmt::Display for Engine {
             Self::Hive => "Hive",
             Self::Spark => "Spark",
             Self::Athena => "Athena",
+            Self::Trino => "Trino",
+            Self::ClickHouse => "ClickHouse",
         })
     }
 }

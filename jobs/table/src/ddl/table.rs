@@ -232,7 +232,7 @@ impl Table {
     /// Resolves name collisions: `name=` directories come first, then columns, then other levels.
     fn assign_aliases(&mut self, columns: Vec<ColumnSpec>) {
         let spell = |name: &str| match self.engine {
-            Engine::DuckDb | Engine::Spark => name.to_owned(),
+            Engine::DuckDb | Engine::Trino | Engine::ClickHouse | Engine::Spark => name.to_owned(),
             Engine::Hive | Engine::Athena => names::plain(name),
         };
         let (mut names, keys) = (Names::default(), self.layout.clone().unwrap_or_default());

@@ -179,7 +179,7 @@ fn amended(
 #[derive(Default)]
 pub(crate) struct LiveObjects {
     pub by_url: BTreeMap<String, LiveObject>,
-    position: LedgerPosition,
+    pub position: LedgerPosition,
     /// The job's version when the URLs were worked out.
     version: SpecVersion,
 }

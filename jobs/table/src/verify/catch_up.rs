@@ -5,6 +5,7 @@
 //! the restore. Those objects get keys that name just their own range, so after a crash they are
 //! found and adopted like the others.
 
+use foldhash::HashSet;
 use logferry_home::journal::{Cut, Done, Event, Journal, KeyFormat, Object, Output};
 use logferry_home::{BatchHeader, Bookmark, ErrorKind, Gap, SpecVersion, TaskError};
 use logferry_objects::WindowId;
@@ -201,9 +202,9 @@ impl CatchUp {
             });
         } else if plan.layout.partition_of_window(window.id.first_time).is_none() {
             let before = self.written.len();
-            self.write(ship_job, window.cut(), (begin, end), |key| {
-                !window.objects.contains_key(key)
-            })??;
+            let found =
+                HashSet::from_iter(window.objects.keys().map(|it| plan.without_attempt(it)));
+            self.write(ship_job, window.cut(), (begin, end), |key| !found.contains(key))??;
             self.covered -=
                 self.written[before..].iter().map(|(_, object)| object.rows).sum::<u64>();
         }
@@ -221,11 +222,11 @@ impl CatchUp {
         let window = Window { ship_job, plan: ship_job.plan(cut.version)?, shard: self.shard, cut };
         Ok(window.objects(read_range(ship_job, self.shard, begin, end.cursor)?, |object, spool| {
             if is_wanted(&object.key) {
-                let stored =
-                    runtime().block_on(window.plan.publish(&object.key, spool, object.digest))?;
+                let key = window.plan.attempt_key(object.key, &spool);
+                let stored = runtime().block_on(window.plan.publish(&key, spool, object.digest))?;
                 self.written.push((
                     cut.version,
-                    Object { bytes: stored.bytes, checksum: stored.checksum, ..object },
+                    Object { key, bytes: stored.bytes, checksum: stored.checksum, ..object },
                 ));
             }
             Ok(())

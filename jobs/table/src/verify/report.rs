@@ -57,6 +57,8 @@ pub enum ChangeKind {
     Written,
     /// A marker was brought up to date.
     Marker,
+    /// An Iceberg table's commits that the home lacked are now known to it.
+    Table,
 }
 
 /// One thing that adoption did.
@@ -95,6 +97,8 @@ pub enum Kind {
     Stray,
     /// A marker is missing or wrong.
     Marker,
+    /// An Iceberg table's metadata is damaged, or differs from the ledger.
+    Table,
     /// A journal's ranges have a gap or an overlap, or its counts do not add up.
     Journal,
 }

@@ -18,6 +18,7 @@ use logferry_sequence::Position;
 use logferry_spec::ship_plan;
 
 use super::inventory::{FoundMarker, Inventory};
+use super::table::drop_lost_attempts;
 use super::tasks::Tasks;
 use crate::error::TableError;
 use crate::ledger::{Amendments, Lineage, LiveObject};
@@ -116,6 +117,9 @@ impl Snapshot {
                 None => unknown.push(object),
             }
         }
+        let shipped = live.iter().map(|it| &it.url).chain(lineage.0.keys());
+        drop_lost_attempts(ship_job, &mut unknown, shipped.map(String::as_str))?;
+        drop_lost_attempts(ship_job, &mut in_flight, std::iter::empty())?;
         Ok(Self {
             periods,
             markers,

@@ -35,6 +35,7 @@ pub use encoder::Encoder;
 pub use error::EncodeError;
 pub use infer::Inference;
 pub use json::write_json_lines;
+pub use parquet::footer::{Footer, FooterColumn};
 pub use preview::preview;
 pub use read_back::{Content, digest_of_file};
 pub use row_hashes::row_hashes;

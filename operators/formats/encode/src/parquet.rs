@@ -20,6 +20,7 @@ use crate::table::Table;
 mod codec;
 mod column;
 mod dictionary;
+pub(crate) mod footer;
 mod packing;
 mod page_index;
 mod plain;

@@ -81,13 +81,14 @@ impl Snapshot {
         let logstores = catalog.logstores.values();
         let folders: BTreeSet<_> =
             readers.map(|it| it.folder()).chain(logstores.map(|it| it.folder())).collect();
-        // The list of periods refers to their listings, and everything else to journals.
+        // The list of periods refers to their listings, a table's commits to the ledger of objects,
+        // and everything else to journals.
         let rank = |name: &str| match *name.split('/').collect::<Vec<_>>() {
             ["catalog"] => None,
             [_] => Some(0),
             [top, id, ..] if !folders.contains(&format!("{top}/{id}")) => None,
             ["logstores", _, shard] if shard.parse::<u32>().is_ok() => None,
-            [_, _, "markers"] => Some(0),
+            [_, _, "markers" | "iceberg"] => Some(0),
             [.., "journal"] => Some(2),
             _ => Some(1),
         };

@@ -16,6 +16,7 @@ from suite import report
 from suite.bench import CACHE, ROOT, Bench, BenchError, build
 from suite.subjects import (
     cluster,
+    compact,
     etl,
     event_time,
     files,
@@ -43,6 +44,7 @@ SUBJECTS = {
         server,
         shapes,
         search,
+        compact,
         scale,
         s3,
         idle,

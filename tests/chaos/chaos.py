@@ -1,4 +1,4 @@
-"""Runs a logferry binary under kills, freezes, splits and edits, and checks every output.
+"""Runs a logferry binary under kills, freezes, splits, edits and rewrites, and checks every output.
 
 Two servers on one home take records over HTTP, follow a rotating log, transform it and ship it.
 The exit code is 1 if any output differs from what was sent. The seed fixes the choice of faults,
@@ -22,6 +22,7 @@ from pathlib import Path
 
 from deployment import GRACE_SECONDS, JOBS, LOGSTORES, ChaosError, Deployment, Server
 from oracle import MarkerObserver, check_records
+from rewrites import Rewriter
 from senders import FileLogger, HttpSender
 
 WRITABLE_SHARDS_MAX = 4
@@ -43,6 +44,7 @@ class Chaos:
         self.servers = [Server(deployment, f"server-{n}", workers=n) for n in (1, 2)]
         token = f"{key['id']}:{key['secret']}"
         self.sender = HttpSender(self.servers, token, random.Random(f"{seed} http"))
+        self.rewriter, self.rewriter_rng = Rewriter(deployment), random.Random(f"{seed} rewrites")
         self.observers = [
             MarkerObserver(deployment.folder / "out/web", lambda _number, _end: False),
             MarkerObserver(deployment.folder / "out/clean", self.was_logged_late),
@@ -52,7 +54,8 @@ class Chaos:
         return self.logger.times[number][1] >= period_end + GRACE_SECONDS
 
     def run(self, kills: int) -> None:
-        steps = [self.sender.step, self.logger.step, self.operate, self.observe_markers]
+        steps = [self.sender.step, self.logger.step, self.operate, self.rewrite]
+        steps += [self.observe_markers]
         try:
             with ThreadPoolExecutor(len(steps)) as pool:
                 tasks = [pool.submit(self.repeat, step) for step in steps]
@@ -113,6 +116,11 @@ class Chaos:
         if not self.is_over.wait(rng.uniform(0, 6)):
             rng.choice([self.reshard, self.reshard, self.stop_and_start, self.drain_beside])(rng)
 
+    def rewrite(self) -> None:
+        rng, rewriter = self.rewriter_rng, self.rewriter
+        if not self.is_over.wait(rng.uniform(0, 3)):
+            rng.choice([rewriter.compact, rewriter.erase, rewriter.correct])(rng)
+
     def reshard(self, rng: random.Random) -> None:
         name = rng.choice(LOGSTORES)
         shards = self.deployment.call("logstore", "show", name)["shards"]
@@ -157,10 +165,11 @@ class Chaos:
         self.deployment.call("run", "jobs.toml", "--drain")
         out, logged = self.deployment.folder / "out", len(self.logger.times)
         self.counts.update({"records posted": self.sender.sent, "records logged": logged})
+        rewritten = self.rewriter.done
         differences = [
-            *check_records(out / "web", self.sender.sent, is_enriched=False),
-            *check_records(out / "files", logged, is_enriched=False),
-            *check_records(out / "clean", logged, is_enriched=True),
+            *check_records(out / "web", self.sender.sent, rewritten["web"], is_enriched=False),
+            *check_records(out / "files", logged, rewritten["files"], is_enriched=False),
+            *check_records(out / "clean", logged, rewritten["clean"], is_enriched=True),
             *(difference for observer in self.observers for difference in observer.check()),
         ]
         for job in (job for job in JOBS if job.endswith("-archive")):
@@ -187,7 +196,7 @@ def main() -> int:
         chaos = Chaos(Deployment(arguments.binary.resolve(), folder), arguments.seed)
         chaos.run(arguments.kills)
         differences = chaos.check()
-        counts = chaos.counts + chaos.sender.counts + chaos.logger.counts
+        counts = chaos.counts + chaos.sender.counts + chaos.logger.counts + chaos.rewriter.counts
         print(", ".join(f"{count} {what}" for what, count in sorted(counts.items())))
     except (ChaosError, subprocess.TimeoutExpired) as error:
         differences = [str(error)]

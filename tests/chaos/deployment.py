@@ -43,6 +43,7 @@ size = "{size}KiB"
 partition = "%Y%m%d/%H%M%S/part"
 partition_time = "receive"
 markers = true
+compact = true
 
 [[ship]]
 name = "files-archive"
@@ -50,6 +51,7 @@ logstore = "files"
 bucket = "out/files"
 interval = "{ship_interval}s"
 size = "{size}KiB"
+compact = {compact}
 
 [[ship]]
 name = "clean-archive"
@@ -83,6 +85,7 @@ class Deployment:
             etl_interval=rng.choice([100, 500, 1000]),
             ship_interval=rng.choice([1, 2]),
             size=rng.choice([4, 64, 1024]),
+            compact=rng.choice(["true", "false"]),
             grace=GRACE_SECONDS,
         )
         (self.folder / "jobs.new").write_text(text)

@@ -4,6 +4,7 @@ import gzip
 import json
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -30,12 +31,27 @@ def objects_in(folder: Path) -> list[Path]:
     ]
 
 
-def check_records(bucket: Path, sent: int, is_enriched: bool) -> list[str]:
-    """The bucket must hold the records numbered below `sent`, once each and unaltered."""
+@dataclass
+class Rewritten:
+    """What rewrites have done to one bucket's records, by their numbers."""
+
+    erased: set[int] = field(default_factory=set)
+    corrections: dict[int, list[int]] = field(default_factory=dict)
+
+
+def check_records(bucket: Path, sent: int, rewritten: Rewritten, is_enriched: bool) -> list[str]:
+    """The bucket must hold the records numbered below `sent`, once each, as rewrites left them."""
     records = [record for path in objects_in(bucket) for record in records_in(path)]
     seen = Counter(int(record.get("n", -1)) for record in records)
     kinds = {
-        "missing": [number for number in range(sent) if number not in seen],
+        "missing": list(set(range(sent)) - seen.keys() - rewritten.erased),
+        "there although erased": list(rewritten.erased & seen.keys()),
+        "not corrected once each time": [
+            int(record["n"])
+            for record in records
+            if "n" in record
+            and record.get("corrections") != rewritten.corrections.get(int(record["n"]))
+        ],
         "repeated": [number for number, count in seen.items() if count > 1],
         "never sent": [number for number in seen if not 0 <= number < sent],
         "altered": [
@@ -69,10 +85,16 @@ class MarkerObserver:
                 self.first[folder] = self.promised(folder)
 
     def promised(self, folder: Path) -> set[int]:
-        marker, numbers = json.loads((folder / MARKER).read_text()), set[int]()
+        text = (folder / MARKER).read_text()
+        marker, numbers = json.loads(text), set[int]()
         for listed in marker["objects"]:
-            path = self.bucket / listed["key"]
-            records = records_in(path) if path.exists() else []
+            path, records = self.bucket / listed["key"], []
+            try:
+                records = records_in(path)
+            except FileNotFoundError:
+                # A replace writes the marker again before it deletes an object.
+                if (folder / MARKER).read_text() != text:
+                    return self.promised(folder)
             if len(records) != listed["rows"]:
                 self.differences.append(f"{path}: {len(records)} rows, but its marker has {listed}")
             numbers.update(int(record.get("n", -1)) for record in records)

@@ -18,6 +18,7 @@ mod manual;
 mod masking;
 mod old_homes;
 mod recovery;
+mod rewrites;
 mod search;
 mod server;
 mod ship;

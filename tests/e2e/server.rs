@@ -10,13 +10,17 @@ pub fn check(module: &str, function: &str) {
             "LOGFERRY_TEST_PROGRAMS",
             &std::env::var("LOGFERRY_TEST_PROGRAMS").expect("run tests/run"),
         ),
+        ("LOGFERRY_TEST_S3", &std::env::var("LOGFERRY_TEST_S3").expect("run tests/run")),
         ("PYTHONDONTWRITEBYTECODE", "1"),
     ]);
     let python = std::env::var_os("LOGFERRY_TEST_PYTHON").expect("run tests/run");
     let harness = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/e2e/server/harness.py");
     let mut command = sandbox.program(python);
     let folder = |name| format!("{}/tests/e2e/{name}", env!("CARGO_MANIFEST_DIR"));
-    command.env("PYTHONPATH", ["unattended", "stores", "kafka", "../tools"].map(folder).join(":"));
+    command.env(
+        "PYTHONPATH",
+        ["rewrites", "unattended", "stores", "kafka", "../tools"].map(folder).join(":"),
+    );
     command.args([harness, module, function]);
     Running::start(command).exits(0);
 }

@@ -57,12 +57,19 @@ pub(super) struct Selection<'a> {
     request: &'a RewriteRequest<'a>,
     /// For each version, the one that gives its objects their present columns.
     successors: BTreeMap<SpecVersion, SpecVersion>,
+    /// Whether any object has been seen outside the range, and any inside it.
+    has_seen: (bool, bool),
     warnings: BTreeSet<String>,
 }
 
 impl<'a> Selection<'a> {
     pub fn new(request: &'a RewriteRequest<'a>) -> Self {
-        Self { request, successors: BTreeMap::new(), warnings: BTreeSet::new() }
+        Self {
+            request,
+            successors: BTreeMap::new(),
+            has_seen: (false, false),
+            warnings: BTreeSet::new(),
+        }
     }
 
     pub fn choose<'b>(
@@ -71,7 +78,7 @@ impl<'a> Selection<'a> {
         objects: impl Iterator<Item = &'b LiveObject>,
     ) -> Result<Vec<Chosen>, TableError> {
         let RewriteRequest { range, query, change, .. } = self.request;
-        let (mut chosen, mut outside, mut inside) = (Vec::new(), 0, 0);
+        let mut chosen = Vec::new();
         // Objects come in the order of their keys, so those of one partition are together.
         let mut last: Option<(SpecVersion, String, bool)> = None;
         for live in objects {
@@ -91,7 +98,7 @@ impl<'a> Selection<'a> {
                     last.insert((live.version, partition.to_owned(), answer)).2
                 }
             };
-            *(if is_included { &mut inside } else { &mut outside }) += 1;
+            *(if is_included { &mut self.has_seen.1 } else { &mut self.has_seen.0 }) = true;
             if !is_included {
                 continue;
             }
@@ -118,14 +125,13 @@ impl<'a> Selection<'a> {
             let input = Input { plan, object: live.object.clone() };
             chosen.push(Chosen { live: live.clone(), input, version, output });
         }
-        if inside == 0 && outside > 0 {
-            self.warnings.insert("no partition has a time in that range".to_owned());
-        }
         Ok(chosen)
     }
 
     pub fn warnings(&self) -> impl Iterator<Item = String> {
-        self.warnings.iter().cloned()
+        let is_empty = self.has_seen == (true, false);
+        let empty = is_empty.then(|| "no partition has a time in that range".to_owned());
+        self.warnings.iter().cloned().chain(empty)
     }
 
     fn note_divided_partition(&mut self, plan: &ShipPlan, key: &str, is_included: bool) {

@@ -15,6 +15,7 @@ mod indexes;
 mod orc;
 mod parquet;
 mod round_trip;
+mod rows;
 mod schema;
 mod settings;
 mod text;

@@ -1,4 +1,4 @@
-"""Compacts, erases and corrects while the jobs run, and remembers what the buckets must then hold."""
+"""Compacts, erases and corrects while the jobs run, and remembers what must then be there."""
 
 import contextlib
 import random

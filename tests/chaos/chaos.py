@@ -118,7 +118,7 @@ class Chaos:
 
     def rewrite(self) -> None:
         rng, rewriter = self.rewriter_rng, self.rewriter
-        if not self.is_over.wait(rng.uniform(0, 3)):
+        if not self.is_over.wait(rng.uniform(0, 1.5)):
             rng.choice([rewriter.compact, rewriter.erase, rewriter.correct])(rng)
 
     def reshard(self, rng: random.Random) -> None:

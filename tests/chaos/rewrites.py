@@ -37,9 +37,10 @@ class Rewriter:
         """Adds its own number to a list in each row, which shows how often the row met it."""
         bucket, number = rng.choice(BUCKETS), self.counts["corrections"]
         program = f".corrections = push(array(.corrections) ?? [], {number})"
-        for row in self.rewrite(rng, bucket, "--vrl", program):
-            self.done[bucket].corrections.setdefault(row, []).append(number)
-        self.counts["corrections"] += 1
+        if numbers := self.rewrite(rng, bucket, "--vrl", program):
+            for row in numbers:
+                self.done[bucket].corrections.setdefault(row, []).append(number)
+            self.counts["corrections"] += 1
 
     def rewrite(self, rng: random.Random, bucket: str, *action: str) -> set[int]:
         """Applies `action` to some rows that are in the table, and returns their numbers."""
@@ -48,16 +49,16 @@ class Rewriter:
         for path in rng.sample(paths, min(len(paths), ROWS_AT_ONCE)):
             with contextlib.suppress(FileNotFoundError):
                 seen.add(int(rng.choice(records_in(path))["n"]))
+        query = " or ".join(f"n = {it}" for it in sorted(seen))
+        command = ["rewrite", f"{bucket}-archive", "--where", query]
         # A function is not applied to an object that is in the bucket and not yet in the ledger.
-        command = ["rewrite", f"{bucket}-archive", "--where"]
-        if "--delete" not in action:
-            seen = {it for it in seen if self.is_in_ledger(*command, f"n = {it}")}
-        if seen:
-            self.insist(rng, *command, " or ".join(f"n = {it}" for it in sorted(seen)), *action)
+        if not seen or ("--vrl" in action and self.count_in_ledger(*command) != len(seen)):
+            return set()
+        self.insist(rng, *command, *action)
         return seen
 
-    def is_in_ledger(self, *command: str) -> bool:
-        return bool(self.deployment.call(*command, "--vrl", ".", "--dry-run")["rows_matched"])
+    def count_in_ledger(self, *command: str) -> int:
+        return int(self.deployment.call(*command, "--vrl", ".", "--dry-run")["rows_matched"])
 
     def insist(self, rng: random.Random, *arguments: str) -> None:
         deadline, kills = time.monotonic() + COMMAND_TIMEOUT_SECONDS, rng.choice([0, 1, 3])

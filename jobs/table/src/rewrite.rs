@@ -151,7 +151,7 @@ fn end(
     if is_complete {
         let chosen = Selection::new(request).choose(&ledger.ship_job, live.by_url.values())?;
         totals = report.totals.clone();
-        totals.rows_in_range = chosen.iter().map(|it| it.live.object.rows).sum();
+        totals.rows_in_range = Some(chosen.iter().map(|it| it.live.object.rows).sum());
     } else if !request.is_repeatable() && totals.objects_replaced() > 0 {
         report.notes.push(history::HOW_TO_GO_ON.to_owned());
         return Ok(());

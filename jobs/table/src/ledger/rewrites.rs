@@ -77,10 +77,12 @@ impl ObjectLedger {
     ) -> Result<(), TableError> {
         loop {
             self.refresh()?;
-            if self.open_rewrite().is_none_or(|open| open.id != id) {
+            let Some(open) = self.open_rewrite().filter(|open| open.id == id) else {
                 return Ok(());
-            }
-            let (at, progress) = (self.ship_job.home.now(), progress.clone());
+            };
+            // Another process may have replaced more since the caller looked.
+            let progress = if is_complete { &progress } else { &open.progress }.clone();
+            let at = self.ship_job.home.now();
             self.amendments.append(Entry::EndRewrite { at, is_complete, progress })?;
         }
     }

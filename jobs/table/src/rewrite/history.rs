@@ -110,7 +110,7 @@ pub(super) fn is_already_done(
         format!(
             "this function was applied to some of these partitions, and given up at {time}; {again}"
         )
-    } else if totals.rows_in_range != rows {
+    } else if totals.rows_in_range != Some(rows) {
         format!(
             "this function was applied to these partitions at {time}, and they have other rows by now; {again}"
         )
@@ -122,7 +122,7 @@ pub(super) fn is_already_done(
     if request.is_dry_run {
         report.warnings.push(message);
         return Ok(false);
-    } else if !is_complete || totals.rows_in_range != rows {
+    } else if !is_complete || totals.rows_in_range != Some(rows) {
         return Err(TableError::Failed(message));
     }
     report.warnings.push(message);

@@ -33,8 +33,9 @@ pub struct RewriteTotals {
     /// What became of them.
     #[serde(flatten)]
     pub rows: RowCounts,
-    /// The rows in the chosen partitions at the end.
-    pub rows_in_range: u64,
+    /// The rows in the chosen partitions at the end of a complete rewrite.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rows_in_range: Option<u64>,
 }
 
 impl RewriteTotals {
@@ -45,7 +46,7 @@ impl RewriteTotals {
             objects_removed: matches!(result.outcome, Outcome::Emptied).into(),
             rows_read: object.rows,
             rows: result.counts.clone(),
-            rows_in_range: 0,
+            rows_in_range: None,
         }
     }
 

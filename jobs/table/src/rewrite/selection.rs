@@ -122,6 +122,7 @@ impl<'a> Selection<'a> {
                 checked.map_err(|why| refuse("the present columns cannot be given to", why))?;
             }
             self.note_limits(&plan.encoding);
+            self.note_values_in_keys(&plan);
             let input = Input { plan, object: live.object.clone() };
             chosen.push(Chosen { live: live.clone(), input, version, output });
         }
@@ -143,6 +144,19 @@ impl<'a> Selection<'a> {
                 let fate = if is_included { "is taken whole" } else { "is left out" };
                 self.warnings.insert(format!(
                     "{flag} lies inside the partition from {start} to {end}, which {fate}"
+                ));
+            }
+        }
+    }
+
+    /// Keys are never rewritten, so a value that is in one is not erased with its rows.
+    fn note_values_in_keys(&mut self, plan: &ShipPlan) {
+        let RewriteRequest { query, change, .. } = self.request;
+        for name in plan.layout.field_names().filter(|_| matches!(change, RowChange::Delete)) {
+            if query.fields().iter().any(|field| field.name() == name) {
+                self.warnings.insert(format!(
+                    "`{name}` is part of the objects' keys, which stay in the job's journals and in \
+                     the records under _logferry in the bucket"
                 ));
             }
         }

@@ -186,9 +186,11 @@ impl<'a> Pass<'a> {
                 fields_not_stored: BTreeSet::new(),
             },
         };
-        check_query(settings.query, plan, key)
-            .and_then(|()| output.encoding.check_conversion_from(&plan.encoding))
-            .map_err(|why| pass.failure(why))?;
+        check_query(settings.query, plan, key).map_err(|why| pass.failure(why))?;
+        if !plan.can_merge_with(output) {
+            let checked = output.encoding.check_conversion_from(&plan.encoding);
+            checked.map_err(|why| pass.failure(why))?;
+        }
         Ok(pass)
     }
 

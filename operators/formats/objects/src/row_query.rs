@@ -71,7 +71,10 @@ pub(crate) fn context_of(plan: &ShipPlan, key: &str) -> RowContext {
     let mut constants: Vec<(String, Vec<u8>)> = Vec::new();
     for name in layout.field_names().filter(|name| !encoding.holds(name)) {
         let is_new = constants.iter().all(|(known, _)| known != name);
-        let value = layout.field_of_key(key, name).filter(|value| is_new && !value.is_empty());
+        // A record with no topic or source has an empty one.
+        let may_be_empty = [reserved::TOPIC, reserved::SOURCE].contains(&name);
+        let value = layout.field_of_key(key, name);
+        let value = value.filter(|value| is_new && (may_be_empty || !value.is_empty()));
         constants.extend(value.map(|value| (name.to_owned(), value)));
     }
     RowContext {

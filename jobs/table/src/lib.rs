@@ -22,7 +22,7 @@ pub use compact::{CompactOptions, Compaction, compact};
 pub use contents::{Contents, ContentsReader};
 pub use ddl::{Definition, Engine, ddl};
 pub use error::TableError;
-pub use iceberg::test_catalog;
+pub use iceberg::{test_catalog, uncommitted_rows};
 pub use replace::check_not_restored;
 pub use rewrite::{
     BucketVersions, LogstoreCopy, PartitionRange, PastRewrite, Repeat, RewriteReport,

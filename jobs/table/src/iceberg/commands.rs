@@ -8,7 +8,7 @@ use super::error::{IcebergError, Result};
 use super::journal::Commits;
 use super::metadata::{JOB, Metadata};
 use super::rest::RestCatalog;
-use super::view::SKIPPED_REPLACE;
+use super::view::{Occasion, SKIPPED_REPLACE};
 use super::writer::{Hold, TableWriter};
 use crate::error::TableError;
 use crate::ship_job::ShipJob;
@@ -36,7 +36,8 @@ pub(crate) fn commit_table(
 ) -> std::result::Result<Vec<String>, TableError> {
     let run = || {
         let Some(mut writer) = TableWriter::open(home, job)? else { return Ok(Vec::new()) };
-        let updated = writer.update(true, &mut None)?;
+        let occasion = if is_rewrite { Occasion::EndOfRewrite } else { Occasion::End };
+        let updated = writer.update(occasion, &mut None)?;
         // An attempt that lost has the same rows as the object that was rewritten.
         writer.clean_up(&updated, is_rewrite)?;
         let (table, mut notes) = (&updated.table, Vec::new());

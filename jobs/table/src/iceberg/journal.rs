@@ -11,7 +11,8 @@ use logferry_record::Timestamp;
 use logferry_sequence::Position;
 use serde::{Deserialize, Serialize};
 
-use super::metadata::{Metadata, Properties, Schema, Snapshot};
+use super::metadata::{Metadata, Properties, Schema, Snapshot, position_in};
+use crate::ledger::LedgerPosition;
 
 /// One change to a table.
 #[derive(Clone, Serialize, Deserialize)]
@@ -54,6 +55,8 @@ pub(super) struct Commits {
     pub last_snapshot: u64,
     /// When that was found out.
     pub last_snapshot_at: Option<Timestamp>,
+    /// How much of the ledger that snapshot holds. Only the table's own record decides a commit.
+    pub position: LedgerPosition,
     /// The version of the last commit that is known to have taken effect.
     pub version: u64,
     pub pending: Option<Arc<Commit>>,
@@ -100,6 +103,7 @@ impl State for Commits {
                 }
                 if let Some(snapshot) = &commit.snapshot {
                     (self.last_snapshot, self.last_snapshot_at) = (commit.number, Some(now));
+                    self.position = position_in(&commit.properties).unwrap_or_default();
                     let (before, urls) = (snapshot.sequence_number, commit.retired.clone());
                     self.retired.push_back(Retired { before, urls });
                 }

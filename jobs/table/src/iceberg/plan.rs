@@ -39,6 +39,8 @@ pub(super) struct Backlog {
     pub position: LedgerPosition,
     /// With the steps, the table has every record that was received before this.
     pub complete_to: Option<Timestamp>,
+    /// Whether it leaves out a rewrite that has not ended, so that all of that is one snapshot.
+    pub awaits_rewrite: bool,
 }
 
 impl Backlog {
@@ -113,10 +115,14 @@ impl TableWriter {
     /// Adds what has happened in the ledger since the end of `backlog`.
     pub fn read_backlog(&mut self, backlog: &mut Backlog) -> Result<()> {
         let (mut changes, mut position) = (Vec::new(), backlog.position.clone());
-        self.ledger.changes(&mut position, |change| {
+        let collect = |change| {
             changes.push(change);
             Ok(())
-        })?;
+        };
+        match backlog.awaits_rewrite {
+            true => self.ledger.changes_outside_rewrite(&mut position, collect)?,
+            false => self.ledger.changes(&mut position, collect)?,
+        }
         let mut steps = Vec::new();
         for change in changes {
             let (cause, mut removed, objects) = match change {

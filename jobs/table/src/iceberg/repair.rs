@@ -13,6 +13,7 @@ use super::error::{IcebergError, Result};
 use super::metadata::{COMPLETE_TO, Metadata, position_in};
 use super::plan::{Backlog, Step};
 use super::storage::{url_of, without_attempt};
+use super::view::Occasion;
 use super::writer::{Hold, Loaded, TRIES_MAX, TableWriter};
 use crate::error::TableError;
 use crate::ledger::Cause;
@@ -67,7 +68,9 @@ impl TableWriter {
                     was_ahead = true;
                     self.mend(loaded, &[])?;
                 }
-                None | Some(Hold::Moved) => return self.update(true, &mut None).map(|_| was_ahead),
+                None | Some(Hold::Moved) => {
+                    return self.update(Occasion::End, &mut None).map(|_| was_ahead);
+                }
                 Some(_) => return Ok(was_ahead),
             }
         }

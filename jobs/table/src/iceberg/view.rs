@@ -31,6 +31,17 @@ pub(crate) struct IcebergView {
     rest: Option<(Timestamp, Timestamp)>,
 }
 
+/// Why a table is brought up to date.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Occasion {
+    /// The job is running, so a snapshot waits for the interval.
+    Routine,
+    /// A run or a command is ending.
+    End,
+    /// The rewrite that is open has replaced all its objects.
+    EndOfRewrite,
+}
+
 /// A table that has been brought up to date.
 pub(super) struct Updated {
     pub table: Metadata,
@@ -58,7 +69,8 @@ impl IcebergView {
         }
         self.rest = None;
         let started = now;
-        let updated = writer.update(has_ended, &mut self.empty_stretch)?;
+        let occasion = if has_ended { Occasion::End } else { Occasion::Routine };
+        let updated = writer.update(occasion, &mut self.empty_stretch)?;
         writer.clean_up(&updated, false)?;
 
         let now = self.home.now();
@@ -92,11 +104,10 @@ impl TableWriter {
         (last - self.spec.interval..next).contains(&time).then_some(next)
     }
 
-    /// Creates the table if need be, and commits what is due. With `is_urgent`, a snapshot does not
-    /// wait for the interval.
+    /// Creates the table if need be, and commits what is due.
     pub fn update(
         &mut self,
-        is_urgent: bool,
+        occasion: Occasion,
         empty_stretch: &mut Option<(LedgerPosition, LedgerPosition)>,
     ) -> Result<Updated> {
         // The table is up to date once it has what the ledger had when it was first read here.
@@ -118,8 +129,11 @@ impl TableWriter {
             let start = position_in(&table.properties)?;
             let known = empty_stretch.as_ref().filter(|(from, _)| *from == start);
             let mut backlog = Backlog::at(known.map_or(&start, |(_, to)| to).clone());
+            backlog.awaits_rewrite = occasion != Occasion::EndOfRewrite;
             let has_committed = sent.is_some_and(|number| table.last_commit() >= number);
-            if !has_committed && (is_urgent || self.next_snapshot(self.home.now()).is_none()) {
+            if !has_committed
+                && (occasion != Occasion::Routine || self.next_snapshot(self.home.now()).is_none())
+            {
                 self.read_backlog(&mut backlog)?;
             }
             if backlog.steps.is_empty() {

@@ -87,7 +87,16 @@ impl ObjectLedger {
         position: &mut LedgerPosition,
         mut visit: impl FnMut(LedgerChange) -> Result<(), TableError>,
     ) -> Result<(), TableError> {
-        self.read_changes(position, |_, change| visit(change))
+        self.read_changes(position, false, |_, change| visit(change))
+    }
+
+    /// As [`Self::changes`], but amendments wait from the start of a rewrite to its end.
+    pub fn changes_outside_rewrite(
+        &mut self,
+        position: &mut LedgerPosition,
+        mut visit: impl FnMut(LedgerChange) -> Result<(), TableError>,
+    ) -> Result<(), TableError> {
+        self.read_changes(position, true, |_, change| visit(change))
     }
 
     /// As [`Self::changes`], for a reader that wants only the present objects. It is told of each
@@ -98,7 +107,7 @@ impl ObjectLedger {
         position: &mut LedgerPosition,
         mut visit: impl FnMut(&str, Option<&LiveObject>),
     ) -> Result<(), TableError> {
-        self.read_changes(position, |amendments, change| {
+        self.read_changes(position, false, |amendments, change| {
             let (removed, added) = match change {
                 LedgerChange::Shipped(live) => (Vec::new(), vec![live]),
                 LedgerChange::Amended { removed, added, .. } => (removed, added),
@@ -113,6 +122,7 @@ impl ObjectLedger {
     fn read_changes(
         &mut self,
         position: &mut LedgerPosition,
+        stops_at_rewrite: bool,
         mut visit: impl FnMut(&Amendments, LedgerChange) -> Result<(), TableError>,
     ) -> Result<(), TableError> {
         // The amendments are read first, so the journals have every object that they name.
@@ -131,10 +141,11 @@ impl ObjectLedger {
             })?;
             reached.journals.extend((end > 0).then_some((shard, end)));
         }
-        amendments.visit(position.amendments..amendments.next(), |at, entry| {
+        let rewrite = self.open_rewrite().filter(|_| stops_at_rewrite);
+        reached.amendments = rewrite.map_or(amendments.next(), |it| it.id).max(position.amendments);
+        amendments.visit(position.amendments..reached.amendments, |at, entry| {
             amended(ship_job, at, entry)?.map_or(Ok(()), |change| visit(amendments, change))
         })?;
-        reached.amendments = amendments.next().max(position.amendments);
         *position = reached;
         Ok(())
     }

@@ -20,6 +20,7 @@ from suite.subjects import (
     etl,
     event_time,
     files,
+    iceberg,
     idle,
     inputs,
     kafka,
@@ -47,6 +48,7 @@ SUBJECTS = {
         compact,
         scale,
         s3,
+        iceberg,
         idle,
     )
 }

@@ -77,6 +77,11 @@ fn a_form_keeps_what_was_typed_and_what_it_has_no_field_for() {
 }
 
 #[test]
+fn the_form_makes_an_iceberg_table() {
+    with_own_servers(Sandbox::new(), "iceberg_form", "iceberg");
+}
+
+#[test]
 fn sessions_outlive_a_server_and_keys_are_made_and_revoked() {
     with_own_servers(Sandbox::new(), "edits", "sessions");
 }

@@ -9,6 +9,7 @@ mod etl_failures;
 mod examples;
 mod files;
 mod filters;
+mod iceberg;
 mod idle_requests;
 mod init;
 mod install;

@@ -19,7 +19,7 @@ pub fn check(module: &str, function: &str) {
     let folder = |name| format!("{}/tests/e2e/{name}", env!("CARGO_MANIFEST_DIR"));
     command.env(
         "PYTHONPATH",
-        ["rewrites", "unattended", "stores", "kafka", "../tools"].map(folder).join(":"),
+        ["iceberg", "rewrites", "unattended", "stores", "kafka", "../tools"].map(folder).join(":"),
     );
     command.args([harness, module, function]);
     Running::start(command).exits(0);

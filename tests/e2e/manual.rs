@@ -32,6 +32,7 @@ pages! {
     getting_started: "docs/getting-started.md",
     nginx: "docs/guides/nginx.md",
     kubernetes: "docs/guides/kubernetes.md",
+    agents: "docs/guides/agents.md",
     cloud_logs: "docs/guides/cloud-logs.md",
     masking: "docs/guides/masking.md",
     backfill: "docs/guides/backfill.md",

@@ -87,6 +87,21 @@ checks! { agents:
     a_full_disk_is_answered_so_that_clients_retry,
 }
 
+checks! { bulk:
+    the_python_client_writes_through_bulk,
+    rsyslog_loses_nothing_while_it_is_refused,
+    a_bad_item_fails_alone,
+    a_fault_that_can_be_cured_stores_nothing,
+    bulk_takes_each_codec_and_an_idempotency_key,
+    the_calls_that_agents_start_with_are_answered,
+}
+
+checks! { loki:
+    both_encodings_give_the_same_records,
+    a_bad_entry_is_kept_and_counted,
+    a_refusal_has_a_status_that_tells_the_agent_what_to_do,
+}
+
 checks! { bad_records:
     put_logs_repairs_a_bad_log,
     otlp_rejects_a_bad_record_alone,

@@ -83,10 +83,11 @@ impl Call {
             "gzip" | "x-gzip" => Ok(Codec::Gzip),
             "deflate" => Ok(Codec::Zlib),
             "zstd" => Ok(Codec::Zstd),
+            "snappy" => Ok(Codec::Snappy),
             other => Err(ApiError::new(
                 StatusCode::UNSUPPORTED_MEDIA_TYPE,
                 "InvalidCompressType",
-                format!("Content-Encoding cannot be {other:?}; use gzip, zstd or deflate"),
+                format!("Content-Encoding cannot be {other:?}; use gzip, zstd, deflate or snappy"),
             )),
         }
     }
@@ -115,15 +116,27 @@ impl Call {
     pub fn append(
         &self,
         logstore: &Logstore,
-        mut parts: Vec<(TargetShard, Vec<StoredBatch>)>,
+        parts: Vec<(TargetShard, Vec<StoredBatch>)>,
         idempotency_key: Option<IdempotencyKey>,
     ) -> Result<(), ApiError> {
-        parts.retain(|(_, batches)| !batches.is_empty());
-        let batches = || parts.iter().flat_map(|(_, batches)| batches);
+        let parts = parts.into_iter().map(|(target, batches)| (logstore, target, batches));
+        self.append_all(parts.collect(), idempotency_key)
+    }
+
+    /// The same for several logstores. If one of them is full, no part is stored.
+    pub fn append_all(
+        &self,
+        mut parts: Vec<(&Logstore, TargetShard, Vec<StoredBatch>)>,
+        idempotency_key: Option<IdempotencyKey>,
+    ) -> Result<(), ApiError> {
+        parts.retain(|(_, _, batches)| !batches.is_empty());
+        let batches = parts.iter().flat_map(|(_, _, batches)| batches);
         self.reservation
-            .produce(self.body.len() + batches().map(|batch| batch.bytes.len()).sum::<usize>())?;
-        let records = batches().map(|batch| u64::from(batch.size.records)).sum();
-        let raw_bytes = batches().map(|batch| batch.size.raw_bytes).sum();
+            .produce(self.body.len() + batches.map(|batch| batch.bytes.len()).sum::<usize>())?;
+        let sizes = Vec::from_iter(parts.iter().map(|(logstore, _, batches)| {
+            let records = batches.iter().map(|batch| u64::from(batch.size.records)).sum();
+            (*logstore, records, batches.iter().map(|batch| batch.size.raw_bytes).sum())
+        }));
 
         let expires = Some(self.home().now() + IDEMPOTENCY_KEY_TTL);
         let sequence = idempotency_key.map(|IdempotencyKey(key)| ProducerSequence {
@@ -132,12 +145,15 @@ impl Call {
             expires,
         });
         let parts: Vec<_> =
-            parts.into_iter().map(|(target, batches)| (target, batches.into())).collect();
+            parts.into_iter().map(|(_, target, batches)| (target, batches.into())).collect();
         let results = self.api.with_append_threads(parts.len(), || {
             self.home().append_all(&parts, sequence.as_ref(), None)
         });
         results.into_iter().collect::<Result<(), _>>().map_err(retryable)?;
-        self.api.state::<Metrics>().count_write(&logstore.name, records, raw_bytes);
+        let metrics = self.api.state::<Metrics>();
+        for (logstore, records, raw_bytes) in sizes {
+            metrics.count_write(&logstore.name, records, raw_bytes);
+        }
         Ok(())
     }
 }

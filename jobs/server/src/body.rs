@@ -6,7 +6,7 @@ use std::time::Duration;
 use axum::body::{Body, HttpBody};
 use axum::http::StatusCode;
 use bytes::Bytes;
-use flate2::read::{MultiGzDecoder, ZlibDecoder};
+use flate2::read::{DeflateDecoder, MultiGzDecoder, ZlibDecoder};
 use flate2::write::ZlibEncoder;
 use futures::StreamExt;
 use tokio::time::{Instant, timeout_at};
@@ -64,7 +64,11 @@ pub(crate) enum Codec {
     None,
     Gzip,
     Zlib,
+    /// Zlib without its header and checksum.
+    RawDeflate,
     Zstd,
+    /// One bare block.
+    Snappy,
     /// One bare block, which does not state its own length.
     Lz4 {
         raw_bytes: usize,
@@ -103,6 +107,13 @@ impl Codec {
             Self::None => return Ok(body.clone()),
             Self::Gzip => read_past(MultiGzDecoder::new(&body[..]), limit),
             Self::Zlib => read_past(ZlibDecoder::new(&body[..]), limit),
+            Self::RawDeflate => read_past(DeflateDecoder::new(&body[..]), limit),
+            Self::Snappy
+                if snap::raw::decompress_len(body).is_ok_and(|it| it > RECORDS_BYTES_MAX) =>
+            {
+                return Err(too_large());
+            }
+            Self::Snappy => snap::raw::Decoder::new().decompress_vec(body).map_err(io::Error::from),
             Self::Zstd => zstd::Decoder::with_buffer(&body[..]).and_then(|it| read_past(it, limit)),
             Self::Lz4 { raw_bytes } if raw_bytes > RECORDS_BYTES_MAX => return Err(too_large()),
             Self::Lz4 { raw_bytes } => lz4::block::decompress(body, Some(raw_bytes as i32)),

@@ -9,6 +9,20 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
+use crate::error::ApiError;
+
+/// Refuses more than `max` values. `count` is only called if `bytes` could hold that many.
+pub(crate) fn check_values(
+    bytes: &[u8],
+    max: usize,
+    count: impl FnOnce() -> usize,
+) -> Result<(), ApiError> {
+    if bytes.len() / 2 > max && count() > max {
+        return Err(ApiError::too_large(format!("the body has over {max} values in one place")));
+    }
+    Ok(())
+}
+
 /// The commas and the lists outside strings, which is about the number of values.
 pub(crate) fn count_json_values(json: &[u8]) -> usize {
     let (mut count, mut is_in_string, mut bytes) = (0, false, json.iter());

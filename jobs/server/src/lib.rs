@@ -1,6 +1,7 @@
-//! The HTTP API: Log Service's routes, `/ingest`, OTLP and `/metrics`, behind access keys.
+//! The HTTP API: Log Service's routes, `/ingest`, OTLP, Elasticsearch bulk, Loki push and
+//! `/metrics`, behind access keys.
 //!
-//! A 200 for a write means that it is durable. A caller reaches only what its key allows, and can
+//! A 2xx for a write means that it is durable. A caller reaches only what its key allows, and can
 //! name no program, address or path of this machine.
 //!
 //! This crate is a part of the `logferry` binary and offers no interface of its own.

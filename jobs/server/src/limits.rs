@@ -8,6 +8,14 @@ pub(crate) const SETTINGS_BYTES_MAX: usize = 1 << 20;
 pub(crate) const HEAD_BYTES_MAX: usize = 64 << 10;
 /// The fields of one record, as for files.
 pub(crate) const FIELDS_MAX: usize = 10_000;
+/// The tags of one record. Output can repeat them in every record.
+pub(crate) const TAGS_BYTES_MAX: usize = 64 << 10;
+/// What a request may grow to once every record has a copy of what its group shares.
+pub(crate) const FLAT_BYTES_MAX: usize = 256 << 20;
+/// What a record counts for there, beyond its fields.
+pub(crate) const FLAT_RECORD_BYTES: usize = 64;
+/// The members of all lists and objects in a JSON body. Even an undecoded one takes 16 bytes.
+pub(crate) const JSON_VALUES_MAX: usize = 4_000_000;
 /// A pull stops at the group that takes its reply past this.
 pub(crate) const PULL_BYTES: usize = 4 << 20;
 /// The slowest body, after the client timeout has passed.

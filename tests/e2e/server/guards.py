@@ -45,6 +45,8 @@ name = "shop/copier"
 logstore = "shop/web"
 function = "copy"
 """
+# Any valid key gets an answer from these.
+ANY_KEY = ["/unknown", "/es", "/es/_license", "/es/_template/web", "/es/web"]
 # Every route, with the right in the project `shop` that it takes.
 ROUTES = [
     ("any", "GET", "/", None),
@@ -104,6 +106,8 @@ ROUTES = [
     ],
     ("write", "POST", "/ingest/shop/web", {"n": 1}),
     ("write", "POST", "/v1/logs?logstore=shop/web", {}),
+    ("write", "POST", "/loki/api/v1/push?logstore=shop/web", {"streams": []}),
+    ("write", "POST", "/_bulk?logstore=shop/web", {"delete": {}}),
     ("everything", "GET", "/metrics", None),
 ]
 
@@ -117,7 +121,7 @@ def every_route_refuses_a_missing_wrong_expired_or_weak_key():
     server.ok("POST", f"{STORE}/index", project="shop", json={})
     cli("key", "revoke", revoked[0])
     before = cli("job", "list", "--json"), cli("logstore", "list", "--json")
-    for needed, method, path, body in [*ROUTES, (None, "GET", "/unknown", None)]:
+    for needed, method, path, body in [*ROUTES, *((None, "GET", it, None) for it in ANY_KEY)]:
         route = {"method": method, "path": path, "project": "shop", "json": body}
         for key in [None, (ROOT[0], "wrong"), ("unknown", ROOT[1]), expired, revoked]:
             assert server.call(**route, key=key).status_code == 401, (route, key)
@@ -128,6 +132,7 @@ def every_route_refuses_a_missing_wrong_expired_or_weak_key():
             # A job that a key may not see does not exist for it.
             is_hidden = right == "write" and ("/archive" in path or "/copier" in path)
             expected = 200 if needed in (right, "any") else 404 if is_hidden else 403
+            expected = 204 if expected == 200 and "loki" in path else expected
             assert server.call(**route, key=key).status_code == expected, (route, right)
     assert cli("job", "list", "--json") == before[0]
     assert len(json.loads(cli("logstore", "list", "--json"))) == len(json.loads(before[1]))

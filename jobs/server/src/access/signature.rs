@@ -81,7 +81,8 @@ impl Signed<'_> {
         };
         match (scheme.to_ascii_uppercase().as_str(), rest.trim().split_once(':')) {
             ("BEARER", Some(pair)) => Ok(with_secret(pair)),
-            ("BASIC", _) => {
+            // Elasticsearch's API keys have the same form.
+            ("BASIC" | "APIKEY", _) => {
                 let bytes = BASE64_STANDARD_NO_PAD.decode(rest.trim().trim_end_matches('='));
                 let text = bytes.ok().and_then(|bytes| String::from_utf8(bytes).ok());
                 text.unwrap_or_default().split_once(':').map(with_secret).ok_or_else(no_key)

@@ -1,6 +1,8 @@
 //! A function's output: JSON Lines in which one bad line fails the whole. The error never quotes
 //! the line, which may be the very data that the function was meant to mask.
 
+mod documents;
+
 use std::sync::LazyLock;
 use std::{fmt, mem};
 

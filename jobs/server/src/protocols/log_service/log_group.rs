@@ -10,12 +10,11 @@ use prost::encoding::{WireType, encode_key, encode_varint, encoded_len_varint};
 
 use crate::error::ApiError;
 use crate::faults::Faults;
-use crate::limits::FIELDS_MAX;
+use crate::limits::{FIELDS_MAX, TAGS_BYTES_MAX};
 use crate::wire::{Field, Fields, framed_length, put_bytes, put_frame, wrong_form};
 
-/// A topic or a source, and all tags together. Output can repeat them in every record.
+/// A topic or a source. Output can repeat it in every record.
 const NAME_BYTES_MAX: usize = 4 << 10;
-const TAGS_BYTES_MAX: usize = 64 << 10;
 /// A group is one batch, and so one cursor, up to the most that the hosted service takes.
 const GROUP_BYTES: usize = 10 << 20;
 const GROUP_LOGS: usize = 512_000;

@@ -9,12 +9,8 @@ use super::messages::{AnyValue, KeyValue, LogRecord, Resource, Scope};
 use crate::body::over_limit;
 use crate::error::ApiError;
 use crate::faults::Faults;
-use crate::limits::FIELDS_MAX;
+use crate::limits::{FIELDS_MAX, FLAT_BYTES_MAX, FLAT_RECORD_BYTES};
 
-/// What a request may grow to once every record has its resource's attributes.
-const FLAT_BYTES_MAX: usize = 256 << 20;
-/// What a record counts for beyond its fields.
-const RECORD_BYTES: usize = 64;
 const OWN_NAMES: [&str; 7] =
     ["body", "severity_text", "severity_number", "event_name", "trace_id", "span_id", "flags"];
 const OWN_PREFIXES: [&str; 4] = ["resource.", "scope.", "attributes.", "__"];
@@ -105,7 +101,7 @@ impl Records {
 
     /// Adds or rejects a record. An error is for the whole request.
     pub fn push(&mut self, record: Result<LogRecord, ApiError>) -> Result<(), ApiError> {
-        self.flat_bytes += RECORD_BYTES;
+        self.flat_bytes += FLAT_RECORD_BYTES;
         match record.and_then(|record| self.add(record)) {
             Ok(()) if self.is_resource_lost || self.is_scope_lost => self
                 .decoded

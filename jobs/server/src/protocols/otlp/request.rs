@@ -8,7 +8,8 @@ use serde_json::value::RawValue;
 use super::records::{Decoded, Records};
 use crate::body::over_limit;
 use crate::error::ApiError;
-use crate::lenient::{count_json_values, repair_text};
+use crate::lenient::{check_values, count_json_values, repair_text};
+use crate::limits::JSON_VALUES_MAX;
 use crate::wire::{Field, Fields};
 
 /// One record, resource or scope. They are decoded one at a time, which bounds the memory.
@@ -16,16 +17,6 @@ const MESSAGE_BYTES_MAX: usize = 4 << 20;
 
 /// The values in one of them. An empty value takes two bytes as sent, and about 150 once decoded.
 const MESSAGE_VALUES_MAX: usize = 100_000;
-/// The members of all lists and objects in a JSON body. Even an undecoded one takes 16 bytes.
-const JSON_VALUES_MAX: usize = 4_000_000;
-
-/// Refuses more than `max` values. `count` is only called if `bytes` could hold that many.
-fn check_values(bytes: &[u8], max: usize, count: impl FnOnce() -> usize) -> Result<(), ApiError> {
-    if bytes.len() / 2 > max && count() > max {
-        return Err(ApiError::too_large(format!("the body has over {max} values in one place")));
-    }
-    Ok(())
-}
 
 /// The protobuf messages that hold values, at any depth.
 #[derive(Clone, Copy)]

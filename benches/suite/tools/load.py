@@ -1,4 +1,4 @@
-"""Sends the records of `path`, `copies` times, as PutLogs requests of `group` records each.
+"""Sends the records of `path`, `copies` times, in requests of `group` records each.
 
 Requests are encoded, compressed and signed before the clock starts. Each of `clients` connections
 sends its next request when the last one is acknowledged.
@@ -7,13 +7,15 @@ sends its next request when the last one is acknowledged.
 import asyncio
 import base64
 import email.utils
+import gzip
 import hashlib
 import hmac
 import itertools
 import json
+import re
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import cramjam
 
@@ -21,6 +23,8 @@ from suite.product import LOGSTORE
 
 TARGET = f"/logstores/{LOGSTORE}/shards/lb"
 CONTENT_TYPE = "application/x-protobuf"
+PUSH = f"/loki/api/v1/push?logstore={LOGSTORE}"
+LABELS = {"job": "web", "env": "prod", "filename": "/var/log/nginx/access.log"}
 
 
 def varint(number: int) -> bytes:
@@ -38,7 +42,13 @@ def log_of(line: bytes) -> bytes:
     return field(1, b"\x08" + varint(int(time.time())) + b"".join(contents))
 
 
-def request_of(log_group: bytes, key_id: str, secret: str) -> bytes:
+def post(target: str, headers: list[str], body: bytes) -> bytes:
+    head = [f"POST {target} HTTP/1.1", "Host: default.127.0.0.1", f"Content-Length: {len(body)}"]
+    return "\r\n".join([*head, *headers, "", ""]).encode() + body
+
+
+def put_logs(lines: list[bytes], key_id: str, secret: str) -> bytes:
+    log_group = b"".join(map(log_of, lines))
     body = bytes(cramjam.lz4.compress_block(log_group, store_size=False))
     digest, date = hashlib.md5(body).hexdigest().upper(), email.utils.formatdate(usegmt=True)
     signed = [
@@ -49,17 +59,42 @@ def request_of(log_group: bytes, key_id: str, secret: str) -> bytes:
     ]
     text = "\n".join(["POST", digest, CONTENT_TYPE, date, *signed, TARGET])
     signature = base64.b64encode(hmac.digest(secret.encode(), text.encode(), "sha1")).decode()
-    head = [
-        f"POST {TARGET} HTTP/1.1",
-        "Host: default.127.0.0.1",
+    headers = [
         f"Authorization: LOG {key_id}:{signature}",
-        f"Content-Length: {len(body)}",
         f"Content-MD5: {digest}",
         f"Content-Type: {CONTENT_TYPE}",
         f"Date: {date}",
-        *signed,
     ]
-    return "\r\n".join([*head, "", ""]).encode() + body
+    return post(TARGET, headers + signed, body)
+
+
+def bulk(lines: list[bytes], key_id: str, secret: str) -> bytes:
+    """In gzip at Filebeat's level."""
+    action = json.dumps({"create": {"_index": f"{LOGSTORE}-2026.03.01"}}).encode() + b"\n"
+    body = gzip.compress(b"".join(action + line for line in lines), compresslevel=1)
+    headers = [f"Authorization: Bearer {key_id}:{secret}", "Content-Encoding: gzip"]
+    return post("/_bulk?time_field=time", headers, body)
+
+
+def push_protobuf(lines: list[bytes], key_id: str, secret: str) -> bytes:
+    labels = ", ".join(f'{name}="{value}"' for name, value in LABELS.items())
+    now = field(1, b"\x08" + varint(int(time.time())))
+    entries = b"".join(field(2, now + field(2, line.rstrip())) for line in lines)
+    body = cramjam.snappy.compress_raw(field(1, field(1, f"{{{labels}}}".encode()) + entries))
+    headers = [f"Authorization: Bearer {key_id}:{secret}", f"Content-Type: {CONTENT_TYPE}"]
+    return post(PUSH, headers, bytes(body))
+
+
+def push_json(lines: list[bytes], key_id: str, secret: str) -> bytes:
+    values = [[str(time.time_ns()), line.rstrip().decode()] for line in lines]
+    body = json.dumps({"streams": [{"stream": LABELS, "values": values}]}, ensure_ascii=False)
+    headers = [f"Authorization: Bearer {key_id}:{secret}", "Content-Type: application/json"]
+    return post(PUSH, headers, body.encode())
+
+
+PROTOCOLS: dict[str, Callable[[list[bytes], str, str], bytes]] = {
+    it.__name__: it for it in [put_logs, bulk, push_protobuf, push_json]
+}
 
 
 async def client(port: int, requests: Iterator[bytes], waits: list[float]) -> None:
@@ -68,19 +103,21 @@ async def client(port: int, requests: Iterator[bytes], waits: list[float]) -> No
         began = time.perf_counter()
         writer.write(request)
         head = await reader.readuntil(b"\r\n\r\n")
+        length = re.search(rb"content-length: (\d+)", head)
+        body = await reader.readexactly(int(length[1])) if length else b""
         waits.append(time.perf_counter() - began)
-        if not head.startswith(b"HTTP/1.1 200"):
-            raise RuntimeError(f"the write was refused: {head!r} {await reader.read(1000)!r}")
+        if not head.startswith(b"HTTP/1.1 2"):
+            raise RuntimeError(f"the write was refused: {head!r} {body!r}")
     writer.close()
 
 
 async def main(
-    path: str, group: int, copies: int, clients: int, port: int, key_id: str, secret: str
+    path: str, protocol: str, group: int, copies: int, clients: int, port: int, **key: str
 ) -> None:
     requests = []
     with open(path, "rb") as lines:
-        while log_group := b"".join(map(log_of, itertools.islice(lines, group))):
-            requests.append(request_of(log_group, key_id, secret))
+        while some := list(itertools.islice(lines, group)):
+            requests.append(PROTOCOLS[protocol](some, key["key_id"], key["secret"]))
     waits: list[float] = []
     queue, began = iter(requests * copies), time.perf_counter()
     await asyncio.gather(*(client(port, queue, waits) for _ in range(clients)))

@@ -85,7 +85,7 @@ impl Resources {
 
 /// Makes a panic on any thread end the process. Other workers would otherwise wait for ever.
 pub fn exit_on_panic() {
-    logferry_cluster::exit_on_panic(logferry_transform::is_catching_panics, |line| {
+    logferry_cluster::exit_on_panic(logferry_runtime::is_catching_panics, |line| {
         logferry_invoke::stop_children();
         tracing::error!("{line}");
     });

@@ -8,7 +8,6 @@
 
 mod coverage;
 mod deadline;
-mod guard;
 mod hits;
 mod json;
 mod program;
@@ -22,7 +21,6 @@ mod tests;
 mod variables;
 
 pub use coverage::unmasked;
-pub use guard::is_catching_panics;
 pub use program::{Output, Program, RecordFailure};
 pub use script::COMPILER_STACK_BYTES;
 pub use step::Step;

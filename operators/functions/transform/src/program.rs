@@ -8,11 +8,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use logferry_record::{Batch, BatchBuilder, RuleCounts, SettingError, StoredBatch};
+use logferry_runtime::catch_panic;
 use logferry_runtime::{Clock, SystemClock};
 use serde::{Deserialize, Serialize};
 use tracing::Dispatch;
 
-use crate::guard::catch_panic;
 use crate::hits::Hits;
 use crate::reason::Reason;
 use crate::row::{Row, Stage};

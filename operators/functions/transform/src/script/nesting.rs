@@ -3,12 +3,11 @@
 
 use std::thread;
 
+use logferry_runtime::catch_panic;
 use vrl::parser::ast::{
     Assignment, AssignmentTarget, Container, Expr, FunctionCall, Node, Op, Predicate, Query,
     QueryTarget, RootExpr, Unary,
 };
-
-use crate::guard::catch_panic;
 
 const SOURCE_BYTES_MAX: usize = 256 << 10;
 /// Running this many levels fits an ordinary thread's stack.

@@ -190,15 +190,15 @@ fn hash_functions_agree_with_pythons_hashlib() {
 
 #[test]
 fn a_panic_fails_only_its_record() {
-    use crate::guard::catch_panic;
-    assert_eq!(catch_panic(crate::is_catching_panics), Some(true));
+    use logferry_runtime::{catch_panic, is_catching_panics};
+    assert_eq!(catch_panic(is_catching_panics), Some(true));
     // The vrl crate panics on `%#z`, which chrono can parse but not print.
     let output = run(
         &[vrl(".n = format_timestamp!(t'2026-03-01T00:00:00Z', string!(.n))")],
         &[r#"{"n":"%#z"}"#, r#"{"n":"%Y"}"#],
     );
     assert_eq!(outcome(&output), "{\"n\":\"2026\"}\nstep 1 (vrl): an internal error stopped it");
-    assert!(!crate::is_catching_panics());
+    assert!(!is_catching_panics());
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Confines a panic in a library to the record or the program that provoked it.
+//! Confines a panic in a library to the record, the message or the program that provoked it.
 
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -15,7 +15,7 @@ pub fn is_catching_panics() -> bool {
 }
 
 /// The result of `work`, or `None` if it panicked. The caller discards what `work` was changing.
-pub(crate) fn catch_panic<T>(work: impl FnOnce() -> T) -> Option<T> {
+pub fn catch_panic<T>(work: impl FnOnce() -> T) -> Option<T> {
     let outer = CATCHING.replace(true);
     let result = catch_unwind(AssertUnwindSafe(work));
     CATCHING.set(outer);

@@ -10,6 +10,7 @@ use logferry_record::{
 
 use crate::event_time::time_advice;
 use crate::fields::{Fields, Span};
+use crate::messages::MessageMetadata;
 use crate::options::Settings;
 use crate::report::{Counts, Notice, NoticeKind, NoticeLimiter, excerpt};
 
@@ -28,6 +29,8 @@ pub(crate) struct Collector<'a> {
     pub notices: Vec<Notice>,
     /// Finished batches, each with its index in the ranges if records are keyed.
     pub batches: Vec<(Option<usize>, StoredBatch)>,
+    /// The message that the records are from, if they are from one.
+    pub message: Option<MessageMetadata>,
     limiter: NoticeLimiter,
     /// The origin of records that bring no metadata.
     base: Origin,
@@ -50,6 +53,7 @@ impl<'a> Collector<'a> {
             counts: Counts::default(),
             notices: Vec::new(),
             batches: Vec::new(),
+            message: None,
             limiter: NoticeLimiter::default(),
             batch_records_max: REPEATED_ORIGIN_BYTES_MAX / base.raw_bytes().max(1),
             base,
@@ -58,6 +62,19 @@ impl<'a> Collector<'a> {
             builders,
             times: Vec::new(),
         }
+    }
+
+    /// A collector that sorts records into `ranges`, with or without a `key_field`.
+    pub fn for_messages(settings: &'a Settings, ranges: &[HashRange]) -> Self {
+        let mut collector = Self::new(settings, Origin::default(), ranges.to_vec());
+        collector.builders.resize_with(ranges.len().max(1), Default::default);
+        Self { message: Some(MessageMetadata::default()), ..collector }
+    }
+
+    /// Changes the origin of records that bring no metadata.
+    pub fn set_origin(&mut self, base: Origin) {
+        self.batch_records_max = REPEATED_ORIGIN_BYTES_MAX / base.raw_bytes().max(1);
+        self.base = base;
     }
 
     /// Adds the record that starts on `line`.
@@ -81,17 +98,37 @@ impl<'a> Collector<'a> {
         if has_metadata {
             time = self.take_metadata(line, fields, time);
         }
+        self.push(time.or(default), has_metadata, fields);
+    }
+
+    /// Adds a record that has only what its message gives it.
+    pub fn record_without_fields(&mut self) {
+        self.push(None, false, &Fields::default());
+    }
+
+    #[inline]
+    fn push(&mut self, time: Option<Timestamp>, has_metadata: bool, fields: &Fields<'_>) {
         let origin = if has_metadata { &self.own } else { &self.base };
-        let range =
-            self.routing.as_ref().map(|r| r.range_of(fields.get(&r.key_field).as_deref(), origin));
-        self.builders[range.unwrap_or(0)].push(time.or(default), origin, fields.iter());
+        let key = |name: &str| {
+            self.message.as_ref().and_then(|it| it.fields.get(name)).or_else(|| fields.get(name))
+        };
+        let mut range =
+            self.routing.as_ref().map(|r| r.range_of(key(&r.key_field).as_deref(), origin));
+        match &self.message {
+            None => self.builders[range.unwrap_or(0)].push(time, origin, fields.iter()),
+            Some(message) => self.builders[*range.get_or_insert(message.range)].push(
+                time.or(message.time),
+                origin,
+                fields.iter().chain(message.fields.iter()),
+            ),
+        }
         self.count_records(range, 1);
     }
 
     /// Whether records with the keys of `last`, which was just added, need nothing but copying and
     /// so can go to [`Self::add_like_last`]. If so, this is the place of their time field.
     pub fn like_last(&self, last: &Fields<'_>) -> Option<Option<usize>> {
-        if self.routing.is_some()
+        if self.is_keyed()
             || self.settings.records_key.is_some()
             || may_have_metadata(last)
             || !self.builders[0].can_push_like_last()
@@ -170,8 +207,12 @@ impl<'a> Collector<'a> {
     /// Finishes every batch that holds a record.
     pub fn flush(&mut self) {
         for index in 0..self.builders.len() {
-            self.finish_batch(self.routing.is_some().then_some(index));
+            self.finish_batch(self.is_keyed().then_some(index));
         }
+    }
+
+    fn is_keyed(&self) -> bool {
+        self.routing.is_some() || self.message.is_some()
     }
 
     fn finish_batch(&mut self, range: Option<usize>) {
@@ -182,15 +223,15 @@ impl<'a> Collector<'a> {
         self.batches.push((range, batch));
     }
 
-    fn keep_raw(&mut self, text: &[u8]) {
+    /// Keeps `text` as it is, with no notice.
+    pub fn keep_raw(&mut self, text: &[u8]) {
         if self.settings.exceeded_limit().is_some() {
             return;
         }
-        let range = self.routing.as_ref().map(|routing| routing.range_of(None, &self.base));
-        let field = (reserved::RAW_LOG, Value { kind: Kind::Text, bytes: text });
-        self.builders[range.unwrap_or(0)].push(None, &self.base, [field]);
+        let mut fields = Fields::default();
+        fields.push(reserved::RAW_LOG, Span::Borrowed(text), Value::text_or_bytes(text).kind);
         self.counts.unparsed += 1;
-        self.count_records(range, 1);
+        self.push(None, false, &fields);
     }
 
     #[inline]

@@ -8,7 +8,7 @@ pub(crate) mod json;
 pub(crate) mod lines;
 pub(crate) mod logfmt;
 pub(crate) mod syslog;
-mod text;
+pub(crate) mod text;
 pub(crate) mod w3c;
 
 use std::borrow::Cow;

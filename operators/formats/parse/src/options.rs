@@ -296,7 +296,7 @@ fn check_request(options: &ReadOptions) -> Result<(), SettingError> {
     pattern::check_compile_time("multiline", options.multiline.as_deref().unwrap_or_default())
 }
 
-fn implied_format(options: &ReadOptions) -> Result<Option<Format>, SettingError> {
+pub(crate) fn implied_format(options: &ReadOptions) -> Result<Option<Format>, SettingError> {
     use Format::{Access, Cri, Csv, Docker, Json, Jsonl, Text, W3c};
     let mut format = options.format;
     if options.expand_json && !matches!(format, Some(Cri | Docker)) {

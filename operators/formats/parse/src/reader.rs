@@ -81,7 +81,7 @@ pub struct Chunk {
 /// Reads any number of inputs with the same settings.
 #[derive(Clone, Debug)]
 pub struct Reader {
-    settings: Arc<Settings>,
+    pub(crate) settings: Arc<Settings>,
 }
 
 /// How a read divides its work.

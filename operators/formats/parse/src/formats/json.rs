@@ -57,11 +57,40 @@ pub(super) fn parse_documents(
     }
 }
 
-#[inline]
-fn record<'a>(line: u64, text: &'a [u8], fields: &mut Fields<'a>, out: &mut Collector<'_>) {
-    if let Err(error) = lenient_object(text, fields) {
-        return unparsed(line, text, error, out);
+/// Reads a text that is one object, or several laid out in any way. Anything else is kept whole.
+pub(crate) fn parse_message<'a>(
+    text: &'a [u8],
+    line: u64,
+    fields: &mut Fields<'a>,
+    out: &mut Collector<'_>,
+) {
+    let Err(error) = lenient_object(text, fields) else { return add(line, text, fields, out) };
+    let documents = cut_documents(text, true, false).documents;
+    let is_object =
+        |at: &Range<u32>| lenient_object(&text[at.start as usize..at.end as usize], fields).is_ok();
+    if !documents.is_empty() && documents.iter().all(is_object) {
+        parse_documents(text, &documents, line, out);
+    } else {
+        unparsed(line, text, error, out);
     }
+}
+
+#[inline]
+pub(crate) fn record<'a>(
+    line: u64,
+    text: &'a [u8],
+    fields: &mut Fields<'a>,
+    out: &mut Collector<'_>,
+) {
+    match lenient_object(text, fields) {
+        Ok(()) => add(line, text, fields, out),
+        Err(error) => unparsed(line, text, error, out),
+    }
+}
+
+/// Adds the object `text`, which has been read into `fields`.
+#[inline]
+fn add<'a>(line: u64, text: &'a [u8], fields: &mut Fields<'a>, out: &mut Collector<'_>) {
     match &out.settings.records_key {
         Some(key) if wrapped::add_records(key, line, text, fields, out) => {}
         _ => out.record(line, fields),

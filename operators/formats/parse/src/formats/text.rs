@@ -74,6 +74,13 @@ pub(super) fn parse(text: &[u8], first_line: u64, out: &mut Collector<'_>) {
     }
 }
 
+/// Makes one record of `text`, however many lines it has.
+pub(crate) fn parse_whole(text: &[u8], line: u64, out: &mut Collector<'_>) {
+    let mut extractor =
+        FieldExtractor { matcher: Matcher::new(out.settings), fields: Fields::default() };
+    extractor.record(line, Span::Borrowed(text), out);
+}
+
 /// Turns a record's text into fields.
 struct FieldExtractor<'a> {
     matcher: Option<Matcher<'a>>,

@@ -14,6 +14,7 @@ mod idle_requests;
 mod init;
 mod install;
 mod job_files;
+mod kafka;
 mod logstore;
 mod manual;
 mod masking;

@@ -22,9 +22,9 @@ const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 const DOCUMENTED_PORTS: [&str; 3] = [":7480", ":2101", ":2102"];
 
 macro_rules! pages {
-    ($($test:ident: $page:literal,)*) => {
+    ($($(#[$condition:meta])* $test:ident: $page:literal,)*) => {
         const RUN: &[&str] = &[$($page),*];
-        $(#[test] fn $test() { run_page($page) })*
+        $($(#[$condition])* #[test] fn $test() { run_page($page) })*
     };
 }
 
@@ -34,6 +34,8 @@ pages! {
     kubernetes: "docs/guides/kubernetes.md",
     agents: "docs/guides/agents.md",
     cloud_logs: "docs/guides/cloud-logs.md",
+    #[cfg(feature = "kafka")]
+    kafka_connect: "docs/guides/kafka-connect.md",
     masking: "docs/guides/masking.md",
     backfill: "docs/guides/backfill.md",
     small_files: "docs/guides/small-files.md",

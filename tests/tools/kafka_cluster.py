@@ -1,5 +1,5 @@
 """librdkafka's mock cluster, which speaks Kafka's protocol on loopback, with the controls that
-confluent-kafka has no wrapper for. It keeps about 5 MiB of each partition, and ends with its process.
+confluent-kafka has no wrapper for. It keeps about 5 MiB of a partition, and ends with its process.
 """
 
 import ctypes

@@ -14,7 +14,10 @@ pub(crate) fn redact(call: &Call, seen: &VisibleJob, mut shown: Value) -> Value 
     if let Some(status) = shown.as_object_mut() {
         status.remove("processes");
         if seen.job.source.is_none() {
-            status.insert("from".to_owned(), "files".into());
+            status.insert(
+                "from".to_owned(),
+                (if seen.spec.reads_kafka() { "Kafka" } else { "files" }).into(),
+            );
         }
     }
     shown

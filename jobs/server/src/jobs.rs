@@ -8,7 +8,7 @@ mod view;
 
 use std::sync::Arc;
 
-use logferry_home::{Catalog, Change, Gap, HomeError, Id, Job, Name, SpecVersion};
+use logferry_home::{Catalog, Change, HomeError, Id, Job, Name, SpecVersion};
 use logferry_record::SettingError;
 use logferry_spec::Spec;
 use logferry_spec::{
@@ -194,9 +194,9 @@ impl JobService<'_> {
     }
 
     /// Leaves out the expired and damaged records that hold the job, and returns them.
-    pub fn skip(&self, name: &Name) -> Result<Vec<Gap>, JobError> {
+    pub fn skip(&self, name: &Name) -> Result<Vec<logferry_spec::Skipped>, JobError> {
         self.get_managed(name)?;
-        let gaps = self.api.home.skip_gaps(name, None)?;
+        let gaps = logferry_spec::skip_gaps(&self.api.home, name, None)?;
         self.log_change(name, "skipped what held it");
         Ok(gaps)
     }

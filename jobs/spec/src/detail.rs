@@ -27,6 +27,18 @@ pub struct IngestPreview {
     pub first_file: Option<String>,
     /// Its first records, each a line of JSON.
     pub records: Vec<String>,
+    /// What it finds in place of files, if it reads Kafka.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kafka: Option<KafkaPreview>,
+}
+
+/// The topics of an ingest job. It is empty if Kafka is not contacted.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct KafkaPreview {
+    /// How many partitions they have.
+    pub partitions: u64,
+    /// How many messages they have from `start_at` on.
+    pub messages: u64,
 }
 
 /// What an ETL job makes of a sample. It is empty if a function outside the process is not called.

@@ -24,7 +24,8 @@ pub(crate) fn either(words: &[impl Borrow<str>]) -> String {
 /// Whether `text` has a word such as "password" in it.
 pub(crate) fn names_secret(text: &str) -> bool {
     let text = text.to_lowercase().replace(['_', '-'], "");
-    let words = ["secret", "password", "token", "accesskey", "apikey", "hashkey", "bearer"];
+    let words =
+        ["secret", "password", "passphrase", "token", "accesskey", "apikey", "hashkey", "bearer"];
     words.iter().any(|word| text.contains(word))
 }
 
@@ -32,7 +33,11 @@ pub(crate) fn names_secret(text: &str) -> bool {
 pub(crate) fn may_hold_secret(line: &str) -> bool {
     let is_signed_address = line.contains(['@', '?'])
         && (line.contains("://") || line.trim_start().starts_with("endpoint"));
-    names_secret(line) || is_signed_address || line.contains("credentials")
+    names_secret(line)
+        || is_signed_address
+        || ["credentials", "key.pem", "PRIVATE KEY", "oauthbearer"]
+            .iter()
+            .any(|it| line.contains(it))
 }
 
 /// The suggestion to append to the TOML parser's `error` about `line`.

@@ -46,6 +46,11 @@ pub trait JobKind: Any {
         None
     }
 
+    /// Whether it reads Kafka.
+    fn reads_kafka(&self) -> bool {
+        false
+    }
+
     /// Which records of that it takes.
     fn filter(&self) -> Option<&FilterSpec> {
         None

@@ -1,5 +1,5 @@
 //! The job kinds. Each module holds a kind's definition, settings, edit rules and preview.
 
 pub(crate) mod etl;
-mod ingest;
+pub(crate) mod ingest;
 pub(crate) mod ship;

@@ -23,7 +23,9 @@ pub(crate) fn check(path: &str) -> Result<(), &'static str> {
     if path == "~" || path.starts_with("~/") {
         Err("`~` is not expanded in a job file; write the whole path")
     } else if path.starts_with('$') || path.contains("${") {
-        Err("variables are expanded only in `parameter`; write the value itself")
+        Err(
+            "variables are expanded only in `parameter` and Kafka's `options`; write the value itself",
+        )
     } else {
         Ok(())
     }

@@ -9,7 +9,8 @@ use std::path::PathBuf;
 use clap::Args;
 use comfy_table::{Table, presets};
 use logferry_spec::{
-    Detail, EtlPreview, IngestPreview, Preview, PreviewOptions, ShipPreview, preview_with,
+    Detail, EtlPreview, IngestPreview, KafkaPreview, Preview, PreviewOptions, ShipPreview,
+    preview_with,
 };
 use serde::Serialize;
 
@@ -28,7 +29,7 @@ pub struct Arguments {
     /// Job files
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// Do not contact or test buckets
+    /// Do not contact or test buckets and Kafka
     #[arg(long)]
     offline: bool,
     /// Also call commands and URLs on sample records, with whatever side effects they have
@@ -106,8 +107,15 @@ fn record(label: &str, line: &str) -> String {
 }
 
 fn describe_ingest(ingest: &IngestPreview) -> Vec<String> {
-    let mut lines =
-        vec![format!("{}, {}", counted(ingest.files, "file"), output::size(ingest.bytes))];
+    let mut lines = Vec::from_iter(match &ingest.kafka {
+        None => Some(format!("{}, {}", counted(ingest.files, "file"), output::size(ingest.bytes))),
+        Some(KafkaPreview { partitions: 0, .. }) => None,
+        Some(KafkaPreview { partitions, messages }) => {
+            let (partitions, messages) =
+                (counted(*partitions, "partition"), counted(*messages, "message"));
+            Some(format!("{partitions}, {messages} from start_at on"))
+        }
+    });
     lines.extend(ingest.first_file.iter().map(|file| format!("first records of {file}:")));
     lines.extend(ingest.records.iter().map(|line| record("", line)));
     lines

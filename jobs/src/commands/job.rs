@@ -3,7 +3,7 @@
 use clap::Subcommand;
 use logferry_home::{Home, HomeError, Job, Name};
 use logferry_record::ShardId;
-use logferry_spec::Spec;
+use logferry_spec::{Skipped, Spec, skip_gaps};
 use serde::Serialize;
 use serde_json::json;
 
@@ -24,7 +24,8 @@ pub enum Action {
     /// Ship windows that keep failing under the job's present settings, not their planned ones.
     /// If an earlier attempt did reach the old place, its rows are then in both
     Replan { name: Name },
-    /// Go on without the expired or damaged records that hold a job. They are never delivered
+    /// Go on without the expired or damaged records, or the lost Kafka offsets, that hold a job.
+    /// They are never delivered
     Skip {
         name: Name,
         /// Only in this shard
@@ -65,15 +66,16 @@ pub fn run(global: &Global, action: Action) -> CommandResult {
 }
 
 fn skip(global: &Global, home: &Home, name: &Name, shard: Option<ShardId>) -> CommandResult {
-    let gaps = home.skip_gaps(name, shard)?;
-    let shown = gaps.iter().map(|gap| {
-        json!({
+    let gaps = skip_gaps(home, name, shard)?;
+    let shown = gaps.iter().map(|gap| match gap {
+        Skipped::Partition(gap) => json!(gap),
+        Skipped::Shard(gap) => json!({
             "shard": gap.shard,
             "begin_cursor": gap.begin.cursor,
             "end_cursor": gap.end.cursor,
             "records": gap.records(),
             "cause": gap.cause,
-        })
+        }),
     });
     print(
         global,

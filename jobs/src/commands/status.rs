@@ -64,6 +64,10 @@ pub fn run(global: &Global, Arguments { job, check }: Arguments) -> CommandResul
 fn lag(lag: Lag) -> String {
     match lag.records {
         0 if lag.bytes == 0 => "none".to_owned(),
+        // Kafka counts what is not read yet, and does not measure it.
+        records if lag.bytes == 0 => {
+            format!("{}, {}", counted(records, "record"), span(lag.seconds))
+        }
         // The lines in a file are not counted until they are read.
         0 => format!("{}, {}", size(lag.bytes), span(lag.seconds)),
         records => {

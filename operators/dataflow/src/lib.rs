@@ -44,7 +44,7 @@ pub use compress::Compress;
 pub use config::{Control, CutRule, JobConfig, Prepare, ReplanRule, RetryPolicy, TaskPolicy};
 pub use encode::Encode;
 pub use environment::{JobEnv, Process, Replay};
-pub use ingest::{Ingest, OpenIngest};
+pub use ingest::{Ingest, OpenIngest, Placement};
 pub use invoke::{EtlPlan, Invoke};
 pub use messages::{JobEvent, JobProgress, Outcome, Report};
 pub use metrics::{JobMetrics, Metrics};

@@ -3,6 +3,7 @@
 //!
 //! A batch is journaled only on top of the position that it was read from. If the journal has moved
 //! on, the source is rewound, so a second process on the same job wastes work and nothing else.
+//! Processes that read different shares of the input keep their batches, and take turns to journal.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -51,7 +52,14 @@ type ChangeOf<S> = <<S as Source>::Position as Position>::Change;
 enum Uncommitted<Change> {
     Read(SourceBatch<Change>),
     /// Kept through failures, so that a retry does not stage another blob.
-    Staged(StagedBatch<Change>),
+    Staged(SourceBatch<Change>, StagedBatch<Change>),
+}
+
+impl<Change> Uncommitted<Change> {
+    fn into_batch(self) -> SourceBatch<Change> {
+        let (Self::Read(batch) | Self::Staged(batch, _)) = self;
+        batch
+    }
 }
 
 /// The [`IngestRun`] for a [`Source`].
@@ -139,7 +147,7 @@ impl<S: Source> Driver<S> {
         let logstore = self.logstore(&self.home.catalog())?;
         if !self.has_started {
             // An earlier drain's `caught_up` does not hold for input that has come since.
-            status::publish(&self.home, &self.job, &self.journal, SourceStatus::default(), None)?;
+            self.publish(SourceStatus::default(), None)?;
             self.has_started = true;
         }
         if self.needs_recovery || self.is_status_due() {
@@ -160,8 +168,12 @@ impl<S: Source> Driver<S> {
                 Poll::End(result) => return self.end(result),
             }
         }
+        if self.source.share().count > 1 {
+            // The others have probably journaled during the read, and staging would be in vain.
+            self.recover()?;
+        }
         self.commit()?;
-        self.reporter.error(self.source.error());
+        self.report_error();
         self.pause(Duration::ZERO)
     }
 
@@ -170,7 +182,12 @@ impl<S: Source> Driver<S> {
         self.needs_recovery = true;
         while self.needs_recovery {
             if self.journal.refresh()? {
-                self.rewind();
+                if !self.source.can_go_on_from(self.journal.position()) {
+                    self.rewind();
+                }
+                // A blob is staged for one place in the journal.
+                self.uncommitted =
+                    self.uncommitted.take().map(|it| Uncommitted::Read(it.into_batch()));
                 self.retry.succeed();
             }
             self.needs_recovery = !self.journal.deliver(&mut self.reporter)?;
@@ -192,9 +209,11 @@ impl<S: Source> Driver<S> {
                 self.home.check_room(&logstore)?;
             }
             let routed = self.router.route(&self.home, &logstore, &batch.ranges, &batch.batches)?;
-            self.uncommitted = Some(Uncommitted::Staged(self.journal.stage(batch, &routed)?));
+            let staged = self.journal.stage(batch, &routed)?;
+            self.uncommitted =
+                self.uncommitted.take().map(|it| Uncommitted::Staged(it.into_batch(), staged));
         }
-        let Some(Uncommitted::Staged(staged)) = &self.uncommitted else { return Ok(()) };
+        let Some(Uncommitted::Staged(_, staged)) = &self.uncommitted else { return Ok(()) };
         if self.journal.append(staged, &mut self.reporter)? {
             if staged.has_records() {
                 self.retry.succeed();
@@ -211,7 +230,7 @@ impl<S: Source> Driver<S> {
 
     fn on_idle(&mut self) -> Result<Step, HomeError> {
         self.retry.succeed();
-        self.reporter.error(self.source.error());
+        self.report_error();
         if !std::mem::replace(&mut self.has_been_idle, true) {
             self.last_status = None;
         }
@@ -229,14 +248,24 @@ impl<S: Source> Driver<S> {
         if self.retry.has_failed_for(limit, now) {
             return self.end(Err(error));
         }
-        self.reporter.error(self.source.error());
+        self.report_error();
         self.pause(self.retry.remaining(now).unwrap_or_default())
     }
 
     fn end(&mut self, result: Result<(), String>) -> Result<Step, HomeError> {
-        self.reporter.error(self.source.error());
+        self.report_error();
         self.publish_status()?;
-        Ok(result.map_or_else(Step::Failed, |()| Step::Finished))
+        Ok(self.after_gaps(result.err()).map_or(Step::Finished, Step::Failed))
+    }
+
+    fn report_error(&mut self) {
+        self.reporter.error(self.after_gaps(self.source.error()));
+    }
+
+    /// The gaps that hold the job, and then `error`.
+    fn after_gaps(&self, error: Option<String>) -> Option<String> {
+        let gaps = status::describe_gaps(&self.job, self.journal.position());
+        gaps.into_iter().chain(error).reduce(|gaps, error| format!("{gaps}\n{error}"))
     }
 
     fn on_home_error(&mut self, error: &HomeError, started: Instant) -> Step {
@@ -252,7 +281,7 @@ impl<S: Source> Driver<S> {
         }
         self.reporter.error(Some(error.to_string()));
         if self.retry.has_failed_for(READ_AHEAD_KEPT_FOR, now)
-            && !matches!(self.uncommitted, Some(Uncommitted::Staged(_)))
+            && !matches!(self.uncommitted, Some(Uncommitted::Staged(..)))
         {
             self.rewind();
         }
@@ -298,8 +327,12 @@ impl<S: Source> Driver<S> {
 
     fn publish_status(&mut self) -> Result<(), HomeError> {
         let measured = self.source.status(self.journal.position());
-        status::publish(&self.home, &self.job, &self.journal, measured, self.source.error())?;
+        self.publish(measured, self.source.error())?;
         self.last_status = Some(self.now());
         Ok(())
+    }
+
+    fn publish(&self, measured: SourceStatus, error: Option<String>) -> Result<(), HomeError> {
+        status::publish(&self.home, &self.job, &self.journal, self.source.share(), measured, error)
     }
 }

@@ -97,7 +97,11 @@ impl ProgressReporter {
 
     /// Hands over the events so far.
     pub(crate) fn flush(&mut self, report: &dyn Fn(IngestEvent)) {
-        self.events.drain(..).for_each(report);
+        self.take().for_each(report);
+    }
+
+    pub(crate) fn take(&mut self) -> impl Iterator<Item = IngestEvent> {
+        self.events.drain(..)
     }
 }
 

@@ -42,7 +42,7 @@ use watcher::Watcher;
 const UNSTABLE_FILE_WAIT: Duration = Duration::from_secs(3);
 
 /// How far `job`, which reads files, has got. It need not be running.
-pub fn status(home: &Home, job: &Job) -> Result<IngestStatus, HomeError> {
+pub(crate) fn status(home: &Home, job: &Job) -> Result<IngestStatus, HomeError> {
     crate::status::read::<Registry>(home, job)
 }
 

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use logferry_parse::Counts;
 use logferry_record::{HashRange, StoredBatch, Timestamp};
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use crate::events::ProgressReporter;
 
@@ -21,6 +21,22 @@ pub struct IngestSettings {
     pub memory_bytes: usize,
 }
 
+/// Which part of a source's input one process of a cluster reads.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Share {
+    /// This part, from zero.
+    pub index: usize,
+    /// How many parts there are.
+    pub count: usize,
+}
+
+/// All of the input.
+impl Default for Share {
+    fn default() -> Self {
+        Self { index: 0, count: 1 }
+    }
+}
+
 /// How far a source's input is stored. It is the fold of the changes in the job's journal, so both
 /// serde forms are permanent, and a job cannot move to another kind of source.
 pub trait Position: Default + Serialize + DeserializeOwned + Send {
@@ -32,6 +48,16 @@ pub trait Position: Default + Serialize + DeserializeOwned + Send {
 
     /// How many inputs, such as files, it covers.
     fn inputs(&self) -> u64;
+
+    /// The input that is gone, and holds the job until `job skip`, in words.
+    fn gaps(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// How many records have been skipped on request.
+    fn skipped(&self) -> u64 {
+        0
+    }
 }
 
 /// Records, and the changes to the position that account for them. Either part may be empty.
@@ -83,6 +109,8 @@ pub struct SourceStatus {
     pub caught_up: Option<Timestamp>,
     /// The size of the input that has been seen and is not stored yet.
     pub unread_bytes: u64,
+    /// The same in records, where they can be counted without being read.
+    pub unread_records: u64,
     /// Since when the oldest of that has been there.
     pub unread_since: Option<Timestamp>,
     /// A message, if the job's settings match no input at present.
@@ -90,7 +118,7 @@ pub struct SourceStatus {
 }
 
 /// An input of an ingest job. Each call does a bounded amount of work, and an idle source owns no
-/// thread. Threads that read ahead must use neither the home nor its clock.
+/// thread but those of a client library. Threads must use neither the home nor its clock.
 pub trait Source: Send {
     /// What the journal keeps for it.
     type Position: Position;
@@ -109,6 +137,17 @@ pub trait Source: Send {
 
     /// Drops all that was read and not acknowledged. Another process may have moved the position.
     fn rewind(&mut self);
+
+    /// Whether all that was read still follows from `position`, to which another process has added.
+    /// If so, the source is not rewound.
+    fn can_go_on_from(&self, _position: &Self::Position) -> bool {
+        false
+    }
+
+    /// The part of the input that it reads, if other processes read the rest.
+    fn share(&self) -> Share {
+        Share::default()
+    }
 
     /// What is wrong with the input now, a line for each cause.
     fn error(&self) -> Option<String>;

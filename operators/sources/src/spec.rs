@@ -9,6 +9,7 @@ use logferry_record::{SettingError, StoredBatch};
 use logferry_runtime::{Clock, SystemClock};
 use serde::{Deserialize, Serialize};
 
+use crate::kafka::KafkaSpec;
 use crate::listing::file::{ListedFile, PATH_TAG, sort_and_dedup};
 use crate::listing::patterns::{Exclusions, check_pattern, is_url, split_url};
 use crate::listing::{local, objects};
@@ -30,7 +31,10 @@ pub struct IngestSpec {
     /// How the URLs among them are reached. Its own `url` is empty.
     #[serde(default, skip_serializing_if = "BucketSpec::is_unset")]
     pub bucket: BucketSpec,
-    /// How the files are read.
+    /// The topics that it reads in place of `paths`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kafka: Option<KafkaSpec>,
+    /// How the files or messages are read.
     pub options: ReadOptions,
     /// Which process of a cluster runs it.
     pub process: usize,
@@ -56,6 +60,10 @@ pub struct Sample {
 impl IngestSpec {
     /// Refuses settings that cannot work. This looks at no file and no bucket.
     pub fn validate(&self) -> Result<(), SettingError> {
+        if let Some(kafka) = &self.kafka {
+            kafka.validate()?;
+            return self.options.validate_for_messages();
+        }
         if self.paths.is_empty() {
             return Err(SettingError::new("paths", r#"give at least one, as in ["logs/*.log*"]"#));
         }

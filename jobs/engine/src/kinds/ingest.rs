@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use logferry_dataflow::{Ingest, JobProgress, JobScope, JobStream, Process};
+use logferry_dataflow::{Ingest, JobProgress, JobScope, JobStream, Placement, Process};
 use logferry_home::Job;
-use logferry_sources::{Driver, FileSource, IngestRun, IngestSettings, IngestSpec};
-use logferry_spec::Spec;
+use logferry_sources::{Driver, FileSource, IngestRun, IngestSettings, IngestSpec, Share, kafka};
+use logferry_spec::{Spec, kafka_options};
 
 use super::{Inputs, JobKind};
 
@@ -18,7 +18,11 @@ impl JobKind for IngestKind {
         Inputs { env, control, .. }: Inputs<'_, 'scope>,
     ) -> JobStream<'scope, JobProgress> {
         let spec = env.job(&env.process.home.catalog()).and_then(|job| spec_of(job).ok());
-        scope.ingest(env, spec.map_or(0, |spec| spec.process), control, open)
+        let placement = match spec {
+            Some(IngestSpec { kafka: Some(_), .. }) => Placement::Spread,
+            other => Placement::Process(other.map_or(0, |spec| spec.process)),
+        };
+        scope.ingest(env, placement, control, open)
     }
 }
 
@@ -27,13 +31,17 @@ fn spec_of(job: &Job) -> Result<IngestSpec, String> {
     spec.downcast().cloned().ok_or_else(|| format!("job {} is not an ingest job", job.name))
 }
 
-fn open(process: &Process, job: &Arc<Job>) -> Result<Box<dyn IngestRun>, String> {
+fn open(process: &Process, job: &Arc<Job>, share: Share) -> Result<Box<dyn IngestRun>, String> {
     let (home, spec) = (&process.home, spec_of(job)?);
     let settings = IngestSettings {
         drain: process.drain,
         threads: process.workers,
         memory_bytes: process.memory_bytes / 4,
     };
+    if spec.kafka.is_some() {
+        let options = kafka_options(&spec).map_err(|error| error.to_string())?;
+        return kafka::open(home, job, &spec, options, settings, share);
+    }
     let key_field = spec.options.key_field.clone();
     let source = FileSource::new(home, spec, settings).map_err(|error| error.to_string())?;
     Ok(Box::new(Driver::new(home, job.clone(), source, key_field, settings)))

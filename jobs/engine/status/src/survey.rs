@@ -41,7 +41,8 @@ impl<'a> Survey<'a> {
 
     pub fn status(&self) -> Result<JobStatus, HomeError> {
         let ((from, to), last_error) = (self.spec.ends(), self.reported_error(None));
-        let watching = || (State::Idle, "watching for new lines".to_owned());
+        let awaited = if self.spec.reads_kafka() { "messages" } else { "lines" };
+        let watching = || (State::Idle, format!("watching for new {awaited}"));
         let (state, reason) = self.halted(last_error.as_ref()).unwrap_or_else(watching);
         let mut status = JobStatus {
             job: self.job.name.clone(),
@@ -145,7 +146,8 @@ impl<'a> Survey<'a> {
             (ingest.counts.lines, ingest.counts.records);
         (status.input, status.last_success) = (Some(ingest.counts), ingest.last_stored);
         status.totals.bytes_in = ingest.bytes_read;
-        status.lag.bytes = ingest.unread_bytes;
+        status.totals.skipped = ingest.skipped;
+        (status.lag.records, status.lag.bytes) = (ingest.unread_records, ingest.unread_bytes);
         status.lag.seconds = ingest.unread_since.map_or(0, |since| self.now.since(since).as_secs());
         // A spool folder that is empty for a while is no fault, once the job has had files.
         let is_spool = ingest.files > 0
@@ -162,10 +164,18 @@ impl<'a> Survey<'a> {
             (status.state, status.reason) = (State::Failing, error.clone());
             status.last_error = Some(error);
         }
+        if let Some(gaps) = ingest.gaps {
+            status.problems.push(Problem::new(ProblemKind::Expired, &gaps));
+            if !self.job.stopped {
+                status.last_error.get_or_insert_with(|| gaps.clone());
+                (status.state, status.reason) = (State::Failing, gaps);
+            }
+        }
         let has_just_stored =
             ingest.last_stored.is_some_and(|at| self.now.since(at) < WORKING_AFTER_STORING);
-        if status.state == State::Idle && has_just_stored {
-            (status.state, status.reason) = (State::Working, "reading files".to_owned());
+        if status.state == State::Idle && (has_just_stored || status.lag.records > 0) {
+            let input = if self.spec.reads_kafka() { "Kafka" } else { "files" };
+            (status.state, status.reason) = (State::Working, format!("reading {input}"));
         } else if status.state == State::Idle && status.lag.bytes > 0 {
             (status.state, status.reason) =
                 (State::Waiting, "waiting for a line or an archive to be completed".to_owned());

@@ -1,8 +1,13 @@
-//! `[[ingest]]`: files into a logstore.
+//! `[[ingest]]`: files or Kafka topics into a logstore.
+
+mod kafka;
 
 use logferry_home::{Job, Name};
+use logferry_record::SettingError;
 use logferry_sources::IngestSpec;
+use logferry_sources::kafka::KafkaSpec;
 
+pub use self::kafka::kafka_options;
 use crate::detail::{Detail, IngestPreview};
 use crate::job_kind::JobKind;
 use crate::paths;
@@ -25,7 +30,14 @@ impl JobKind for IngestSpec {
             self.directory = directory.to_owned();
         }
         visitor.required("logstore", &mut self.logstore, name(), "\"access\"")?.fixed();
-        visitor.required("paths", &mut self.paths, patterns(), "[\"logs/*.log\"]")?;
+        let mut topics = self.kafka.take().unwrap_or_default();
+        visitor.table("kafka", &mut topics, kafka::settings)?.omit_if(topics.topics.is_empty());
+        self.kafka = (topics != KafkaSpec::default()).then_some(topics);
+        if self.kafka.is_some() {
+            visitor.field("paths", &mut self.paths, patterns())?.omit_if(true);
+        } else {
+            visitor.required("paths", &mut self.paths, patterns(), "[\"logs/*.log\"]")?;
+        }
         let exclude = read_with(|item| item.list().iter().map(Item::text).collect());
         visitor.field("exclude", &mut self.exclude, exclude)?.omit_if(self.exclude.is_empty());
         let options = &mut self.options;
@@ -52,8 +64,13 @@ impl JobKind for IngestSpec {
         Ok(())
     }
 
-    fn validate(&self, _: &Table<'_>, _: &Context<'_>) -> Read<()> {
-        IngestSpec::validate(self)
+    fn validate(&self, table: &Table<'_>, _: &Context<'_>) -> Read<()> {
+        IngestSpec::validate(self)?;
+        self.kafka.as_ref().map_or(Ok(()), |_| kafka::validate(self, table))
+    }
+
+    fn reads_kafka(&self) -> bool {
+        self.kafka.is_some()
     }
 
     fn outputs_by_key(&self) -> Vec<(&'static str, &Name)> {
@@ -61,15 +78,38 @@ impl JobKind for IngestSpec {
     }
 
     fn ends(&self) -> (String, Option<String>) {
-        (self.paths.join(", "), Some(self.logstore.to_string()))
+        let from = self.kafka.as_ref().map_or_else(|| self.paths.join(", "), kafka::describe);
+        (from, Some(self.logstore.to_string()))
     }
 
     fn process(&self) -> Option<usize> {
-        Some(self.process)
+        self.kafka.is_none().then_some(self.process)
+    }
+
+    fn inherit(&mut self, earlier: &[&dyn JobKind]) -> Vec<String> {
+        let old = earlier.first().and_then(|old| old.downcast::<Self>()?.kafka.as_ref());
+        let is_moved = old.zip(self.kafka.as_ref()).is_some_and(|(a, b)| a.start_at != b.start_at);
+        let warning =
+            "the new start_at applies only to topics that the job has not started to read";
+        Vec::from_iter(is_moved.then(|| warning.to_owned()))
+    }
+
+    fn check_edit(&self, earlier: &[&dyn JobKind]) -> Read<()> {
+        let old = earlier.first().and_then(|old| old.downcast::<Self>());
+        if old.is_some_and(|old| old.kafka.is_some() != self.kafka.is_some()) {
+            let key = if self.kafka.is_some() { "kafka" } else { "paths" };
+            let message = "a job cannot move between files and Kafka; use a new name";
+            return Err(SettingError::new(key, message));
+        }
+        Ok(())
     }
 
     fn duplicated_work(&self, other: &dyn JobKind) -> Option<String> {
         let other = other.downcast::<Self>().filter(|other| other.logstore == self.logstore)?;
+        if let Some((ours, theirs)) = self.kafka.as_ref().zip(other.kafka.as_ref()) {
+            let topic = kafka::shared_topic(ours, theirs)?;
+            return Some(format!("reads topic {topic} into {}", self.logstore));
+        }
         let theirs = other.paths.iter().map(|path| paths::absolute(&other.directory, path));
         let theirs: Vec<_> = theirs.collect();
         let is_shared = |path: &&String| theirs.contains(&paths::absolute(&self.directory, path));
@@ -78,10 +118,13 @@ impl JobKind for IngestSpec {
 
     fn preview(
         &self,
-        _: &Job,
+        job: &Job,
         samples: &mut Samples<'_>,
         notes: &mut Vec<String>,
     ) -> Result<Detail, String> {
+        if self.kafka.is_some() {
+            return kafka::preview(self, job, samples, notes);
+        }
         let mut spec = self.clone();
         let is_skipped = |path: &mut String| samples.offline && path.contains("://");
         notes
@@ -98,7 +141,7 @@ impl JobKind for IngestSpec {
         let added = samples.add(&spec.logstore, Vec::from_iter(sample.batch))?;
         let records = added.iter().flat_map(|batch| lines(batch)).take(RECORDS_SHOWN).collect();
         let (files, bytes, first_file) = (sample.files, sample.bytes, sample.first_file);
-        Ok(Detail::Ingest(IngestPreview { files, bytes, first_file, records }))
+        Ok(Detail::Ingest(IngestPreview { files, bytes, first_file, records, kafka: None }))
     }
 }
 

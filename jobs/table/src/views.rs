@@ -11,7 +11,6 @@ use logferry_objects::{Published, Table, Watermark};
 use logferry_spec::ShipSpec;
 
 use crate::compact::BackgroundCompaction;
-use crate::error::TableError;
 use crate::iceberg::IcebergView;
 use crate::ledger::ObjectLedger;
 use crate::markers::Markers;
@@ -88,16 +87,14 @@ impl Table for ShipTable {
             let cleaned = cleaner.run(ledger, has_ended).map(|pause| after(Some(pause)));
             results.push(cleaned.map_err(|error| in_step("cleaning up", error)));
         }
-        let mut compacts = spec.compact;
-        if compacts {
+        if spec.compact {
             let compacted = compaction.run(ledger, has_ended).and_then(|pause| {
                 Ok(Published { notice: compaction.notice(ledger)?, ..after(pause) })
             });
-            compacts = !matches!(compacted, Err(TableError::Blocked(_)));
             results.push(compacted.map_err(|error| in_step("compacting", error)));
         }
         if spec.markers {
-            let marked = markers.publish(ledger, watermark, compacts.then_some(compaction));
+            let marked = markers.publish(ledger, watermark, spec.compact.then_some(compaction));
             results.push(marked.map_err(|error| in_step("writing markers", error)));
         }
         results.extend(views.iter_mut().map(|view| view.publish(watermark)));

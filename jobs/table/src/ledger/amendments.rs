@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry::{Occupied, Vacant};
 use std::ops::Range;
 
-use foldhash::HashMap;
-use logferry_home::{Home, HomeError, Job, Ledger, SpecVersion};
+use foldhash::{HashMap, HashSet};
+use logferry_home::{Home, HomeError, Id, Job, Ledger, SpecVersion};
 use logferry_record::HashKey;
 use logferry_sequence::Position;
 use logferry_spec::ShipSpec;
@@ -31,6 +31,8 @@ struct Index {
     by_url: BTreeMap<String, (Position, Amendment)>,
     /// Where each other object was replaced or abandoned, by the hash of its URL.
     replaced: HashMap<[u8; 16], Position>,
+    /// The attempts that have taken effect.
+    committed: HashSet<Id>,
     next: Position,
     changed_to: Position,
     /// The job's version when these URLs were worked out. A moved bucket changes them.
@@ -140,6 +142,11 @@ impl Amendments {
         replaced.get(&hash(url)).copied()
     }
 
+    /// Whether the plan of `attempt` has taken effect.
+    pub fn has_committed(&self, attempt: Id) -> bool {
+        self.index.committed.contains(&attempt)
+    }
+
     /// Whether `live` is still in the table as it is described.
     pub fn is_current(&self, live: &LiveObject) -> bool {
         self.position_of(&live.url)
@@ -182,6 +189,7 @@ impl Index {
             Entry::Adopt(amendments) => added = amendments,
             Entry::Abandon(plan) => removed = plan.outputs,
             Entry::Replace(replace) => {
+                self.committed.insert(replace.attempt);
                 for group in replace.groups {
                     removed.extend(group.old.into_iter().map(|old| (old.version, old.key)));
                     added.extend(group.new);

@@ -148,7 +148,7 @@ pub(crate) struct Status {
     pub plan: Option<Plan>,
     /// The position of a `replace` or an `abandon` that the bucket may not reflect yet.
     pub unsettled: Option<Position>,
-    /// By the version in the replace, the number that the next one would have.
+    /// For the version in each plan, the number that its next replace would have.
     pub next_numbers: BTreeMap<SpecVersion, u64>,
     pub rewrite: Option<Rewrite>,
     /// The latest replace that adoption has taken in, until it has moved the journals. The replaced
@@ -162,7 +162,10 @@ impl State for Status {
     fn apply(&mut self, position: Position, entry: Entry) {
         match entry {
             Entry::Adopt(_) => {}
-            Entry::Plan(plan) => self.plan = Some(plan),
+            Entry::Plan(plan) => {
+                self.next_numbers.entry(plan.version).or_default();
+                self.plan = Some(plan);
+            }
             Entry::Replace(Replace { version, number, purpose, is_adopted, .. }) => {
                 (self.plan, self.unsettled) = (None, (!is_adopted).then_some(position));
                 self.adopting = is_adopted.then_some(position).or(self.adopting);

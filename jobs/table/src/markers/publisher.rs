@@ -109,7 +109,7 @@ impl Markers {
         };
         // Objects that were committed while the frontier was being found belong in the markers.
         list_new_objects(home, job, periods, &mut ledger.amendments)?;
-        let mut uncompacted = BTreeSet::new();
+        let (mut uncompacted, mut refusal) = (BTreeSet::new(), None);
         if let Some(compaction) = compaction {
             let mut first = BTreeSet::new();
             for period in periods.state().unmarked.values() {
@@ -117,7 +117,14 @@ impl Markers {
                     first.insert(directory_url(&ledger.ship_job, period)?);
                 }
             }
-            let finished = compaction.finish(ledger, first)?;
+            let finished = match compaction.finish(ledger, first.clone()) {
+                // Readers need their markers, even if these must list small objects.
+                Err(error @ TableError::Blocked(_)) => {
+                    refusal = Some(error.into());
+                    first
+                }
+                finished => finished?,
+            };
             list_new_objects(home, job, periods, &mut ledger.amendments)?;
             for (listing, period) in &periods.state().unmarked {
                 if period.opened.is_some()
@@ -137,7 +144,6 @@ impl Markers {
         let (job, mut marked) = (home.catalog().job(name)?.clone(), Vec::new());
         let amendments = &mut ledger.amendments;
         let mut writer = MarkerWriter { home, job: &job, amendments, overwrites: false };
-        let mut refusal = None;
         for (listing, period) in complete {
             match writer.try_write(period.version, &period.directory, period.end)? {
                 None => marked.push(listing.clone()),

@@ -13,7 +13,7 @@ use super::keeps_replaced;
 use super::keys::{Hidden, attempt_of};
 use crate::error::TableError;
 use crate::ledger::{Amendments, Lineage, ObjectLedger, Successor};
-use crate::ship_job::{ShipJob, root_of};
+use crate::ship_job::{ShipJob, destination, root_of};
 
 /// What an object outside the table is.
 pub(crate) enum Leftover {
@@ -53,8 +53,9 @@ impl<'a> Leftovers<'a> {
     pub fn classify(&mut self, url: &str) -> Result<Option<Leftover>, TableError> {
         let (ship_job, status) = (self.ship_job, self.amendments.status());
         let Some(position) = self.amendments.replaced_at(url) else {
-            let attempt =
-                attempt_of(ship_job.job().id, url).filter(|_| self.amendments.get(url).is_none());
+            let attempt = attempt_of(ship_job.job().id, url).filter(|&attempt| {
+                !self.amendments.has_committed(attempt) && self.amendments.get(url).is_none()
+            });
             let Some(attempt) = attempt else { return Ok(None) };
             // A note without a plan is from a home that was lost before the plan took effect.
             return Ok(match &status.plan {
@@ -92,13 +93,17 @@ impl<'a> Leftovers<'a> {
 }
 
 impl ObjectLedger {
-    /// Deletes the leftovers wherever the job has replaced objects, and returns their URLs. It lists
+    /// Deletes the leftovers wherever the job has planned a replace, and returns their URLs. It lists
     /// those places whole. Fails if one has to stay.
     pub fn remove_leftovers(&mut self) -> Result<Vec<String>, TableError> {
         self.settle()?;
-        let (present, mut removed) = (self.ship_job.job().version(), Vec::new());
+        let (mut places, mut removed) = (BTreeSet::new(), Vec::new());
+        let planned = self.amendments.status().next_numbers.keys().copied();
+        for version in planned.chain([self.ship_job.job().version()]) {
+            places.insert(destination(&*self.ship_job.spec(version)?));
+        }
         for version in self.ship_job.places()? {
-            if version == present || self.next_number(version)? > 0 {
+            if places.contains(&destination(&*self.ship_job.spec(version)?)) {
                 let root = root_of(&*self.ship_job.plan(version)?);
                 removed.extend(self.remove_leftovers_under(version, &root)?);
             }
@@ -137,9 +142,6 @@ impl ObjectLedger {
                     _ => {}
                 }
             }
-            if let Some(open) = &self.amendments.status().plan {
-                noted.remove(&open.attempt);
-            }
             // A successor is also gone if it has just been replaced in turn.
             if needed.is_some() {
                 self.refresh()?;
@@ -148,11 +150,10 @@ impl ObjectLedger {
                 break (surplus, needed);
             }
         };
-        if !surplus.is_empty() || !noted.is_empty() {
+        if !surplus.is_empty() {
             self.check_not_behind(version)?;
         }
         self.delete(surplus.iter().map(|key| (version, key.clone())))?;
-        noted.into_iter().try_for_each(|attempt| self.remove_note(version, attempt))?;
         match needed {
             None => Ok(surplus.iter().map(|key| plan.url_of(key)).collect()),
             Some((key, successor)) => Err(TableError::Blocked(format!(

@@ -92,7 +92,7 @@ fn encoding_hash(ship_job: &ShipJob, version: SpecVersion) -> Result<String, Tab
 
 impl ObjectLedger {
     /// The number of the next replace in the place of `version`.
-    pub fn next_number(&self, version: SpecVersion) -> Result<u64, TableError> {
+    pub(super) fn next_number(&self, version: SpecVersion) -> Result<u64, TableError> {
         self.amendments.next_number(&self.ship_job, version)
     }
 

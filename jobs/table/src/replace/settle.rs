@@ -68,7 +68,8 @@ impl ObjectLedger {
     fn publish(&mut self, replace: &Replace) -> Result<(), TableError> {
         self.write_record(replace)?;
         fault_point("after-record");
-        self.remove_note(replace.version, replace.attempt)?;
+        let (plan, job) = (self.ship_job.plan(replace.version)?, self.ship_job.job().id);
+        self.delete([(replace.version, Hidden::Plan(replace.attempt).key(&plan, job))])?;
         self.update_markers(replace)?;
         fault_point("before-delete");
         if keeps_replaced(&*self.ship_job.spec(replace.version)?) {
@@ -78,19 +79,14 @@ impl ObjectLedger {
         self.delete(old.map(|old| (old.version, old.key.clone())))
     }
 
-    /// Deletes what an abandoned plan has uploaded.
+    /// Deletes what an abandoned plan has uploaded. Its note stays, since an upload can still
+    /// arrive, and a restored home would know nothing else of that.
     pub(super) fn remove_outputs(&self, plan: &Plan) -> Result<(), TableError> {
         for (version, key) in &plan.outputs {
             // Readers cannot see an unfinished upload, so a failure here only wastes space.
             runtime().block_on(self.ship_job.plan(*version)?.bucket.sweep(key)).ok();
         }
-        self.delete(plan.outputs.iter().cloned())?;
-        self.remove_note(plan.version, plan.attempt)
-    }
-
-    pub(super) fn remove_note(&self, version: SpecVersion, attempt: Id) -> Result<(), TableError> {
-        let key = Hidden::Plan(attempt).key(&*self.ship_job.plan(version)?, self.ship_job.job().id);
-        self.delete([(version, key)])
+        self.delete(plan.outputs.iter().cloned())
     }
 
     pub(super) fn delete(

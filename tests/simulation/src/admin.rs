@@ -115,5 +115,7 @@ pub fn adopt(world: &World, home: &Home, job: &str) -> Result<Audit, TableError>
         world.log("warning of duplicates", &doubt.message);
         world.buckets.doubtful.borrow_mut().extend(doubt.object.clone());
     }
+    let replaces = audit.changes.iter().filter(|change| change.kind == ChangeKind::Replaced);
+    world.count("adopted replace", replaces.count() as u64);
     Ok(audit)
 }

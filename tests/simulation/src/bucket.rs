@@ -1,5 +1,6 @@
 //! Buckets in memory. They refuse at times, lose replies and take uploads late. They notice at once
-//! when a record arrives in a second object, an object changes or a marker comes too early.
+//! when a record arrives in a second object, an object changes, a deletion loses a row or a marker
+//! comes too early.
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
@@ -35,7 +36,9 @@ pub struct Buckets {
     contents: RefCell<BTreeMap<Location, Bytes>>,
     /// The numbers of the records in each object that has any.
     pub rows: RefCell<BTreeMap<Location, Vec<u64>>>,
-    /// The object that holds each job's copy of each record.
+    /// The same for every object that there has ever been.
+    pub uploaded: RefCell<BTreeMap<Location, Vec<u64>>>,
+    /// The shipped object that held each job's copy of each record.
     copies: RefCell<BTreeMap<(String, u64), Location>>,
 }
 
@@ -51,7 +54,13 @@ pub fn job_of(key: &str) -> &str {
     key.split('/').next().unwrap()
 }
 
+/// Whether a compaction or a rewrite wrote this key. Those have 99999 in place of a shard.
+pub fn is_replacement(key: &str) -> bool {
+    key.rsplit('_').next().unwrap().get(15..20) == Some("99999")
+}
+
 const TIMEOUT: CustomError = CustomError { status: 504, code: "Timeout" };
+const FORBIDDEN: CustomError = CustomError { status: 403, code: "Forbidden" };
 
 impl SimulatedBucket {
     fn call<T>(
@@ -63,7 +72,9 @@ impl SimulatedBucket {
             return Err(CustomError { status: 404, code: "NoSuchBucket" });
         }
         let reply = make(&world)?;
-        if world.chance(20 * world.rates.get().lost_calls) { Err(TIMEOUT) } else { Ok(reply) }
+        // A replace makes many calls in a row, and would hardly ever get to its end.
+        let factor = if world.features.replaces { 5 } else { 20 };
+        if world.chance(factor * world.rates.get().lost_calls) { Err(TIMEOUT) } else { Ok(reply) }
     }
 }
 
@@ -72,7 +83,7 @@ impl CustomStore for SimulatedBucket {
         self.call(|world| {
             let (buckets, location) = (&world.buckets, (self.0.clone(), key.to_owned()));
             if buckets.refuses.get() {
-                Err(CustomError { status: 403, code: "Forbidden" })
+                Err(FORBIDDEN)
             } else if is_data(key) && world.chance(world.rates.get().late_uploads) {
                 buckets.late_uploads.borrow_mut().push((location, content));
                 Err(TIMEOUT)
@@ -89,7 +100,10 @@ impl CustomStore for SimulatedBucket {
 
     fn delete(&self, key: &str) -> Result<(), CustomError> {
         self.call(|world| {
-            world.buckets.contents.borrow_mut().remove(&(self.0.clone(), key.into()));
+            if world.buckets.refuses.get() {
+                return Err(FORBIDDEN);
+            }
+            world.buckets.delete(world, &(self.0.clone(), key.into()));
             Ok(())
         })
     }
@@ -121,13 +135,21 @@ impl Buckets {
     fn store(&self, world: &World, location: Location, content: Bytes) {
         let (url, key) = &location;
         let old = self.contents.borrow_mut().insert(location.clone(), content.clone());
-        if !is_data(key) {
+        if key.contains("/_logferry/") {
+            return;
+        } else if !is_data(key) {
             world.log("marker", format_args!("at {url}/{key}"));
             return markers::check_written(world, &location, &content);
         }
         let rows = Vec::from_iter(str::from_utf8(&content).unwrap().lines().map(number_in));
         world.log("upload", format_args!("of {rows:?} to {url}/{key}"));
-        let old_rows = self.rows.borrow_mut().insert(location.clone(), rows.clone());
+        self.rows.borrow_mut().insert(location.clone(), rows.clone());
+        let old_rows = self.uploaded.borrow_mut().insert(location.clone(), rows.clone());
+        world.count("replaced object comes back", u64::from(old.is_none() && old_rows.is_some()));
+        if is_replacement(key) {
+            world.replaces.check_marks(key, str::from_utf8(&content).unwrap());
+            return world.count("replacement", 1);
+        }
         let is_strict = !self.overridden.borrow().contains(job_of(key));
         if let Some(old) = old {
             // A restored home has forgotten the edits of columns that came after its copy.
@@ -145,6 +167,13 @@ impl Buckets {
                 self.duplicates.borrow_mut().push((message, first.1));
             }
         }
+    }
+
+    fn delete(&self, world: &World, location: &Location) {
+        self.contents.borrow_mut().remove(location);
+        let Some(rows) = self.rows.borrow_mut().remove(location) else { return };
+        world.log("deletion", format_args!("of {}/{}", location.0, location.1));
+        world.replaces.check_deleted(world, location, &rows);
     }
 
     /// Adoption has named the window of each record that was shipped again.
@@ -175,6 +204,21 @@ impl Buckets {
         let rows = self.rows.borrow();
         let own = rows.iter().filter(|((_, key), _)| job_of(key) == job);
         own.map(|((_, key), rows)| (key.clone(), rows.clone())).collect()
+    }
+
+    /// The same for the objects of its windows, whether or not they have been replaced.
+    pub fn shipped_by(&self, job: &str) -> BTreeMap<String, Vec<u64>> {
+        let rows = self.uploaded.borrow();
+        let own = rows.iter().filter(|((_, key), _)| job_of(key) == job && !is_replacement(key));
+        own.map(|((_, key), rows)| (key.clone(), rows.clone())).collect()
+    }
+
+    /// Each line in the objects of `job`, with its record's number.
+    pub fn lines_of(&self, job: &str) -> Vec<(u64, String)> {
+        let contents = self.contents.borrow();
+        let own = contents.iter().filter(|((_, key), _)| job_of(key) == job && is_data(key));
+        let lines = own.flat_map(|(_, content)| str::from_utf8(content).unwrap().lines());
+        lines.map(|line| (number_in(line), line.to_owned())).collect()
     }
 }
 

@@ -29,6 +29,8 @@ pub struct Features {
     pub bucket_appears: bool,
     /// Whether the home is replaced by an earlier copy of itself.
     pub restores: bool,
+    /// Whether shipping jobs compact, and people run `compact` and `rewrite`.
+    pub replaces: bool,
     /// How far ahead a wrong clock is.
     pub clock_jump: Option<Duration>,
     /// Whether every clock can be wrong for a while, and not only the producer's.
@@ -40,7 +42,7 @@ pub struct Features {
 }
 
 impl Features {
-    pub fn draw(random: &mut Rng, has_disk: bool, may_filter: bool) -> Self {
+    pub fn draw(random: &mut Rng, has_disk: bool, seed: u64) -> Self {
         let jobs: &[&[&str]] = &[
             &["archive"],
             &["archive"],
@@ -55,9 +57,13 @@ impl Features {
         ];
         let mut jobs = random.choice(jobs).unwrap().to_vec();
         jobs.extend((random.u8(..6) == 0).then_some("files"));
+        // With one job, a seed gets further with its replaces.
+        if seed.is_multiple_of(5) {
+            jobs = vec!["archive"];
+        }
         // What an ETL or ingest job wrote after the copy, it rightly writes again.
         let restores = jobs == ["archive"] && random.bool();
-        let has_filters = may_filter && jobs.contains(&"archive");
+        let has_filters = seed % 3 == 1 && jobs.contains(&"archive");
         jobs.extend((has_filters && !restores).then_some("twin"));
         let partitions = ["%Y%m%d%H%M/part", "%Y%m%d%H%M/{key}/part", "%Y%m%d%H%M%S/part"];
         let layout =
@@ -69,7 +75,10 @@ impl Features {
         let late_starts = [Ok("begin"), Ok("begin"), Ok("end"), Err(random.i64(0..6))];
         // After a leap of its clock, a process rightly makes no room for an hour.
         let limit = if all_clocks_jump || restores { None } else { Some(random.u8(..12)) };
+        let has_small_disk = limit == Some(2) && has_disk && !jobs.contains(&"files");
         Self {
+            // The ledger never expires, and would fill a small disk.
+            replaces: seed % 5 < 2 && !has_small_disk,
             workers_max: random.u64(1..=3),
             markers: (random.u8(..3) == 0).then_some(layout),
             routes_by_key: random.u8(..3) > 0,
@@ -83,7 +92,7 @@ impl Features {
             clock_jump,
             all_clocks_jump,
             max_size: matches!(limit, Some(0 | 1)).then(|| random.u64(1024..2048)),
-            has_small_disk: limit == Some(2) && has_disk && !jobs.contains(&"files"),
+            has_small_disk,
             jobs,
         }
     }

@@ -131,6 +131,27 @@ impl History {
         journal.refresh().unwrap().done_to().unwrap_or_default()
     }
 
+    /// The numbers of the records that `job` has committed.
+    pub fn committed(&self, world: &World, job: &str) -> Vec<u64> {
+        let (catalog, mut numbers) = (self.refresh(world), Vec::new());
+        let Some(job) = catalog.jobs.get(&name(job)) else { return numbers };
+        let source = catalog.logstore_by_id(job.source.unwrap()).unwrap();
+        for shard in &source.shards {
+            let (batches, end) =
+                (self.batches(source, shard.id), self.done_to(job, source, shard.id));
+            let done = batches.iter().filter(|batch| batch.begin.cursor < end.cursor);
+            numbers.extend(done.flat_map(|batch| &batch.records).map(|&(n, _)| n));
+        }
+        numbers
+    }
+
+    /// The latest receive time of any batch.
+    pub fn latest_time(&self, world: &World) -> Timestamp {
+        self.refresh(world);
+        let shards = self.shards.borrow();
+        shards.values().flat_map(|it| &it.batches).map(|it| it.received).max().unwrap_or_default()
+    }
+
     /// A fresh view of the journal of `job`, or of its replays, in one shard of `source`.
     pub fn journal(&self, job: &Job, source: &Logstore, shard: ShardId) -> Journal {
         self.home().journal(&match job.source == Some(source.id) {

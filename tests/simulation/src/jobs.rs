@@ -159,8 +159,17 @@ fn ship_table(world: &World, job: &str, settings: Settings) -> Value {
     if features.restores {
         // A restored home cannot know of places that later edits have shipped to.
         let partition = if features.routes_by_key { "{key}/%H" } else { "%H%M/%S/part" };
+        let partition =
+            if features.replaces && !features.routes_by_key { "%H/part" } else { partition };
         (table["partition"], table["partition_time"]) = (partition.into(), "first_receive".into());
         table["bucket"] = "one".into();
+    }
+    if features.replaces {
+        table["compact"] = world.chance(800).into();
+        table["compact_size"] = world.pick(&["4KiB", "1MiB"]).into();
+        if !features.restores && world.chance(600) {
+            table["partition"] = "%Y%m%d%H/part".into();
+        }
     }
     if features.has_columns {
         let mut columns = vec![json!({ "name": "n", "type": "int64" }), json!("padding")];

@@ -84,9 +84,12 @@ pub fn check(world: &World, started: Timestamp) {
             assert_eq!(lag, 0, "{} shows lag in shard {} after a drain", job.name, shard.id);
             check_output(world, job, source, &world.history.batches(source, shard.id));
         }
-        if job.outputs.is_empty() && (world.features.restores || world.chance(100)) {
+        if job.outputs.is_empty()
+            && (world.features.restores || world.features.replaces || world.chance(100))
+        {
             check_audit(world, &home, job);
         }
+        world.replaces.check_final(world, job.name.name());
         journals::check(world, &catalog, job, source, started);
     }
     world.buckets.check_duplicates();
@@ -187,7 +190,7 @@ fn check_output(world: &World, job: &Job, source: &Logstore, batches: &[Batch]) 
             let is_left_out = filters::leaves_out(world, name.name(), n);
             match world.buckets.has_copy(name.name(), n) {
                 true if is_left_out => panic!("{name} has shipped record {n}, against the filters"),
-                false if is_left_out => {}
+                false if is_left_out || world.replaces.may_be_assumed(n, batch.received) => {}
                 true => assert!(is_allowed, "{name} has shipped record {n}, outside its range"),
                 false => assert!(!is_owed(world, job, source, batch), "{name} has lost record {n}"),
             }

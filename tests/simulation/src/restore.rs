@@ -26,6 +26,7 @@ impl Backup {
         world.disk.fix();
         world.disk.suffer(Outage::Crash);
         world.buckets.land_late_uploads(world, 1000);
+        world.replaces.restore(world, world.history.latest_time(world));
         world.log("restore", "");
         world.history.mirror.rewind(&self.lengths, &*world.open_store().unwrap());
         world.history.forget();

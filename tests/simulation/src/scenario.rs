@@ -13,7 +13,7 @@ use crate::faults::{self, FaultRates};
 use crate::process::{Mode, Process};
 use crate::restore::Backup;
 use crate::world::World;
-use crate::{admin, jobs, oracle};
+use crate::{admin, jobs, oracle, replaces};
 
 const PROCESSES_MAX: u64 = 2;
 /// Rounds within stalls count too.
@@ -29,11 +29,12 @@ pub fn run(world: &World) {
     jobs::create_all(world);
     world.rates.set(FaultRates::draw(world));
     world.log("seed", format_args!("with {:?}", world.rates.get()));
-    let rounds = world.draw(5..15);
+    let rounds = world.draw(if world.features.replaces { 10..20 } else { 5..15 });
     if world.features.restores {
         (0..world.draw(1..4)).for_each(|_| round(world));
         let backup = Backup::take(world);
-        (0..world.draw(2..7)).for_each(|_| round(world));
+        (0..world.draw(if world.features.replaces { 5..10 } else { 2..7 }))
+            .for_each(|_| round(world));
         backup.restore(world);
     }
     while world.times("round") < rounds {
@@ -58,7 +59,10 @@ pub fn run(world: &World) {
         finish(world, Mode::Replay(GIVE_UP_AFTER));
     }
     let started = finish(world, Mode::Drain(GIVE_UP_AFTER));
-    world.buckets.land_late_uploads(world, 1000);
+    match world.features.replaces {
+        true => check_leftovers_go(world),
+        false => world.buckets.land_late_uploads(world, 1000),
+    }
     oracle::check(world, started);
     world.log("end", "");
 }
@@ -107,10 +111,14 @@ fn round(world: &World) {
     }
     let processes = world.processes.borrow().clone();
     for process in processes {
-        process.take_turn(world, world.draw(..10));
+        // There is nothing to replace until windows have been shipped.
+        process.take_turn(world, world.draw(..if world.features.replaces { 30 } else { 10 }));
         if world.chance(200) {
             follow_advice(world, &process);
         }
+    }
+    if world.features.replaces && world.chance(600) {
+        replaces::run_random_command(world);
     }
 }
 
@@ -141,6 +149,22 @@ fn check_writes_resume(world: &World) {
     run_until(world, &processes, "a full home takes writes again", || {
         follow_advice(world, &process);
         write_unless_full(world)
+    });
+}
+
+/// What a stalled uploader brings back is deleted by a running job within the hour.
+fn check_leftovers_go(world: &World) {
+    if world.features.restores {
+        // A job that never compacted has no reason to look at what a lost home's rewrite left.
+        admin::adopt(world, &world.open_home("a command").unwrap(), "archive").unwrap();
+    }
+    let process = Process::start(world, Mode::Run).unwrap();
+    process.take_turn(world, 60);
+    world.buckets.land_late_uploads(world, 1000);
+    world.advance_time(Duration::from_secs(3600));
+    // The job's own compactions end too, since each is made in one piece of background work.
+    run_until(world, &[process], "the leftovers of replaces are deleted", || {
+        world.features.jobs.iter().all(|job| world.replaces.surplus(world, job).is_none())
     });
 }
 

@@ -21,6 +21,7 @@ mod mirror;
 mod oracle;
 mod process;
 mod producer;
+mod replaces;
 mod restore;
 mod scenario;
 mod store;
@@ -68,10 +69,16 @@ const MUST_HAPPEN: &[&str] = &[
     "edit of columns",
     "bucket appears",
     "restore",
+    "replacement",
+    "deletion",
+    "erased row",
+    "function applied",
+    "abandoned plan",
 ];
 const MUST_HAPPEN_TO_A_DISK: &[&str] = &["power cut", "crash", "full disk", "failed fsync"];
 /// These are too rare to demand of fewer than [`LONG_RUN_SEEDS`].
-const RARE: &[&str] = &["job skip", "verify --adopt"];
+const RARE: &[&str] =
+    &["job skip", "verify --adopt", "replaced object comes back", "adopted replace"];
 const RARE_ON_A_DISK: &[&str] = &["disk filled by its backlog"];
 
 fn seeds() -> Range<u64> {

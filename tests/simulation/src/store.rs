@@ -152,6 +152,8 @@ impl Sequence for FaultySequence {
                 Err(error) => world().log("failed append", format_args!("{place}: {error}")),
             }
             if let Ok(Appended::Won) = appended {
+                let is_abandon = String::from_utf8_lossy(head).contains("\"abandon\":");
+                world().count("abandoned plan", u64::from(is_abandon));
                 let (head, body_bytes) = (Bytes::copy_from_slice(head), body.bytes());
                 self.mirror.observe(&*self.inner, &Entry { position, head, body_bytes }, true)?;
             }

@@ -22,6 +22,7 @@ use crate::history::History;
 use crate::log_files::LogFiles;
 use crate::process::Process;
 use crate::producer::Producer;
+use crate::replaces::Replaces;
 use crate::store::FaultyStore;
 
 /// 2020-03-01T00:00:54Z. A minute ends while the faults last, and even a clock that is a year ahead
@@ -66,6 +67,7 @@ pub struct World {
     pub disk: SimulatedDisk,
     objects: Arc<InMemory>,
     pub buckets: Buckets,
+    pub replaces: Replaces,
     pub producer: Producer,
     pub log_files: LogFiles,
     pub history: History,
@@ -84,7 +86,7 @@ impl World {
             backend,
             objects: Arc::default(),
             disk: SimulatedDisk::new(random.u64(..)),
-            features: Features::draw(&mut random, backend == Backend::Directory, seed % 3 == 1),
+            features: Features::draw(&mut random, backend == Backend::Directory, seed),
             random: random.into(),
             trace: Trace { lines: keeps_lines.then(Vec::new), ..Trace::default() }.into(),
             began: SystemClock.instant(),
@@ -93,6 +95,7 @@ impl World {
             clock_ahead: Cell::default(),
             rates: Cell::default(),
             buckets: Buckets::default(),
+            replaces: Replaces::default(),
             producer: Producer::default(),
             log_files: LogFiles::default(),
             history: History::new(),

@@ -71,9 +71,9 @@ fn finished_tasks(world: &World, job: &Job, source: &Logstore) -> Vec<(ShardId, 
     finished
 }
 
-/// The buckets hold just the journaled objects, and each has records of its own window, in order.
+/// The job has shipped just the journaled objects, and each has records of its own window, in order.
 fn check_objects(world: &World, job: &Job, source: &Logstore, tasks: &[(ShardId, Done)]) {
-    let mut stored = world.buckets.objects_of(job.name.name());
+    let mut stored = world.buckets.shipped_by(job.name.name());
     for (shard, Done { cut, output, .. }) in tasks {
         let batches = world.history.batches(source, *shard);
         let cursors = cut.begin.cursor..cut.end.cursor;

@@ -4,6 +4,7 @@ mod ddl;
 mod markers;
 mod markers_upstream;
 mod partitions;
+mod replace;
 mod schema;
 pub mod verify;
 

@@ -23,11 +23,11 @@ pub fn with_job(settings: &str) -> Sandbox {
     sandbox
 }
 
-fn back_up(sandbox: &Sandbox) {
+pub fn back_up(sandbox: &Sandbox) {
     assert!(sandbox.program("cp").args(["-R", ".logferry", "backup"]).status().unwrap().success());
 }
 
-fn restore(sandbox: &Sandbox) {
+pub fn restore(sandbox: &Sandbox) {
     fs::remove_dir_all(sandbox.path(".logferry")).unwrap();
     assert!(sandbox.program("cp").args(["-R", "backup", ".logferry"]).status().unwrap().success());
 }

@@ -41,7 +41,12 @@ pub(crate) struct BackgroundCompaction {
 
 impl BackgroundCompaction {
     pub fn new(memory_bytes: usize, turn: Arc<Mutex<()>>) -> Self {
-        Self { compactor: Compactor::default(), resume_from: String::new(), memory_bytes, turn }
+        Self {
+            compactor: Compactor::of_present_place(),
+            resume_from: String::new(),
+            memory_bytes,
+            turn,
+        }
     }
 
     /// Merges what is due. Returns how soon more will be, if no object is shipped meanwhile.

@@ -41,6 +41,8 @@ pub(super) struct Batch {
 
 #[derive(Default)]
 pub(super) struct Compactor {
+    /// Whether to leave out what the job shipped to an earlier bucket or prefix.
+    is_present_place_only: bool,
     position: LedgerPosition,
     /// The job's version and its open rewrite, as of the last refresh.
     settings: Option<(SpecVersion, Option<u64>)>,
@@ -56,18 +58,28 @@ pub(super) struct Compactor {
 }
 
 impl Compactor {
+    /// For a running job, which an earlier bucket that is out of reach must not hold up.
+    pub fn of_present_place() -> Self {
+        Self { is_present_place_only: true, ..Self::default() }
+    }
+
     /// Takes in the ledger's changes.
     pub fn refresh(&mut self, ledger: &mut ObjectLedger) -> Result<(), TableError> {
         ledger.refresh()?;
         let (job, now) = (ledger.ship_job.job(), ledger.ship_job.home.clock().instant());
         let settings = (job.version(), ledger.open_rewrite().map(|rewrite| rewrite.id));
+        let (spec, is_present_place_only) =
+            (ledger.ship_job.spec(job.version())?, self.is_present_place_only);
         if self.settings != Some(settings) {
-            let size_max = ledger.ship_job.spec(job.version())?.compact_size;
-            *self = Self { settings: Some(settings), size_max, ..Self::default() };
+            let (settings, size_max) = (Some(settings), spec.compact_size);
+            *self = Self { settings, size_max, is_present_place_only, ..Self::default() };
         }
+        let root = if is_present_place_only { destination(&spec) + "/" } else { String::new() };
         let Self { position, partitions, due, size_max, .. } = self;
         ledger.net_changes(position, |url, live| {
-            let Some(name) = partition_of(job.id, url) else { return };
+            let Some(name) = partition_of(job.id, url).filter(|_| url.starts_with(&root)) else {
+                return;
+            };
             // The columns of an object without a digest are unknown, so a merge could drop some.
             let is_candidate = |it: &&LiveObject| {
                 groups::is_small(it.object.bytes, *size_max) && it.object.digest != 0

@@ -71,14 +71,14 @@ impl Cleaner {
     ) -> Result<(), TableError> {
         let is_recent = |(at, had_ended)| now < at + TABLE_LISTING && had_ended == has_ended;
         if !self.listed.is_some_and(is_recent) {
-            let removed = ledger.remove_leftovers()?;
-            log(ledger, removed);
+            for (version, root) in ledger.places_with_plans()? {
+                clean(ledger, version, &root)?;
+            }
             self.listed = Some((now, has_ended));
         }
         while let Some(mut due) = self.partitions.first_entry().filter(|it| *it.key() <= now) {
             while let Some((version, prefix)) = due.get().first() {
-                let removed = ledger.remove_leftovers_under(*version, prefix)?;
-                log(ledger, removed);
+                clean(ledger, *version, prefix)?;
                 due.get_mut().pop_first();
             }
             due.remove();
@@ -129,9 +129,20 @@ impl Cleaner {
     }
 }
 
-fn log(ledger: &ObjectLedger, removed: Vec<String>) {
-    let job = &ledger.ship_job.job().name;
-    for url in removed {
-        tracing::info!(%job, "deleted {url}, which is not in the table");
+fn clean(ledger: &mut ObjectLedger, version: SpecVersion, prefix: &str) -> Result<(), TableError> {
+    let (job, result) = (ledger.ship_job.job(), ledger.remove_leftovers_under(version, prefix));
+    let bucket = |version| ledger.ship_job.spec(version).map(|spec| spec.bucket.url.clone());
+    match result {
+        Ok(removed) => {
+            for url in removed {
+                tracing::info!(job = %job.name, "deleted {url}, which is not in the table");
+            }
+        }
+        // An earlier bucket may be gone for good. It is tried again with the next hour's listing.
+        Err(TableError::Failed(error)) if bucket(version)? != bucket(job.version())? => {
+            tracing::warn!(job = %job.name, "cannot look for replaced objects: {error}");
+        }
+        Err(error) => return Err(error),
     }
+    Ok(())
 }

@@ -97,18 +97,26 @@ impl ObjectLedger {
     /// those places whole. Fails if one has to stay.
     pub fn remove_leftovers(&mut self) -> Result<Vec<String>, TableError> {
         self.settle()?;
-        let (mut places, mut removed) = (BTreeSet::new(), Vec::new());
-        let planned = self.amendments.status().next_numbers.keys().copied();
-        for version in planned.chain([self.ship_job.job().version()]) {
-            places.insert(destination(&*self.ship_job.spec(version)?));
-        }
-        for version in self.ship_job.places()? {
-            if places.contains(&destination(&*self.ship_job.spec(version)?)) {
-                let root = root_of(&*self.ship_job.plan(version)?);
-                removed.extend(self.remove_leftovers_under(version, &root)?);
-            }
+        let mut removed = Vec::new();
+        for (version, root) in self.places_with_plans()? {
+            removed.extend(self.remove_leftovers_under(version, &root)?);
         }
         Ok(removed)
+    }
+
+    /// A version and the start of its keys, for the present place and each that has had a plan.
+    pub(super) fn places_with_plans(&self) -> Result<Vec<(SpecVersion, String)>, TableError> {
+        let (ship_job, mut wanted, mut places) = (&self.ship_job, BTreeSet::new(), Vec::new());
+        let planned = self.amendments.status().next_numbers.keys().copied();
+        for version in planned.chain([ship_job.job().version()]) {
+            wanted.insert(destination(&*ship_job.spec(version)?));
+        }
+        for version in ship_job.places()? {
+            if wanted.contains(&destination(&*ship_job.spec(version)?)) {
+                places.push((version, root_of(&*ship_job.plan(version)?)));
+            }
+        }
+        Ok(places)
     }
 
     /// As [`Self::remove_leftovers`], for the keys that start with `prefix`.

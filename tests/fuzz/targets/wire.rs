@@ -1,7 +1,5 @@
 //! A PutLogs or OTLP body is refused, or gives records whose values are of their kinds. A LogGroup
 //! that needs no repair means what prost takes it to mean, and the same when it has been pulled again.
-//!
-//! The decoders are included by path, since the server as a whole is slow to build with coverage.
 #![no_main]
 #![allow(dead_code, reason = "the included files also serve the rest of the server")]
 
@@ -23,30 +21,10 @@ mod server {
     }
 }
 
-/// The server's errors without their HTTP.
-mod error {
-    #[derive(Debug)]
-    pub struct ApiError;
+mod requests;
 
-    impl ApiError {
-        pub fn bad(_code: &str, _message: impl Into<String>) -> Self {
-            Self
-        }
-
-        pub fn too_large(_message: impl Into<String>) -> Self {
-            Self
-        }
-    }
-}
-
-mod body {
-    pub fn over_limit(_what: &str, _max: usize) -> crate::error::ApiError {
-        crate::error::ApiError
-    }
-}
-
-use logferry_record::{Kind, StoredBatch};
 use prost::Message;
+use requests::{body, check_kinds, error};
 use server::protocols::log_service::log_group::{decode_log_group, for_each_log_group};
 use server::protocols::otlp::request::{decode_otlp_json, decode_otlp_protobuf};
 use server::{faults, lenient, limits, wire};
@@ -79,23 +57,6 @@ struct Pair {
     key: Vec<u8>,
     #[prost(bytes = "vec", tag = "2")]
     value: Vec<u8>,
-}
-
-fn check_kinds(batches: &[StoredBatch]) {
-    for batch in batches {
-        batch.decode().unwrap().for_each_record(|record| {
-            for (key, value) in record.fields() {
-                let is_of_its_kind = match value.kind {
-                    Kind::Json => {
-                        serde_json::from_slice::<serde::de::IgnoredAny>(value.bytes).is_ok()
-                    }
-                    Kind::Text => str::from_utf8(value.bytes).is_ok(),
-                    Kind::Bytes => str::from_utf8(value.bytes).is_err(),
-                };
-                assert!(is_of_its_kind && !key.is_empty(), "{key:?} is {value:?}");
-            }
-        });
-    }
 }
 
 libfuzzer_sys::fuzz_target!(|body: &[u8]| {

@@ -25,6 +25,7 @@ mod built {
 
     checks! { kafka_settings:
         every_message_is_kept_with_its_time_key_and_headers,
+        a_header_whose_name_is_not_text_stops_nothing,
         values_go_through_the_input_formats,
         a_key_field_chooses_the_shard,
         new_topics_and_partitions_are_noticed,

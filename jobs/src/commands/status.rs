@@ -63,7 +63,9 @@ pub fn run(global: &Global, Arguments { job, check }: Arguments) -> CommandResul
 
 fn lag(lag: Lag) -> String {
     match lag.records {
-        0 if lag.bytes == 0 => "none".to_owned(),
+        0 if lag.bytes == 0 && lag.seconds == 0 => "none".to_owned(),
+        // Kafka cannot be asked.
+        0 if lag.bytes == 0 => format!("unknown, {}", span(lag.seconds)),
         // Kafka counts what is not read yet, and does not measure it.
         records if lag.bytes == 0 => {
             format!("{}, {}", counted(records, "record"), span(lag.seconds))

@@ -91,9 +91,14 @@ class Gateway:
             # As with a broker, only a fetch of committed messages is told of aborted ones.
             if kind == FETCH and self.aborted and body[16] == 1:
                 reply = self.with_aborted(reply)
+            if kind == FETCH:
+                reply = self.edit_fetched(reply)
             if kind == METADATA and (shown := self.partitions) and b"events" in reply:
                 reply = with_partitions(reply, shown)
             client.sendall(framed(reply))
+
+    def edit_fetched(self, reply):
+        return reply
 
     def with_aborted(self, reply):
         # After the topic's name: a count, the partition, its error, and three offsets.

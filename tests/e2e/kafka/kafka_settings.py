@@ -28,7 +28,7 @@ def every_message_is_kept_with_its_time_key_and_headers():
     kafka = Kafka()
     headers = [("trace", 'a"b'), ("empty", None), ("binary", b"\xff\x00")]
     produce(kafka, ['{"a":1}'], key="user-1", headers=headers)
-    produce(kafka, [None], key="deleted")
+    produce(kafka, [None], key=b"id\xff")
     produce(kafka, ['\ufeff{\r\n "a": {\r\n  "b": 2\r\n }\r\n}\r\n', '[{"a":3},{"a":4}]'])
     produce(kafka, ['{"a":5}\n{"a":6}\n', '{"a":7}\n{"a":', "Error\n  at main", b"\0\0\0\x01\xfe"])
     produce(kafka, ['{"a":8,"at":"2026-01-01T00:00:00Z"}'])
@@ -42,18 +42,28 @@ def every_message_is_kept_with_its_time_key_and_headers():
     shown = {"trace": 'a"b', "empty": None, "binary": {"hex": "ff00"}}
     assert [fields(it) for it in records] == [
         {"a": 1, "__key__": "user-1", "__headers__": shown},
-        {"__key__": "deleted"},
+        {"__key__": "id\ufffd", "__key_hex__": "6964ff"},
         {"a": {"b": 2}},
         *({"a": a} for a in range(3, 7)),
         {"__raw_log__": '{"a":7}\n{"a":'},
         {"__raw_log__": "Error\n  at main"},
-        {"__raw_log__": "\0\0\0\x01\ufffd"},
+        {"__raw_log__": "\0\0\0\x01\ufffd", "__value_hex__": "00000001fe"},
         {"a": 8, "at": "2026-01-01T00:00:00Z"},
     ], records
     assert [it["__offset__"] for it in records] == [0, 1, 2, 3, 3, 4, 4, 5, 6, 7, 8]
     assert [int(it["__time__"]) for it in records] == [TIME] * 10 + [1767225600]
     assert set(in_parquet("__topic__, __partition__")) == {("events", 0)}
     assert in_parquet("epoch_ms(__time__)")[-1] == (TIME * 1000 + 250,)
+
+
+def a_header_whose_name_is_not_text_stops_nothing():
+    kafka = Kafka()
+    produce(kafka, ['{"n":0}'], headers=[("spoilt", "a"), ("good", "b")])
+    gateway = Gateway(kafka)
+    gateway.edit_fetched = lambda reply: reply.replace(b"spoilt", b"\xffpoilt")
+    kafka.job('options = { "check.crcs" = false }', brokers=[gateway.address])
+    drain()
+    assert read("raw")[0]["__headers__"] == {"__invalid_header__": None, "good": "b"}
 
 
 def values_go_through_the_input_formats():

@@ -20,6 +20,9 @@ pub(super) const PARTITION_TAG: &str = "__topic_partition__";
 const PARTITION: &str = "__partition__";
 const OFFSET: &str = "__offset__";
 const KEY: &str = "__key__";
+/// Shipped text cannot hold bytes that are not UTF-8, so these two repeat them in hexadecimal.
+const KEY_HEX: &str = "__key_hex__";
+const VALUE_HEX: &str = "__value_hex__";
 const HEADERS: &str = "__headers__";
 /// Stands for a header whose name is not UTF-8, on which the library panics.
 const UNREADABLE_HEADER: &[u8] = br#""__invalid_header__":null"#;
@@ -108,9 +111,16 @@ fn write_json(out: &mut Vec<u8>, value: &impl serde::Serialize) {
     serde_json::to_writer(out, value).expect("plain data serialises");
 }
 
+/// A job's way of reading values.
+pub(super) struct ValueReader {
+    pub reader: Reader,
+    /// Whether they are meant to be in another encoding than UTF-8.
+    pub has_encoding: bool,
+}
+
 /// The records of `partitions`, in pieces that keep each partition's order.
 pub(super) fn parse(
-    reader: &Reader,
+    values: &ValueReader,
     partitions: &[(PartitionId, Messages)],
     ranges: &[HashRange],
     threads: usize,
@@ -119,7 +129,7 @@ pub(super) fn parse(
     let bytes: usize = partitions.iter().map(|(_, it)| it.bytes.len()).sum();
     let threads = threads.min(bytes / BYTES_PER_THREAD_MIN).max(1);
     let share = count.div_ceil(threads);
-    let piece = |n: usize| parse_rows(reader, partitions, ranges, n * share..(n + 1) * share);
+    let piece = |n: usize| parse_rows(values, partitions, ranges, n * share..(n + 1) * share);
     thread::scope(|scope| {
         let others = Vec::from_iter((1..threads).map(|n| scope.spawn(move || piece(n))));
         let others = others.into_iter().map(|it| it.join().unwrap_or_else(|it| resume_unwind(it)));
@@ -129,12 +139,12 @@ pub(super) fn parse(
 
 /// `rows` counts the messages of all `partitions`, one after another.
 fn parse_rows(
-    reader: &Reader,
+    values: &ValueReader,
     partitions: &[(PartitionId, Messages)],
     ranges: &[HashRange],
     mut rows: Range<usize>,
 ) -> ParsedMessages {
-    let (mut parser, mut offset) = (reader.messages(ranges, PARTITION_TAG), Vec::new());
+    let (mut parser, mut offset) = (values.reader.messages(ranges, PARTITION_TAG), Vec::new());
     for (id, Messages { entries, bytes }) in partitions {
         let own = &entries[rows.start.min(entries.len())..rows.end.min(entries.len())];
         rows = rows.start.saturating_sub(entries.len())..rows.end.saturating_sub(entries.len());
@@ -143,14 +153,21 @@ fn parse_rows(
         for entry in own {
             offset.clear();
             write!(offset, "{}", entry.offset).expect("a vector takes any write");
+            let (key, value) =
+                (entry.key.clone().map(|it| &bytes[it]), &bytes[entry.value.clone()]);
+            let in_hex = |bytes: &[u8]| str::from_utf8(bytes).is_err().then(|| hex::encode(bytes));
+            let (key_hex, value_hex) =
+                (key.and_then(in_hex), (!values.has_encoding).then(|| in_hex(value)).flatten());
             let fields = [
                 Some((PARTITION, Value::json(partition.as_bytes()))),
                 Some((OFFSET, Value::json(&offset))),
-                entry.key.clone().map(|key| (KEY, Value::text_or_bytes(&bytes[key]))),
+                key.map(|key| (KEY, Value::text_or_bytes(key))),
+                key_hex.as_deref().map(|hex| (KEY_HEX, Value::text(hex))),
+                value_hex.as_deref().map(|hex| (VALUE_HEX, Value::text(hex))),
                 entry.headers.clone().map(|headers| (HEADERS, Value::json(&bytes[headers]))),
             ];
             let nanos = entry.millis.filter(|&it| it > 0).and_then(|it| it.checked_mul(1_000_000));
-            let (time, value) = (nanos.map(Timestamp::from_nanos), &bytes[entry.value.clone()]);
+            let time = nanos.map(Timestamp::from_nanos);
             parser.add(entry.offset as u64, time, value, fields.into_iter().flatten());
         }
     }

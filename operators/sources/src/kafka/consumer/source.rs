@@ -15,6 +15,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::connection::Connection;
 use super::group::GroupCommits;
 use super::lag::Lag;
+use super::messages::ValueReader;
 use super::survey::{Questions, Survey, TopicSurvey, Watermarks};
 use super::{client, messages};
 use crate::events::{ProgressReporter, summarise};
@@ -32,7 +33,7 @@ pub(super) struct KafkaSource {
     spec: KafkaSpec,
     options: Vec<ClientOption>,
     group: String,
-    reader: Reader,
+    values: ValueReader,
     settings: IngestSettings,
     share: Share,
     /// `None` leaves the consumer group as it is.
@@ -88,7 +89,11 @@ impl KafkaSource {
             group,
             spec: kafka,
             options,
-            reader: Reader::new(&spec.options, || SystemClock.now()).map_err(|e| e.to_string())?,
+            values: ValueReader {
+                reader: Reader::new(&spec.options, || SystemClock.now())
+                    .map_err(|e| e.to_string())?,
+                has_encoding: spec.options.encoding.is_some(),
+            },
             settings,
             share,
             connection: None,
@@ -247,7 +252,7 @@ impl KafkaSource {
             input_bytes,
             ..SourceBatch::of_changes(changes)
         };
-        for piece in messages::parse(&self.reader, &partitions, ranges, self.settings.threads) {
+        for piece in messages::parse(&self.values, &partitions, ranges, self.settings.threads) {
             batch.batches.extend(piece.batches);
             batch.counts += piece.counts;
             self.pending.notices.extend(piece.notices.iter().map(ToString::to_string));

@@ -174,7 +174,7 @@ impl Attachment<'_> {
         settings.push(("cache-enabled", "false".to_owned()));
         self.notes.push("Spark needs Iceberg's runtime jar".to_owned());
         let set = |key: &str, value: &str| {
-            format!("SET spark.sql.catalog.{CATALOG}{key} = {}", hadoop::name(value))
+            format!("SET `spark.sql.catalog.{CATALOG}{key}` = {}", hadoop::name(value))
         };
         let mut statements = vec![set("", "org.apache.iceberg.spark.SparkCatalog")];
         statements.extend(settings.iter().map(|(key, value)| set(&format!(".{key}"), value)));

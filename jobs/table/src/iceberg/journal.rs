@@ -105,7 +105,7 @@ impl State for Commits {
                     (self.last_snapshot, self.last_snapshot_at) = (commit.number, Some(now));
                     self.position = position_in(&commit.properties).unwrap_or_default();
                     let (before, urls) = (snapshot.sequence_number, commit.retired.clone());
-                    self.retired.push_back(Retired { before, urls });
+                    self.retired.extend((!urls.is_empty()).then_some(Retired { before, urls }));
                 }
             }
             CommitEvent::Abandoned => self.pending = None,

@@ -13,6 +13,7 @@ use super::metadata::{
     COMMIT, COMPLETE_TO, JOB, Metadata, POSITION, Properties, SEQUENCE, SNAPSHOT, Schema,
     milliseconds,
 };
+use super::rest::RestCatalog;
 use super::schema::evolve;
 use super::snapshot::SnapshotWriter;
 use super::storage::{random, uuid};
@@ -155,7 +156,7 @@ impl TableWriter {
         Ok(frontier.min(now).min(self.spec.end_at.unwrap_or(Timestamp::MAX)))
     }
 
-    /// An empty table of the job's, for a directory.
+    /// A new table of the job's.
     pub fn empty_table(&self) -> Metadata {
         // The bits that say that it is a random UUID.
         let bits = random() & !(0xf << 76 | 0x3 << 62) | 0x4 << 76 | 0x2 << 62;
@@ -163,15 +164,10 @@ impl TableWriter {
         Metadata::new(uuid(bits), self.storage.location(), Schema::of(&self.encoding), properties)
     }
 
-    /// Makes the table, which does not exist. The caller loads it again.
-    pub fn create(&mut self, loaded: Loaded) -> Result<()> {
+    /// Makes the table in `catalog`, which has none. The caller loads it again.
+    pub fn create(&self, catalog: &RestCatalog) -> Result<()> {
         let table = self.empty_table();
-        if let Some(catalog) = &self.catalog {
-            return catalog.create(&table.location, table.schema()?, table.properties.clone());
-        }
-        let mut draft = self.draft(&table, loaded.version)?;
-        draft.commit.fresh = Some(table);
-        self.submit(draft, loaded).map(drop)
+        catalog.create(&table.location, table.schema()?, table.properties.clone())
     }
 
     /// A commit that brings the schema of `table` up to date and expires its old snapshots.

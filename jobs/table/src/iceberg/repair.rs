@@ -46,7 +46,7 @@ impl TableWriter {
                 (None, Some(table)) if sent.is_some_and(|it| table.last_commit() >= it) => {
                     return Ok(());
                 }
-                (_, None) if self.catalog.is_some() => self.create(loaded)?,
+                (_, None) if let Some(catalog) = &self.catalog => self.create(catalog)?,
                 (hold, table) => {
                     let readable = table.as_ref().filter(|_| hold != Some(Hold::Moved));
                     let damaged =

@@ -113,17 +113,18 @@ impl TableWriter {
         // The table is up to date once it has what the ledger had when it was first read here.
         let (mut sent, mut skips_replace) = (None, false);
         for _ in 0..TRIES_MAX {
-            let loaded = self.settle()?;
+            let (loaded, mut fresh) = (self.settle()?, None);
             let table = match (self.hold(&loaded), &loaded.table) {
                 (Some(Hold::Moved), _) => {
                     self.mend(loaded, &[])?;
                     continue;
                 }
                 (Some(hold), _) => return Err(IcebergError::Failed(self.explain(hold))),
-                (None, None) => {
-                    self.create(loaded)?;
+                (None, None) if let Some(catalog) = &self.catalog => {
+                    self.create(catalog)?;
                     continue;
                 }
+                (None, None) => &*fresh.insert(self.empty_table()),
                 (None, Some(table)) => table,
             };
             let start = position_in(&table.properties)?;
@@ -150,7 +151,10 @@ impl TableWriter {
             if !backlog.steps.is_empty() {
                 let manifests = self.storage.manifests(table.current())?;
                 self.add_snapshot(&mut draft, (table, manifests), &backlog)?;
-            } else if draft.commit.schema.is_none() && draft.commit.expired.is_empty() {
+            } else if loaded.table.is_some()
+                && draft.commit.schema.is_none()
+                && draft.commit.expired.is_empty()
+            {
                 return Ok(Updated {
                     table: table.clone(),
                     version: loaded.version,
@@ -158,6 +162,7 @@ impl TableWriter {
                 });
             }
             let number = draft.commit.snapshot.is_some().then_some(draft.commit.number);
+            draft.commit.fresh = fresh;
             skips_replace |= draft.skips_replace;
             if self.submit(draft, loaded)? {
                 sent = sent.or(number);

@@ -227,7 +227,22 @@ impl<'a> Survey<'a> {
         if status.state == State::Finished && has_records && !has_any_before_end {
             status.problems.push(Problem::nothing_in_range(&source.name));
         }
+        self.add_uncommitted_rows(status)?;
         self.add_dead_letters(status)
+    }
+
+    /// Rows that are in the bucket reach the readers of an Iceberg table only with a commit.
+    fn add_uncommitted_rows(&self, status: &mut JobStatus) -> Result<(), HomeError> {
+        let waiting = logferry_table::uncommitted_rows(self.home, self.job);
+        let waiting = waiting.map_err(|error| HomeError::Unavailable(error.to_string()))?;
+        let Some((rows, oldest)) = waiting else { return Ok(()) };
+        status.lag.records += rows;
+        status.lag.seconds = status.lag.seconds.max(self.now.since(oldest).as_secs());
+        if matches!(status.state, State::Idle | State::Finished) {
+            let waits = || (State::Waiting, "waiting for the next commit to its table".to_owned());
+            (status.state, status.reason) = self.halted(None).unwrap_or_else(waits);
+        }
+        Ok(())
     }
 
     fn add_dead_letters(&self, status: &mut JobStatus) -> Result<(), HomeError> {

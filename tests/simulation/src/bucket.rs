@@ -11,6 +11,7 @@ use bytes::Bytes;
 use logferry_bucket::{Bucket, BucketError, BucketSpec, CustomError, CustomStore};
 
 use crate::oracle::markers;
+use crate::table;
 use crate::world::{World, world};
 
 /// The URL of a bucket that does not exist at first.
@@ -46,6 +47,9 @@ pub struct Buckets {
 struct SimulatedBucket(String);
 
 pub fn open(spec: &BucketSpec, scratch: &Path) -> Result<Bucket, BucketError> {
+    if spec.url == table::BUCKET {
+        return Ok(Bucket::custom(Arc::new(table::TableStore), spec, scratch));
+    }
     Ok(Bucket::custom(Arc::new(SimulatedBucket(spec.url.clone())), spec, scratch))
 }
 

@@ -10,8 +10,8 @@ use logferry_spec::{ApplyError, Definitions, Named};
 use serde_json::{Value, json};
 
 use crate::bucket::MISSING;
-use crate::filters;
 use crate::world::{START, World};
+use crate::{filters, table};
 
 /// The most ranges of a shard that the ETL job is allowed at once.
 pub const CONCURRENCY_MAX: u64 = 2;
@@ -62,6 +62,7 @@ pub fn create_all(world: &World) {
 pub fn define(world: &World, home: &Home, job: &str, settings: Settings) -> Result<(), HomeError> {
     let definitions = match job {
         "files" => world.log_files.definitions(world),
+        table::JOB => table::definitions(world),
         _ => {
             let mut all = Definitions::default();
             for (job, query) in filters::draw(world, job) {

@@ -13,7 +13,7 @@ use crate::faults::{self, FaultRates};
 use crate::process::{Mode, Process};
 use crate::restore::Backup;
 use crate::world::World;
-use crate::{admin, jobs, oracle, replaces};
+use crate::{admin, jobs, oracle, replaces, table};
 
 const PROCESSES_MAX: u64 = 2;
 /// Rounds within stalls count too.
@@ -78,7 +78,7 @@ pub fn stall(world: &World, who: impl Display) {
     }
 }
 
-fn round(world: &World) {
+pub fn round(world: &World) {
     if world.times("round") >= ROUNDS_MAX {
         return;
     }
@@ -112,7 +112,8 @@ fn round(world: &World) {
     let processes = world.processes.borrow().clone();
     for process in processes {
         // There is nothing to replace until windows have been shipped.
-        process.take_turn(world, world.draw(..if world.features.replaces { 30 } else { 10 }));
+        let needs_objects = world.features.replaces || world.features.has(table::JOB);
+        process.take_turn(world, world.draw(..if needs_objects { 30 } else { 10 }));
         if world.chance(200) {
             follow_advice(world, &process);
         }
@@ -213,7 +214,7 @@ fn catch_up_without_restart(world: &World) {
 
 /// Runs a drain or a replay until it finishes. One that does not must name the command that lets
 /// the next go on. Returns when the last one started.
-fn finish(world: &World, mode: Mode) -> Timestamp {
+pub fn finish(world: &World, mode: Mode) -> Timestamp {
     // Past every `delay` and period, whatever the clocks have done.
     world.advance_time(Duration::from_secs(1000));
     let mut unfinished = Vec::new();

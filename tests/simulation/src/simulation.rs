@@ -25,6 +25,7 @@ mod replaces;
 mod restore;
 mod scenario;
 mod store;
+mod table;
 mod world;
 
 use std::collections::BTreeMap;
@@ -35,6 +36,8 @@ use std::{panic, thread};
 use world::{Backend, Trace, World};
 
 const SEEDS_DEFAULT: Range<u64> = 0..100;
+const TABLE_SEEDS_DEFAULT: Range<u64> = 0..40;
+const TABLE_TEST: &str = "iceberg";
 const LONG_RUN_SEEDS: u64 = 1000;
 
 /// What a run of many seeds must have met, or it has proved little.
@@ -81,8 +84,8 @@ const RARE: &[&str] =
     &["job skip", "verify --adopt", "replaced object comes back", "adopted replace"];
 const RARE_ON_A_DISK: &[&str] = &["disk filled by its backlog"];
 
-fn seeds() -> Range<u64> {
-    let Ok(text) = std::env::var("LOGFERRY_SEEDS") else { return SEEDS_DEFAULT };
+fn seeds(usual: Range<u64>) -> Range<u64> {
+    let Ok(text) = std::env::var("LOGFERRY_SEEDS") else { return usual };
     let number = |text: &str| text.parse::<u64>().expect("LOGFERRY_SEEDS is SEED or FIRST..END");
     match text.split_once("..") {
         Some((first, end)) => number(first)..number(end),
@@ -91,10 +94,11 @@ fn seeds() -> Range<u64> {
 }
 
 /// A seed's trace, and whether the promises held. A panic has printed what was broken.
-fn run(seed: u64, backend: Backend, keeps_lines: bool) -> (Trace, bool) {
+fn run(seed: u64, backend: Backend, has_table: bool, keeps_lines: bool) -> (Trace, bool) {
     let simulate = move || {
-        let world = World::begin(seed, backend, keeps_lines);
-        let held = panic::catch_unwind(panic::AssertUnwindSafe(|| scenario::run(&world))).is_ok();
+        let world = World::begin(seed, backend, has_table, keeps_lines);
+        let scenario = if has_table { table::run } else { scenario::run };
+        let held = panic::catch_unwind(panic::AssertUnwindSafe(|| scenario(&world))).is_ok();
         (world.end(), held)
     };
     thread::Builder::new().name(format!("seed {seed}")).spawn(simulate).unwrap().join().unwrap()
@@ -102,13 +106,15 @@ fn run(seed: u64, backend: Backend, keeps_lines: bool) -> (Trace, bool) {
 
 /// Runs every seed, also after one has failed.
 fn run_all(backend: Backend, test: &str, must_happen: &[&str], rare: &[&str]) {
-    let seeds = seeds();
+    let has_table = test == TABLE_TEST;
+    let usual = if has_table { TABLE_SEEDS_DEFAULT } else { SEEDS_DEFAULT };
+    let seeds = seeds(usual.clone());
     let count = seeds.end - seeds.start;
     let shared = Mutex::new((seeds, BTreeMap::<_, u64>::new(), Vec::new()));
     let next = || shared.lock().unwrap().0.next();
     let work = || {
         while let Some(seed) = next() {
-            let (trace, held) = run(seed, backend, count == 1);
+            let (trace, held) = run(seed, backend, has_table, count == 1);
             trace.lines.iter().flatten().for_each(|line| println!("{line}"));
             let (_, counts, failed) = &mut *shared.lock().unwrap();
             trace.counts.into_iter().for_each(|(what, n)| *counts.entry(what).or_default() += n);
@@ -130,7 +136,7 @@ fn run_all(backend: Backend, test: &str, must_happen: &[&str], rare: &[&str]) {
              LOGFERRY_SEEDS={seed} cargo test --workspace --test simulation {test}"
         );
     }
-    if count >= SEEDS_DEFAULT.end {
+    if count >= usual.end {
         let demanded = must_happen.iter().chain(rare.iter().filter(|_| count >= LONG_RUN_SEEDS));
         let missed = Vec::from_iter(demanded.filter(|&&what| !counts.contains_key(what)));
         assert!(missed.is_empty(), "no seed met {missed:?}");
@@ -149,10 +155,15 @@ fn the_promises_hold_in_an_object_store() {
 }
 
 #[test]
+fn the_promises_hold_for_an_iceberg_table() {
+    run_all(Backend::Directory, TABLE_TEST, table::MUST_HAPPEN, &[]);
+}
+
+#[test]
 fn a_seed_gives_the_same_trace_each_time() {
     for seed in 0..8 {
         let backend = if seed < 6 { Backend::Directory } else { Backend::Objects };
-        let lines = || run(seed, backend, true).0.lines;
+        let lines = || run(seed, backend, seed == 5, true).0.lines;
         assert_eq!(lines(), lines(), "seed {seed}");
     }
 }

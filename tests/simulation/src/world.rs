@@ -24,6 +24,7 @@ use crate::process::Process;
 use crate::producer::Producer;
 use crate::replaces::Replaces;
 use crate::store::FaultyStore;
+use crate::table::{self, Lake};
 
 /// 2020-03-01T00:00:54Z. A minute ends while the faults last, and even a clock that is a year ahead
 /// is behind the times of real files.
@@ -68,6 +69,7 @@ pub struct World {
     objects: Arc<InMemory>,
     pub buckets: Buckets,
     pub replaces: Replaces,
+    pub lake: Lake,
     pub producer: Producer,
     pub log_files: LogFiles,
     pub history: History,
@@ -79,14 +81,17 @@ pub struct World {
 }
 
 impl World {
-    pub fn begin(seed: u64, backend: Backend, keeps_lines: bool) -> Rc<Self> {
+    pub fn begin(seed: u64, backend: Backend, has_table: bool, keeps_lines: bool) -> Rc<Self> {
         let mut random = fastrand::Rng::with_seed(seed);
         logferry_sequence::seed_nonces(random.u64(..));
         let world = Rc::new(Self {
             backend,
             objects: Arc::default(),
             disk: SimulatedDisk::new(random.u64(..)),
-            features: Features::draw(&mut random, backend == Backend::Directory, seed),
+            features: match Features::draw(&mut random, backend == Backend::Directory, seed) {
+                features if has_table => table::features(features),
+                features => features,
+            },
             random: random.into(),
             trace: Trace { lines: keeps_lines.then(Vec::new), ..Trace::default() }.into(),
             began: SystemClock.instant(),
@@ -96,6 +101,7 @@ impl World {
             rates: Cell::default(),
             buckets: Buckets::default(),
             replaces: Replaces::default(),
+            lake: Lake::default(),
             producer: Producer::default(),
             log_files: LogFiles::default(),
             history: History::new(),

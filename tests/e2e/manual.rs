@@ -39,6 +39,7 @@ pages! {
     masking: "docs/guides/masking.md",
     backfill: "docs/guides/backfill.md",
     small_files: "docs/guides/small-files.md",
+    iceberg: "docs/guides/iceberg.md",
     incident: "docs/guides/incident.md",
     task_statistics: "docs/guides/task-statistics.md",
     log_service: "docs/guides/log-service.md",

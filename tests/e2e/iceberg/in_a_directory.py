@@ -365,7 +365,7 @@ def a_restored_home_holds_until_it_adopts():
 def a_new_job_never_takes_over_a_table():
     define()
     write([0, 1])
-    assert start("kill:after-table-version:2", "--drain").wait() == -signal.SIGKILL
+    assert start("kill:after-table-version:1", "--drain").wait() == -signal.SIGKILL
     cli("job", "delete", "archive")
     assert "was not made by this job" in drain(code=1)
     HINT.write_text(str(versions()[-1]))

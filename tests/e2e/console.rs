@@ -87,6 +87,11 @@ fn sessions_outlive_a_server_and_keys_are_made_and_revoked() {
 }
 
 #[test]
+fn the_objects_that_are_shown_follow_a_compaction() {
+    with_own_servers(Sandbox::new(), "edits", "compacted");
+}
+
+#[test]
 fn each_sentence_about_health_is_true_for_its_key() {
     with_own_servers(Sandbox::new(), "health", "sentences");
 }

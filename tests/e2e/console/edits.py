@@ -280,5 +280,21 @@ def sessions() -> None:
         cli("doctor")
 
 
+def compacted() -> None:
+    with Server(LAKE).root() as user:
+        cli("logstore", "create", "raw")
+        ship = {"logstore": "raw", "bucket": "lake", "partition": "part", "interval": "1s"}
+        save(user, "ship", name="archive", compression="none", **ship)
+        user.go("/job?name=archive&tab=objects")
+        keys = user.page.get_by_role("region", name="Objects").locator("td code")
+        for n in range(2):
+            user.send("raw", [{"n": n}])
+            expect(keys).to_have_count(n + 1)
+        cli("compact", "archive")
+        user.sees("which has 2 rows in 1 object")
+        user.sees("compacted", "td[data-label=How]")
+        assert [Path("lake", it) for it in keys.all_inner_texts()] == [*Path("lake").glob("part*")]
+
+
 if __name__ == "__main__":
-    main(names, versions, forms, sessions)
+    main(names, versions, forms, sessions, compacted)

@@ -166,7 +166,7 @@ def a_kill_or_a_stall_at_any_step_commits_each_row_once():
         assert HINT.read_text() == str(versions()[-1])
     verify()
 
-    # A sweep must spare the manifests of a commit that is not journaled yet.
+    # A rewrite sweeps the table while the manifests of a frozen process wait to be journaled.
     write([count])
     frozen = start("stop:before-table-journal:1", "--drain")
     assert os.WIFSTOPPED(os.waitpid(frozen.pid, os.WUNTRACED)[1])

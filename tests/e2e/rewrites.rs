@@ -7,6 +7,7 @@ checks! { same_rows:
     parquet_and_orc_keep_their_values,
     new_columns_are_filled_from_the_rest_in_each_format,
     objects_too_large_to_read_ahead_are_merged,
+    an_adopted_edit_with_other_line_ends_is_rewritten,
     the_objects_of_0_1_0_are_compacted_and_rewritten,
 }
 

@@ -142,7 +142,14 @@ pub fn run(global: &Global, arguments: Arguments) -> CommandResult {
     })?;
     let report = logferry_table::rewrite(&home, job, &request);
     bar.finish_and_clear();
-    let report = report?;
+    let mut report = report?;
+    if arguments.query.is_some() && matches!(request.change, RowChange::Columns) {
+        report.warnings.push(
+            "without --delete, --vrl or --function no row is deleted or changed, and only objects \
+             that lack the present columns are read"
+                .to_owned(),
+        );
+    }
     report.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     let printed = print(global, &report, text::format_report);
     // A reader that stops early must not turn faults into success.

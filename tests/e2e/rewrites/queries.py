@@ -140,6 +140,7 @@ def a_wrong_command_line_changes_nothing():
     }
     for flags, reason in wrong.items():
         assert reason in cli("rewrite", "archive", *flags, code=2), flags
+    assert "without --delete" in rewrite("--where", "n = 1")["warnings"][0]
     assert "job list" in cli("rewrite", "absent", code=1)
     assert "cannot move" in cli("rewrite", "archive", "--vrl", '.region = "x"', code=1)
     assert "span of time" in report("compact", "archive", "--to=2027-01-01", code=1)["faults"][0]

@@ -167,6 +167,16 @@ def objects_too_large_to_read_ahead_are_merged():
     assert arrow_rows() == [row for row in before if row[0][0] != "2"]
 
 
+def an_adopted_edit_with_other_line_ends_is_rewritten():
+    settings = 'format = "csv"\ncolumns = ["n", "text"]\ncsv = { header = true }\n'
+    ship(ONE_DAY + settings, [{"n": n, "text": "x"} for n in range(3)])
+    [path] = files()
+    path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n").rstrip())
+    cli("verify", "archive", "--adopt")
+    rewrite("--where", 'n = 1 and text = "x"', "--delete")
+    assert [it.read_bytes() for it in files()] == [b"n,text\n0,x\n2,x\n"]
+
+
 def the_objects_of_0_1_0_are_compacted_and_rewritten():
     shutil.copytree(Path(__file__).parents[1] / "old_homes/0.1.0", ".", dirs_exist_ok=True)
     os.environ["LOGFERRY_HOME"] = "home"

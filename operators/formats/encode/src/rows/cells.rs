@@ -103,8 +103,7 @@ impl<'a> CsvValue<'a> {
 
 fn split_csv<'a>(options: &CsvOptions, line: &'a [u8]) -> Vec<CsvValue<'a>> {
     let (delimiter, quote) = marks(options);
-    // A value's own carriage return is quoted, so this one is from an editor.
-    let (mut rest, mut values) = (line.strip_suffix(b"\r").unwrap_or(line), Vec::new());
+    let (mut rest, mut values) = (line, Vec::new());
     loop {
         let is_quoted = rest.first() == Some(&quote);
         let mut quoted = Vec::new();

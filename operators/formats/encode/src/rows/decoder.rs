@@ -17,7 +17,7 @@ use super::{Form, Rows};
 use crate::metadata::Metadata;
 use crate::nested;
 use crate::schema::{Schema, splits};
-use crate::settings::{ColumnType, Encoding, Format};
+use crate::settings::{ColumnSpec, ColumnType, Encoding, Format};
 use crate::text::{close_json_object, write_json_key, write_json_value};
 
 /// What is known of a file's rows beside the file.
@@ -56,6 +56,8 @@ pub struct RowDecoder {
     schema: Option<Schema>,
     /// What a row lacks unless it has a value for it. Other metadata is left out when it is empty.
     lacking: Lacking,
+    /// The columns that may reach into an object.
+    dotted: Vec<ColumnSpec>,
 }
 
 struct Field<'a> {
@@ -87,7 +89,17 @@ impl RowDecoder {
         let schema = (!encoding.columns.is_empty()).then(|| Schema::new(encoding));
         let is_needed =
             |name| !encoding.holds(name) || schema.as_ref().is_some_and(|it| it.has(name));
-        Self { lacking: Lacking(OPTIONAL.map(is_needed)), encoding: encoding.clone(), schema }
+        let is_dotted = |column: &&ColumnSpec| {
+            column.name.contains('.')
+                && schema.as_ref().is_some_and(|it| it.holds_field(&column.name))
+        };
+        let dotted = encoding.columns.iter().filter(is_dotted).cloned().collect();
+        Self {
+            lacking: Lacking(OPTIONAL.map(is_needed)),
+            dotted,
+            encoding: encoding.clone(),
+            schema,
+        }
     }
 
     /// A record for each row, with its metadata and the fields whose key is `wanted`.
@@ -182,29 +194,35 @@ impl RowDecoder {
                 None => fields.push(field),
             }
         }
-        // A function that edits the object must not be overruled by the copy in the dotted column.
-        let copies = Vec::from_iter(fields.iter().map(|it| self.is_copy(schema, it, &fields)));
-        let mut copies = copies.into_iter();
-        fields.retain(|_| copies.next() == Some(false));
+        for column in &self.dotted {
+            reconcile_dotted(schema, column, &mut fields);
+        }
         Ok(fields)
     }
+}
 
-    /// Whether `field` is the value that a dotted column took from inside another of `fields`.
-    fn is_copy(&self, schema: &Schema, field: &Field<'_>, fields: &[Field<'_>]) -> bool {
-        let name = field.name();
-        if !name.contains('.') || !schema.holds_field(name) {
-            return false;
+/// A dotted column takes a field of its name or, failing that, a value inside an object. This leaves
+/// that field in `fields` only where the object alone would give the column something else, so that
+/// a function which edits the object is not overruled by a copy.
+fn reconcile_dotted(schema: &Schema, column: &ColumnSpec, fields: &mut Vec<Field<'_>>) {
+    let inside = splits(&column.name).find_map(|(key, path)| {
+        let parent = fields.iter().rfind(|it| it.name() == key && it.kind == Kind::Json)?;
+        nested::find(&nested::members(&parent.bytes), path)
+    });
+    let Some(inside) = inside.filter(|json| *json != b"null").map(nested::unquoted) else { return };
+    let stored = stored_text(&inside, column.kind, schema.format);
+    match fields.iter().position(|field| field.name() == column.name) {
+        Some(index) => {
+            let own = &fields[index].bytes;
+            if inside == *own || stored.is_some_and(|stored| stored == **own) {
+                fields.remove(index);
+            }
         }
-        let inside = splits(name).find_map(|(key, path)| {
-            let parent = fields.iter().rfind(|it| it.name() == key && it.kind == Kind::Json)?;
-            nested::find(&nested::members(&parent.bytes), path)
-        });
-        let column = schema.columns.iter().find(|column| column.name == name);
-        inside.map(nested::unquoted).zip(column).is_some_and(|(inside, column)| {
-            inside == field.bytes
-                || stored_text(&inside, column.kind, schema.format)
-                    .is_some_and(|it| it == *field.bytes)
-        })
+        None if stored.is_some() || schema.rest.is_some() => {
+            let key = column.name.clone().into_bytes().into();
+            fields.push(Field { key, kind: Kind::Json, bytes: Cow::Borrowed(b"null") });
+        }
+        None => {}
     }
 }
 

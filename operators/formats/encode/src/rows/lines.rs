@@ -1,4 +1,4 @@
-//! Splits JSON Lines or CSV into rows, and leaves each row's text as it is.
+//! Splits JSON Lines or CSV into rows, and leaves each row's text as it is up to its line end.
 
 use std::mem;
 
@@ -131,6 +131,8 @@ impl LineSplitter {
     }
 
     fn end_row(&mut self) {
+        // A value's own is quoted or escaped, so this is from an editor. Readers refuse mixed line ends.
+        self.lines.text.pop_if(|last| *last == b'\r');
         if self.lines.text.len() == self.complete_bytes() {
             return;
         }

@@ -37,6 +37,8 @@ pages! {
     #[cfg(feature = "kafka")]
     kafka_connect: "docs/guides/kafka-connect.md",
     masking: "docs/guides/masking.md",
+    wrong_rule: "docs/guides/wrong-rule.md",
+    erasing: "docs/guides/erasing.md",
     backfill: "docs/guides/backfill.md",
     small_files: "docs/guides/small-files.md",
     iceberg: "docs/guides/iceberg.md",

@@ -21,7 +21,6 @@ pub(crate) use entry::{
     Action, Amendment, Entry, Group, OldObject, Plan, Purpose, Replace, Rewrite,
 };
 pub(crate) use lineage::{Lineage, Successor};
-pub(crate) use rewrites::RewriteRecord;
 
 use crate::error::TableError;
 use crate::ship_job::{ShipJob, url_of};

@@ -36,9 +36,8 @@ pub fn assert_every_record_once(sandbox: &Sandbox) {
     sandbox.ok("verify archive");
 }
 
-#[test]
-fn the_jobs_of_0_1_0_resume_from_their_files() {
-    let sandbox = copy_of("0.1.0");
+fn jobs_resume_from_their_files(version: &str) {
+    let sandbox = copy_of(version);
     assert_eq!((sandbox.read("raw").len(), sandbox.read("clean").len()), (60, 40));
     assert!((21..=40).contains(&archived(&sandbox).len()));
     for reader in ["status", "tasks mark", "tasks archive", "stats archive", "logstore show raw"] {
@@ -49,8 +48,50 @@ fn the_jobs_of_0_1_0_resume_from_their_files() {
 }
 
 #[test]
+fn the_jobs_of_0_1_0_resume_from_their_files() {
+    jobs_resume_from_their_files("0.1.0");
+}
+
+#[test]
+fn the_jobs_of_0_2_0_resume_from_their_files() {
+    jobs_resume_from_their_files("0.2.0");
+}
+
+#[test]
+fn the_compaction_table_commit_and_rewrite_of_0_2_0_are_finished() {
+    let sandbox = copy_of("0.2.0");
+    let function = ".rewrites = (int(.rewrites) ?? 0) + 1";
+    let rewritten = sandbox.command("rewrite rewritten --vrl").arg(function).output().unwrap();
+    assert!(rewritten.status.success(), "{rewritten:?}");
+    sandbox.ok(&format!("run {JOB_FILES} compacted.toml iceberg.toml rewritten.toml --drain"));
+    for job in ["compacted", "iceberg", "rewritten"] {
+        sandbox.ok(&format!("verify {job}"));
+    }
+    let counts = |job: &str, more: &str| {
+        sandbox.duckdb(&format!("select count(*), count(distinct n){more} from '{job}/*.parquet'"))
+    };
+    assert_eq!(counts("compacted", ""), json!([[RECORDS, RECORDS]]));
+    assert_eq!(counts("rewritten", ", sum(rewrites)"), json!([[RECORDS, RECORDS, 20]]));
+    let in_the_table = sandbox.python(
+        "from pyiceberg.table import StaticTable\n\
+         table = StaticTable.from_metadata('/proc/self/cwd/iceberg')\n\
+         print(table.scan().to_arrow()['n'].to_pylist())",
+    );
+    assert_once(serde_json::from_str::<Vec<u64>>(&in_the_table).unwrap(), 0..RECORDS);
+}
+
+#[test]
 fn a_server_takes_up_the_stored_jobs_keys_and_checkpoints_of_0_1_0() {
-    let sandbox = copy_of("0.1.0");
+    a_server_takes_up_what_is_stored("0.1.0");
+}
+
+#[test]
+fn a_server_takes_up_the_stored_jobs_keys_and_checkpoints_of_0_2_0() {
+    a_server_takes_up_what_is_stored("0.2.0");
+}
+
+fn a_server_takes_up_what_is_stored(version: &str) {
+    let sandbox = copy_of(version);
     let server = sandbox.spawn("serve --listen 127.0.0.1:0 --json");
     wait_until("it listens", || serde_json::from_str::<Value>(&server.stdout()).is_ok());
     let [served, key] = [server.stdout(), sandbox.text("key.json")]

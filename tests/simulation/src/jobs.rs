@@ -71,8 +71,11 @@ pub fn define(world: &World, home: &Home, job: &str, settings: Settings) -> Resu
             all
         }
     };
+    let added_columns = world.lake.added_columns.get();
     match logferry_spec::apply(home, &definitions) {
         Ok(_) => Ok(()),
+        // It stalled while a later edit added a column, which it would now remove.
+        Err(ApplyError::Refused(_)) if world.lake.added_columns.get() > added_columns => Ok(()),
         Err(ApplyError::Home(error)) => Err(error),
         Err(ApplyError::Refused(error)) => panic!("{error}"),
     }

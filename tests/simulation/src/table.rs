@@ -51,7 +51,7 @@ pub const MUST_HAPPEN: &[&str] = &[
 pub struct Lake {
     has_catalog: Cell<bool>,
     /// How many columns the job has been given beyond its first.
-    added_columns: Cell<u64>,
+    pub added_columns: Cell<u64>,
     files: store::Files,
     catalog: catalog::Catalog,
     /// The records that a reader has seen in the table.

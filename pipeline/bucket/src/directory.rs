@@ -24,6 +24,7 @@ use crate::error::Cause;
 /// other buckets.
 const THREADS_MAX: usize = 16;
 const REMEMBERED_DIRECTORIES_MAX: usize = 4096;
+const RACE_RETRIES_MAX: usize = 50;
 
 pub(crate) struct Directory {
     root: PathBuf,
@@ -64,14 +65,21 @@ impl Directory {
         }
         let path = self.root.join(key);
         let parent = path.parent().unwrap_or(&self.root);
-        let mut retries = 0..3;
+        let mut retries = 0..RACE_RETRIES_MAX;
         loop {
-            self.create_directory(parent).map_err(|error| Cause::io("create", parent, &error))?;
-            match atomic_write::place(content, parent, &path).and_then(|()| sync_directory(parent))
-            {
-                // A deletion removed the directory while it was empty.
-                Err(error) if error.kind() == ErrorKind::NotFound && retries.next().is_some() => {}
-                placed => return placed.map_err(|error| Cause::io("write", &path, &error)),
+            let (verb, place, error) = match self.create_directory(parent) {
+                Err(error) => ("create", parent, error),
+                Ok(()) => match atomic_write::place(content, parent, &path)
+                    .and_then(|()| sync_directory(parent))
+                {
+                    Err(error) => ("write", &*path, error),
+                    Ok(()) => return Ok(()),
+                },
+            };
+            // A deletion can remove a directory while it is empty, even just after it was found.
+            let is_race = matches!(error.kind(), ErrorKind::NotFound | ErrorKind::AlreadyExists);
+            if !is_race || retries.next().is_none() {
+                return Err(Cause::io(verb, place, &error));
             }
         }
     }

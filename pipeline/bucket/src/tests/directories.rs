@@ -153,6 +153,24 @@ fn racing_overwrites_all_succeed_and_readers_see_whole_objects() {
     assert_eq!(tree(place.path()), ["out", "out/key"]);
 }
 
+#[test]
+fn a_write_succeeds_beside_deletions_that_empty_its_directory() {
+    let (place, bucket) = fresh();
+    std::thread::scope(|scope| {
+        for name in ["a", "b", "c", "d"] {
+            let (bucket, key) = (&bucket, format!("deep/down/{name}"));
+            scope.spawn(move || {
+                for _ in 0..150 {
+                    publish(bucket, &key, b"text").unwrap();
+                    assert_eq!(wait(bucket.get(&key)), Ok(Some("text".into())));
+                    wait(bucket.delete(std::slice::from_ref(&key))).unwrap();
+                }
+            });
+        }
+    });
+    assert_eq!(tree(place.path()), ["out"]);
+}
+
 /// The test starts itself again as the writer that it kills.
 #[test]
 fn a_killed_writer_leaves_only_whole_objects() {

@@ -24,6 +24,8 @@ checks! { row_functions:
     a_function_meets_each_row_once_through_kills,
     a_corrected_function_goes_on_where_it_failed,
     two_processes_apply_a_function_once,
+    a_process_that_replaced_nothing_records_what_the_other_did,
+    a_function_does_not_begin_once_another_process_has_applied_it,
 }
 
 checks! { erasing:

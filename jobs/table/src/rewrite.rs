@@ -13,7 +13,7 @@ mod selection;
 
 use std::collections::BTreeSet;
 
-use logferry_home::{Home, Name};
+use logferry_home::{Home, Name, fault_point};
 use logferry_objects::RowChange;
 use logferry_runtime::runtime;
 
@@ -70,23 +70,18 @@ pub fn rewrite(
     let unshipped = Unshipped::after_waiting(&ledger.ship_job, request)?;
     let rewrite = match request.is_dry_run {
         true => unfinished.filter(|_| !request.is_repeatable()),
-        false => Some(begin(&mut ledger, request, &fingerprint, unfinished, &mut report)?),
+        false => match begin(&mut ledger, request, &fingerprint, unfinished, rows, &mut report)? {
+            None => return Ok(report),
+            begun => begun,
+        },
     };
-    // Another process may have done the same from start to end in the meantime.
-    if let Some(rewrite) = rewrite.as_ref().filter(|_| !request.is_dry_run && !report.resumed) {
-        let is_done =
-            history::is_already_done(&mut ledger, request, &fingerprint, rows, &mut report);
-        if !matches!(is_done, Ok(false)) {
-            ledger.end_rewrite(rewrite.id, false, rewrite.progress.clone())?;
-            return is_done.map(|_| report);
-        }
-    }
     let mut batches = Batches {
         ledger: &mut ledger,
         live: &mut live,
         request,
         rewrite: rewrite.as_ref(),
         report: &mut report,
+        unchanged: RewriteTotals::default(),
     };
     let result = batches.run(&mut selection).and_then(|()| {
         report.warnings.extend(selection.warnings());
@@ -105,13 +100,15 @@ pub fn rewrite(
     Ok(report)
 }
 
+/// The rewrite to work on, or `None` if another process has done the same from start to end.
 fn begin(
     ledger: &mut ObjectLedger,
     request: &RewriteRequest<'_>,
     fingerprint: &str,
     unfinished: Option<Rewrite>,
+    rows: u64,
     report: &mut RewriteReport,
-) -> Result<Rewrite, TableError> {
+) -> Result<Option<Rewrite>, TableError> {
     report.resumed = unfinished.is_some();
     match unfinished {
         // It starts afresh, to cover what has been shipped since.
@@ -123,13 +120,21 @@ fn begin(
             ));
             ledger.end_rewrite(earlier.id, false, earlier.progress)?;
         }
-        Some(earlier) => return Ok(earlier),
+        Some(earlier) => return Ok(Some(earlier)),
         None => {}
     }
-    let rewrite = ledger.begin_rewrite(fingerprint, &request.description())?;
-    match rewrite.fingerprint == fingerprint {
-        true => Ok(rewrite),
-        false => Err(history::in_the_way(ledger, &rewrite)),
+    fault_point("before-rewrite");
+    // It begins only on top of a history that was checked, since an open rewrite is resumed unasked.
+    loop {
+        ledger.refresh()?;
+        if history::is_already_done(ledger, request, fingerprint, rows, report)? {
+            return Ok(None);
+        }
+        match ledger.open_rewrite() {
+            Some(open) if open.fingerprint == fingerprint => return Ok(Some(open.clone())),
+            Some(open) => return Err(history::in_the_way(ledger, open)),
+            None => ledger.try_begin_rewrite(fingerprint, &request.description())?,
+        }
     }
 }
 

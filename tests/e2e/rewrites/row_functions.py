@@ -10,6 +10,7 @@ from shipped import (
     HOURLY,
     duck,
     event,
+    frozen_at,
     in_pieces,
     json_rows,
     killed_at,
@@ -120,5 +121,24 @@ def two_processes_apply_a_function_once():
         said = process.communicate()[1]
         assert process.returncode == 0 or "another process" in said, said
     rewrite("--vrl", COUNT)
-    assert set(times().values()) == {1} and len(numbers()) == 2 * HOURS
+    assert list(times().values()) == [1] * len(numbers()) == [1] * 2 * HOURS
     cli("verify", "archive")
+
+
+def a_process_that_replaced_nothing_records_what_the_other_did():
+    ship(HOURLY, hourly(0))
+    with frozen_at("after-plan", "rewrite", "archive", "--vrl", COUNT) as overtaken:
+        killed_at("after-replace:2", "rewrite", "archive", "--vrl", COUNT)
+    assert overtaken.returncode == 0
+    [past] = rewrite("--history")
+    assert (past["state"], past["rows_changed"]) == ("complete", HOURS)
+    assert "nothing is left to do" in rewrite("--vrl", COUNT)["warnings"][0]
+    assert set(times().values()) == {1}
+
+
+def a_function_does_not_begin_once_another_process_has_applied_it():
+    ship(HOURLY, hourly(0))
+    with frozen_at("before-rewrite", "rewrite", "archive", "--vrl", COUNT) as late:
+        rewrite("--vrl", COUNT)
+    assert late.returncode == 0 and set(times().values()) == {1}
+    assert [it["state"] for it in rewrite("--history")] == ["complete"]

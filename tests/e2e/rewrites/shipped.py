@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 
 import duckdb
@@ -69,6 +70,18 @@ def killed_at(step, *words):
     process = start(*words, fault=f"kill:{step}")
     said = process.communicate()[1]
     assert process.returncode == -signal.SIGKILL, (step, process.returncode, said)
+
+
+@contextmanager
+def frozen_at(step, *words):
+    """The command stands still at `step` for the length of the block, and then runs to its end."""
+    process = start(*words, fault=f"stop:{step}:1")
+    try:
+        assert os.WIFSTOPPED(os.waitpid(process.pid, os.WUNTRACED)[1])
+        yield process
+    finally:
+        process.send_signal(signal.SIGCONT)
+        process.communicate()
 
 
 def files(folder="out"):

@@ -17,6 +17,8 @@ pub(crate) struct RewriteRecord {
     pub rewrite: Rewrite,
     /// When it ended, and whether it was complete.
     pub ended: Option<(Timestamp, bool)>,
+    /// Whether any process replaced an object for it.
+    pub has_replaced: bool,
 }
 
 impl Rewrite {
@@ -35,37 +37,30 @@ impl ObjectLedger {
         self.amendments.status().rewrite.as_ref()
     }
 
-    /// Begins a rewrite, or returns the open one, which may be another's. Both texts are kept for
-    /// as long as the job is.
-    pub fn begin_rewrite(
+    /// Begins a rewrite on top of what the last refresh saw, which must have had none open, unless
+    /// another process has appended since. Both texts are kept for as long as the job is.
+    pub fn try_begin_rewrite(
         &mut self,
         fingerprint: &str,
         description: &str,
-    ) -> Result<Rewrite, TableError> {
-        loop {
-            self.refresh()?;
-            if let Some(open) = self.open_rewrite() {
-                return Ok(open.clone());
-            }
-            // Read after the amendments, so a compaction that is older than the rewrite holds only
-            // objects that are too.
-            let (home, job, mut journals) =
-                (&self.ship_job.home, self.ship_job.job(), BTreeMap::new());
-            for shard in self.ship_job.source()?.shards.iter().map(|shard| shard.id) {
-                let mut journal = home.journal(&job.shard_folder(shard));
-                journal.refresh()?;
-                journals.insert(shard, journal.next());
-            }
-            let rewrite = Rewrite {
-                id: self.amendments.next(),
-                fingerprint: fingerprint.to_owned(),
-                description: description.to_owned(),
-                began: home.now(),
-                progress: Value::Null,
-                journals,
-            };
-            self.amendments.append(Entry::BeginRewrite(rewrite))?;
+    ) -> Result<(), TableError> {
+        // Read after the amendments, so a compaction that is older than the rewrite holds only
+        // objects that are too.
+        let (home, job, mut journals) = (&self.ship_job.home, self.ship_job.job(), BTreeMap::new());
+        for shard in self.ship_job.source()?.shards.iter().map(|shard| shard.id) {
+            let mut journal = home.journal(&job.shard_folder(shard));
+            journal.refresh()?;
+            journals.insert(shard, journal.next());
         }
+        let rewrite = Rewrite {
+            id: self.amendments.next(),
+            fingerprint: fingerprint.to_owned(),
+            description: description.to_owned(),
+            began: home.now(),
+            progress: Value::Null,
+            journals,
+        };
+        Ok(self.amendments.append(Entry::BeginRewrite(rewrite)).map(drop)?)
     }
 
     /// Ends the rewrite `id`, unless it has ended.
@@ -94,12 +89,14 @@ impl ObjectLedger {
         self.amendments.visit(0..self.amendments.next(), |_, entry| {
             match (entry, records.last_mut()) {
                 (Entry::BeginRewrite(rewrite), _) => {
-                    records.push(RewriteRecord { rewrite, ended: None })
+                    records.push(RewriteRecord { rewrite, ended: None, has_replaced: false })
                 }
                 (
                     Entry::Replace(Replace { purpose: Purpose::Rewrite { id, progress }, .. }),
                     Some(last),
-                ) if last.rewrite.id == id => last.rewrite.progress = progress,
+                ) if last.rewrite.id == id => {
+                    (last.rewrite.progress, last.has_replaced) = (progress, true)
+                }
                 (Entry::EndRewrite { at, is_complete, progress }, Some(last)) => {
                     (last.rewrite.progress, last.ended) = (progress, Some((at, is_complete)))
                 }

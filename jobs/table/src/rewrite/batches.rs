@@ -26,11 +26,13 @@ pub(super) struct Batches<'a> {
     /// A dry run has one only if it goes on from an unfinished one.
     pub rewrite: Option<&'a Rewrite>,
     pub report: &'a mut RewriteReport,
+    /// The counts of objects that stay as they are. They are read again after a kill, so they are
+    /// not in what is stored.
+    pub unchanged: RewriteTotals,
 }
 
 impl Batches<'_> {
     pub fn run(&mut self, selection: &mut Selection<'_>) -> Result<(), TableError> {
-        self.report.totals = self.rewrite.map(RewriteTotals::stored_in).unwrap_or_default();
         let (mut read, mut fields_found, mut losses) = (HashSet::new(), BTreeSet::new(), 0);
         let mut pending = self.pending(selection, &read)?;
         let expected = Vec::from_iter(pending.iter().map(|it| it.live.url.clone()));
@@ -91,6 +93,7 @@ impl Batches<'_> {
                 "another process has ended this rewrite, or begun it afresh".into(),
             ));
         }
+        self.update_totals();
         let objects = self
             .live
             .by_url
@@ -101,11 +104,20 @@ impl Batches<'_> {
         Ok(chosen)
     }
 
+    /// Counts what every process has replaced for the rewrite, and what this one has left alone.
+    fn update_totals(&mut self) {
+        self.report.totals = match (self.rewrite, self.ledger.open_rewrite()) {
+            (None, _) => RewriteTotals::default(),
+            (Some(own), Some(open)) if open.id == own.id => RewriteTotals::stored_in(open),
+            _ => return,
+        };
+        self.report.totals.add(&self.unchanged);
+    }
+
     /// Gives the query's fields that the batch has, or `None` if another process replaced part of it.
     fn replace(&mut self, batch: &[Chosen]) -> Result<Option<BTreeSet<String>>, TableError> {
         let (mut replacements, mut faults, mut results) = (Vec::new(), Vec::new(), Vec::new());
-        // Objects that stay as they are will be read again after a kill, so they are not in what is stored.
-        let (mut all, mut replaced) = (RewriteTotals::default(), RewriteTotals::default());
+        let (mut unchanged, mut replaced) = (RewriteTotals::default(), RewriteTotals::default());
         for (index, result) in read_all(batch, self.request) {
             let Chosen { live, version, .. } = &batch[index];
             let mut result = match result {
@@ -121,7 +133,6 @@ impl Batches<'_> {
                 Err(error) => return Err(TableError::Failed(error.to_string())),
             };
             let totals = RewriteTotals::of(&live.object, &result);
-            all.add(&totals);
             let new = match std::mem::replace(&mut result.outcome, Outcome::Untouched) {
                 Outcome::Untouched => None,
                 Outcome::Emptied | Outcome::Replaced(None) => Some(None),
@@ -129,9 +140,12 @@ impl Batches<'_> {
                     Some(Some(NewObject { version: *version, spool, encoded }))
                 }
             };
-            if let Some(new) = new {
-                replaced.add(&totals);
-                replacements.push(Replacement { old: vec![live.clone()], new });
+            match new.filter(|_| !self.request.is_dry_run) {
+                Some(new) => {
+                    replaced.add(&totals);
+                    replacements.push(Replacement { old: vec![live.clone()], new });
+                }
+                None => unchanged.add(&totals),
             }
             results.push((&live.url, result));
         }
@@ -148,9 +162,7 @@ impl Batches<'_> {
                 );
             }
         }
-        if let Some(rewrite) =
-            self.rewrite.filter(|_| !self.request.is_dry_run && !replacements.is_empty())
-        {
+        if let Some(rewrite) = self.rewrite.filter(|_| !replacements.is_empty()) {
             replaced
                 .add(&self.ledger.open_rewrite().map(RewriteTotals::stored_in).unwrap_or_default());
             let purpose = Purpose::Rewrite { id: rewrite.id, progress: replaced.to_stored() };
@@ -158,7 +170,8 @@ impl Batches<'_> {
                 return Ok(None);
             }
         }
-        self.report.totals.add(&all);
+        self.unchanged.add(&unchanged);
+        self.update_totals();
         self.report.faults.extend(faults.into_iter().map(|(_, fault)| fault));
         results.iter().for_each(|(url, result)| self.report.add_details(url, result));
         Ok(Some(results.into_iter().flat_map(|(_, result)| result.fields_found).collect()))

@@ -100,7 +100,7 @@ pub(super) fn is_already_done(
     let applied = ledger.rewrites()?.into_iter().rev().find_map(|record| {
         let ((time, is_complete), totals) =
             (record.ended?, RewriteTotals::stored_in(&record.rewrite));
-        let is_same = record.rewrite.fingerprint == fingerprint && totals.objects_replaced() > 0;
+        let is_same = record.rewrite.fingerprint == fingerprint && record.has_replaced;
         is_same.then_some((time, is_complete, totals))
     });
     let Some((time, is_complete, totals)) = applied else { return Ok(false) };

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 
 use crate::batch::{Batch, Record};
 use crate::compare::is_same;
-use crate::copy::append_start;
+use crate::copy::append_starts;
 use crate::model::{Kind, NO_TIME, Origin, Value};
 use crate::time::Timestamp;
 
@@ -135,13 +135,9 @@ impl BatchBuilder {
         let count = times.len();
         for (field, &column) in self.shape.iter().enumerate() {
             let ColumnBuilder { key, lengths, kinds, data } = &mut self.columns[column as usize];
-            // Out of the column, the buffer's length can stay in a register.
-            let (before, mut bytes) = (data.len(), std::mem::take(data));
-            lengths.extend(values(field).map(|(text, length)| {
-                append_start(text, length, &mut bytes);
-                length as u32
-            }));
-            *data = bytes;
+            let (before, usual) = (data.len(), data.len() / lengths.len());
+            lengths.extend(values(field).map(|(_, length)| length as u32));
+            append_starts(values(field), usual, data);
             if let [_, .., last] = kinds[..] {
                 kinds.resize(lengths.len(), last);
             }

@@ -12,6 +12,7 @@
 //! Columns are compressed apart so that a reader pays only for those it wants. Version 2 adds
 //! dictionaries and packed blocks.
 
+mod alphabet;
 mod block;
 mod decode;
 mod dictionary;

@@ -24,6 +24,7 @@ const MONTHS: [&str; 12] = [
 ];
 const WEEKDAYS: [&str; 7] =
     ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
+const MINUTE_BYTES: usize = "2026-03-01T10:00".len();
 
 /// Reads RFC 3339, the access-log form, the common log forms, or an epoch number in seconds to
 /// nanoseconds. A time with no zone is in UTC.
@@ -38,19 +39,66 @@ pub fn parse_time_in(text: &[u8], zone: Option<Zone>) -> Option<Timestamp> {
     utc_in_full(text).or_else(|| any_form(text, zone))
 }
 
+/// As [`parse_time`] for a column of times, most of which are in the minute of the one before.
+#[derive(Default)]
+pub struct TimeParser {
+    /// The text of that minute, and its start in seconds.
+    minute: Option<([u8; MINUTE_BYTES], i64)>,
+}
+
+impl TimeParser {
+    /// Reads the next time.
+    #[inline]
+    pub fn parse(&mut self, text: &[u8]) -> Option<Timestamp> {
+        let quick = text.split_first_chunk().and_then(|(start, rest)| {
+            let minute = match &self.minute {
+                Some((known, minute)) if known == start => *minute,
+                _ => self.minute.insert((*start, utc_minute(start)?)).1,
+            };
+            in_utc_minute(minute, rest)
+        });
+        quick.or_else(|| any_form(text, None))
+    }
+}
+
 /// `2026-03-01T10:00:00.123Z`, the commonest form, whose digits have fixed places.
 #[inline]
 fn utc_in_full(text: &[u8]) -> Option<Timestamp> {
-    let (start, rest) = text.strip_suffix(b"Z")?.split_first_chunk::<19>()?;
-    let digits = start.map(|byte| u32::from(byte.wrapping_sub(b'0')));
-    let has_form = [4, 7, 10, 13, 16].map(|at| start[at]) == *b"--T::"
-        && [0, 1, 2, 3, 5, 6, 8, 9, 11, 12, 14, 15, 17, 18].iter().all(|&at| digits[at] < 10);
-    let mut rest = Scanner(rest);
-    let nanos = rest.fraction().filter(|_| has_form && rest.0.is_empty())?;
+    let (start, rest) = text.split_first_chunk()?;
+    in_utc_minute(utc_minute(start)?, rest)
+}
+
+/// `2026-03-01T10:00`, as seconds.
+#[inline]
+fn utc_minute(text: &[u8; MINUTE_BYTES]) -> Option<i64> {
+    let digits = text.map(|byte| u32::from(byte.wrapping_sub(b'0')));
+    let has_form = [4, 7, 10, 13].map(|at| text[at]) == *b"--T:"
+        && [0, 1, 2, 3, 5, 6, 8, 9, 11, 12, 14, 15].iter().all(|&at| digits[at] < 10);
+    has_form.then_some(())?;
     let pair = |at: usize| 10 * digits[at] + digits[at + 1];
     let date = NaiveDate::from_ymd_opt((100 * pair(0) + pair(2)) as i32, pair(5), pair(8))?;
-    let clock = TimeOfDay::new(pair(11), pair(14), pair(17), nanos)?;
-    Timestamp::from_parts(clock.seconds_since_1970(date), nanos)
+    Some(TimeOfDay::new(pair(11), pair(14), 0, 0)?.seconds_since_1970(date))
+}
+
+/// `:00.123Z`, after the start of `minute`.
+#[inline]
+fn in_utc_minute(minute: i64, text: &[u8]) -> Option<Timestamp> {
+    /// The nanoseconds in the last digit of a fraction, by its number of digits.
+    const UNITS: [u32; 10] =
+        [0, 100_000_000, 10_000_000, 1_000_000, 100_000, 10_000, 1000, 100, 10, 1];
+    let &[b':', tens @ b'0'..=b'5', ones @ b'0'..=b'9', ref fraction @ .., b'Z'] = text else {
+        return None;
+    };
+    let nanos = match fraction {
+        [] => 0,
+        [b'.', digits @ ..] if !digits.is_empty() => {
+            let unit = UNITS.get(digits.len())?;
+            let append = |sum: u32, digit: &u8| Some(10 * sum + char::from(*digit).to_digit(10)?);
+            unit * digits.iter().try_fold(0, append)?
+        }
+        _ => return None,
+    };
+    Timestamp::from_parts(minute + i64::from(10 * (tens - b'0') + (ones - b'0')), nanos)
 }
 
 fn any_form(text: &[u8], zone: Option<Zone>) -> Option<Timestamp> {

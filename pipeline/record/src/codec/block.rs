@@ -4,8 +4,11 @@
 //! them and gains little, so they are first packed two to a byte, as indexes into an *alphabet*.
 
 use bytes::Bytes;
+use fearless_simd::Level;
 use lz4::block::CompressionMode;
 use serde::{Deserialize, Serialize};
+
+use super::alphabet::{pack, unpack};
 
 /// LZ4 cannot expand further, which bounds what a damaged size can make a reader allocate.
 const LZ4_RATIO_MAX: usize = 255;
@@ -13,11 +16,8 @@ const LZ4_RATIO_MAX: usize = 255;
 const LZ4_MODE: CompressionMode = CompressionMode::FAST(4);
 /// Shorter blocks are not worth the compressor's set-up time.
 const COMPRESS_BYTES_MIN: usize = 96;
-/// Nor are shorter ones worth the table that unpacks them.
+/// Nor do shorter ones repay the search for their alphabet.
 const PACK_BYTES_MIN: usize = 512;
-const ALPHABET_BYTES_MAX: usize = 16;
-/// Packing looks for bytes outside its alphabet once for this many.
-const PACK_STEP_BYTES: usize = 256;
 
 /// How a block is stored.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -40,7 +40,7 @@ impl BlockWriter {
     /// Appends `plain`, which may be packed if `may_pack`.
     pub fn append(&mut self, plain: &[u8], may_pack: bool) -> Block {
         let may_pack = may_pack && plain.len() >= PACK_BYTES_MIN;
-        let alphabet = may_pack.then(|| pack(plain, &mut self.packed)).flatten();
+        let alphabet = may_pack.then(|| pack(Level::new(), plain, &mut self.packed)).flatten();
         let mut stored = if alphabet.is_some() { &self.packed } else { plain };
         if stored.len() >= COMPRESS_BYTES_MIN {
             // A buffer as large as LZ4's worst case selects its faster, unchecked loop.
@@ -74,7 +74,8 @@ impl Block {
         if self.alphabet.is_empty() {
             return decompress(stored, plain);
         }
-        let mut bytes = unpack(&decompress(stored, plain.div_ceil(2))?, &self.alphabet)?;
+        let packed = decompress(stored, plain.div_ceil(2))?;
+        let mut bytes = unpack(Level::new(), &packed, &self.alphabet)?;
         bytes.truncate(plain);
         Some(bytes.into())
     }
@@ -89,50 +90,4 @@ fn decompress(stored: Bytes, size: usize) -> Option<Bytes> {
     }
     let bytes = lz4::block::decompress(&stored, Some(size.try_into().ok()?)).ok()?;
     (bytes.len() == size).then(|| bytes.into())
-}
-
-/// Packs `plain` into `out`, the earlier byte in the low half, and returns the alphabet.
-fn pack(plain: &[u8], out: &mut Vec<u8>) -> Option<Vec<u8>> {
-    const UNKNOWN: u16 = 0x100;
-    let (mut alphabet, mut low, mut high) = (Vec::new(), [UNKNOWN; 256], [UNKNOWN; 256]);
-    out.clear();
-    for part in plain.chunks(PACK_STEP_BYTES) {
-        let mut packed = [0; PACK_STEP_BYTES / 2];
-        loop {
-            let (pairs, odd) = part.as_chunks::<2>();
-            let mut seen = 0;
-            for (slot, &[first, second]) in packed.iter_mut().zip(pairs) {
-                let both = low[usize::from(first)] | high[usize::from(second)];
-                seen |= both;
-                *slot = both as u8;
-            }
-            if let &[last] = odd {
-                seen |= low[usize::from(last)];
-                packed[pairs.len()] = low[usize::from(last)] as u8;
-            }
-            if seen < UNKNOWN {
-                break;
-            }
-            for &byte in part {
-                if low[usize::from(byte)] == UNKNOWN {
-                    if alphabet.len() == ALPHABET_BYTES_MAX {
-                        return None;
-                    }
-                    low[usize::from(byte)] = alphabet.len() as u16;
-                    high[usize::from(byte)] = (alphabet.len() as u16) << 4;
-                    alphabet.push(byte);
-                }
-            }
-        }
-        out.extend_from_slice(&packed[..part.len().div_ceil(2)]);
-    }
-    Some(alphabet)
-}
-
-fn unpack(packed: &[u8], alphabet: &[u8]) -> Option<Vec<u8>> {
-    let mut bytes = [0; ALPHABET_BYTES_MAX];
-    bytes.get_mut(..alphabet.len())?.copy_from_slice(alphabet);
-    let pairs: [[u8; 2]; 256] = std::array::from_fn(|both| [bytes[both & 15], bytes[both >> 4]]);
-    let unpacked: Vec<_> = packed.iter().map(|&both| pairs[usize::from(both)]).collect();
-    Some(unpacked.into_flattened())
 }

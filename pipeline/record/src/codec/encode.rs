@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use bincode::Options;
 use bytes::Bytes;
+use fearless_simd::Level;
 
 use super::block::BlockWriter;
 use super::dictionary::Dictionary;
@@ -48,7 +49,7 @@ impl ColumnWriter {
         let has_dictionary = is_v2
             && column.kinds.len() == 1
             && column.lengths.len() >= V2_RECORDS_MIN
-            && dictionary.fill(&column.lengths, &column.data);
+            && dictionary.fill(Level::new(), &column.lengths, &column.data);
         let (lengths, data) = match has_dictionary {
             true => (&dictionary.lengths, &dictionary.data),
             false => (&column.lengths, &column.data),

@@ -115,7 +115,7 @@ fn what_chrono_prints_reads_back_and_damage_never_panics() {
 #[test]
 fn the_fast_path_agrees_with_the_general_one() {
     let mut rng = fastrand::Rng::with_seed(5);
-    let mut taken = 0;
+    let (mut taken, mut parser) = (0, TimeParser::default());
     for _ in 0..50_000 {
         let fraction = &".1234567891"[..rng.usize(..12)];
         let mut text = format!("2024-02-29T23:59:50{fraction}Z").into_bytes();
@@ -125,6 +125,7 @@ fn the_fast_path_agrees_with_the_general_one() {
         }
         taken += usize::from(super::utc_in_full(&text).is_some());
         assert_eq!(super::parse_time(&text), super::any_form(&text, None), "{text:?}");
+        assert_eq!(parser.parse(&text), super::any_form(&text, None), "{text:?}");
     }
     assert!(taken > 10_000);
 }

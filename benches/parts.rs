@@ -78,12 +78,16 @@ fn decode(stored: &[StoredBatch]) -> Vec<Batch> {
 fn encode(encoding: &Encoding, batches: &[Batch]) -> Result<usize, logferry_encode::EncodeError> {
     let mut encoder = Encoder::new(encoding, MEMORY_BYTES)?;
     let (mut compressor, mut size) = (Compressor::new(encoding)?, 0);
+    let mut compress = |pieces: Vec<Vec<u8>>| {
+        pieces.into_iter().try_for_each(|piece| compressor.push(piece).map(|it| size += it.len()))
+    };
     for batch in batches {
-        size += compressor.push(encoder.push(batch)?)?.len();
+        compress(encoder.push(batch)?)?;
     }
     let (last, encoded) = encoder.finish()?;
+    compress(last)?;
     assert_eq!((encoded.rows, encoded.misfits.len()), (RECORDS, 0));
-    Ok(size + compressor.push(last)?.len() + compressor.finish()?.0.len())
+    Ok(size + compressor.finish()?.0.len())
 }
 
 fn main() {

@@ -2,7 +2,7 @@
 //!
 //! Text and JSON literals are read alike, so `"200"` and `200` both fit an integer column.
 
-use logferry_record::parse_time;
+use logferry_record::{Timestamp, parse_time};
 
 use crate::settings::{ColumnType, Format};
 use crate::text::write_real;
@@ -60,7 +60,13 @@ pub(crate) fn integer(text: &[u8]) -> Fit<i64> {
 /// Reads a time as microseconds, rounded down.
 #[inline]
 pub(crate) fn timestamp(text: &[u8]) -> Fit<i64> {
-    let Some(time) = parse_time(text.trim_ascii()) else { return Fit::Misfit };
+    microseconds(parse_time(text.trim_ascii()))
+}
+
+/// What a column holds for a time that has been read.
+#[inline]
+pub(crate) fn microseconds(time: Option<Timestamp>) -> Fit<i64> {
+    let Some(time) = time else { return Fit::Misfit };
     let fit = Fit::of(time.nanos().div_euclid(1000), time.nanos() % 1000 == 0);
     // Rounding down must not leave the range of nanoseconds, in which readers hold times.
     fit.filter(|micros| micros >= i64::MIN / 1000)

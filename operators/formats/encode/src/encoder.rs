@@ -72,9 +72,9 @@ impl Encoder {
         }
     }
 
-    /// Adds the records of `batch`, and returns the file's next bytes, which may be none.
-    pub fn push(&mut self, batch: &Batch) -> Result<Vec<u8>, EncodeError> {
-        let mut out = Vec::new();
+    /// Adds the records of `batch`, and returns the file's next pieces, which may be none.
+    pub fn push(&mut self, batch: &Batch) -> Result<Vec<Vec<u8>>, EncodeError> {
+        let (mut pieces, mut out) = (Vec::new(), Vec::new());
         match &mut self.output {
             Output::Records(options) => {
                 json::write_records(batch, options, &mut self.totals, &mut out);
@@ -85,7 +85,7 @@ impl Encoder {
                     match writer {
                         Writer::Json => json::write_table(schema, &table, &mut out),
                         Writer::Csv(csv) => csv.write(&table, &mut out),
-                        Writer::Parquet(parquet) => parquet.write(&table, &mut out)?,
+                        Writer::Parquet(parquet) => parquet.write(&table, &mut pieces)?,
                         Writer::Orc(orc) => orc.write(&table, &mut out)?,
                     }
                     Ok(())
@@ -93,12 +93,12 @@ impl Encoder {
             }
         }
         self.digest.add_bytes(&out);
-        Ok(out)
+        Ok(followed_by(pieces, out))
     }
 
     /// Adds rows that have this file's format and columns, as they are.
-    pub fn push_rows(&mut self, rows: &Rows) -> Result<Vec<u8>, EncodeError> {
-        let mut out = Vec::new();
+    pub fn push_rows(&mut self, rows: &Rows) -> Result<Vec<Vec<u8>>, EncodeError> {
+        let (mut pieces, mut out) = (Vec::new(), Vec::new());
         let writer = match &mut self.output {
             Output::Records(_) => &mut Writer::Json,
             Output::Columns { writer, .. } => writer,
@@ -109,7 +109,7 @@ impl Encoder {
                 csv.write_header(&mut out);
                 out.extend_from_slice(lines.text());
             }
-            (Form::Table(table), Writer::Parquet(parquet)) => parquet.write(table, &mut out)?,
+            (Form::Table(table), Writer::Parquet(parquet)) => parquet.write(table, &mut pieces)?,
             (Form::Table(table), Writer::Orc(orc)) => orc.write(table, &mut out)?,
             _ => unreachable!("the rows have the file's format"),
         }
@@ -118,22 +118,27 @@ impl Encoder {
             Form::Table(table) => self.digest.add_table(table),
         }
         self.totals.rows += rows.count() as u64;
-        Ok(out)
+        Ok(followed_by(pieces, out))
     }
 
-    /// Returns the file's last bytes, and what went into it.
-    pub fn finish(mut self) -> Result<(Vec<u8>, Encoded), EncodeError> {
-        let mut out = Vec::new();
+    /// Returns the file's last pieces, and what went into it.
+    pub fn finish(mut self) -> Result<(Vec<Vec<u8>>, Encoded), EncodeError> {
+        let (mut pieces, mut out) = (Vec::new(), Vec::new());
         if let Output::Columns { writer, .. } = self.output {
             match writer {
                 Writer::Json => {}
                 Writer::Csv(mut csv) => csv.write_header(&mut out),
-                Writer::Parquet(parquet) => out = parquet.finish()?,
+                Writer::Parquet(parquet) => pieces = parquet.finish()?,
                 Writer::Orc(orc) => out = orc.finish()?,
             }
         }
         self.digest.add_bytes(&out);
         self.totals.digest = self.digest.finish();
-        Ok((out, self.totals))
+        Ok((followed_by(pieces, out), self.totals))
     }
+}
+
+fn followed_by(mut pieces: Vec<Vec<u8>>, last: Vec<u8>) -> Vec<Vec<u8>> {
+    pieces.extend((!last.is_empty()).then_some(last));
+    pieces
 }

@@ -6,7 +6,6 @@
 //! they spent two fifths of a job's time on dictionaries and statistics, and each holds a codec
 //! of its own.
 
-use std::mem;
 use std::sync::Arc;
 
 use parquet::basic::{LogicalType, Repetition, TimeUnit, Type as PhysicalType};
@@ -23,10 +22,12 @@ mod dictionary;
 pub(crate) mod footer;
 mod packing;
 mod page_index;
+mod pieces;
 mod plain;
 
 use codec::Codec;
 use column::ColumnChunk;
+use pieces::Pieces;
 
 const ROW_GROUP_ROWS_MAX: usize = 1 << 20;
 /// Pages are cut at about this many rows, or this many bytes in all columns together.
@@ -34,7 +35,7 @@ const PAGE_ROWS: usize = 20_000;
 const PAGES_BYTES: usize = 2 << 20;
 
 pub(crate) struct ParquetWriter {
-    file: SerializedFileWriter<Vec<u8>>,
+    file: SerializedFileWriter<Pieces>,
     /// Rows that are in no page yet.
     buffered: Table,
     /// One for every column, or none.
@@ -51,7 +52,7 @@ impl ParquetWriter {
         let types = columns.iter().map(|it| column_type(it, encoding)).collect::<Result<_>>()?;
         let root = Type::group_type_builder("schema").with_fields(types).build()?;
         Ok(Self {
-            file: SerializedFileWriter::new(Vec::new(), root.into(), Arc::default())?,
+            file: SerializedFileWriter::new(Pieces::default(), root.into(), Arc::default())?,
             buffered: Table::empty(columns),
             chunks: Vec::new(),
             group_rows: 0,
@@ -62,7 +63,7 @@ impl ParquetWriter {
         })
     }
 
-    pub fn write(&mut self, table: &Table, out: &mut Vec<u8>) -> Result<()> {
+    pub fn write(&mut self, table: &Table, out: &mut Vec<Vec<u8>>) -> Result<()> {
         self.buffered.append(table);
         if self.buffered.row_count < PAGE_ROWS
             && self.buffered.bytes() < PAGES_BYTES.min(self.memory_bytes / 8)
@@ -75,8 +76,7 @@ impl ParquetWriter {
         if self.group_rows >= ROW_GROUP_ROWS_MAX || held >= self.memory_bytes / 3 {
             self.write_row_group()?;
             // The file writer counts its own position, so its bytes can be taken away.
-            let bytes = mem::take(self.file.inner_mut());
-            if out.is_empty() { *out = bytes } else { out.extend_from_slice(&bytes) }
+            out.append(&mut self.file.inner_mut().0);
         }
         Ok(())
     }
@@ -98,7 +98,7 @@ impl ParquetWriter {
     fn write_row_group(&mut self) -> Result<()> {
         self.group_rows = 0;
         let columns = self.file.schema_descr().columns().to_vec();
-        self.file.inner_mut().reserve(self.chunks.iter().map(ColumnChunk::memory_bytes).sum());
+        self.chunks.iter_mut().for_each(ColumnChunk::end_pages);
         let mut group = self.file.next_row_group()?;
         for (chunk, column) in self.chunks.drain(..).zip(columns) {
             let (bytes, closed) = chunk.close(column, &mut self.codec)?;
@@ -107,14 +107,14 @@ impl ParquetWriter {
         group.close().map(drop)
     }
 
-    pub fn finish(mut self) -> Result<Vec<u8>> {
+    pub fn finish(mut self) -> Result<Vec<Vec<u8>>> {
         if self.buffered.row_count > 0 {
             self.write_pages(true)?;
         }
         if self.group_rows > 0 {
             self.write_row_group()?;
         }
-        self.file.into_inner()
+        Ok(self.file.into_inner()?.0)
     }
 }
 

@@ -14,6 +14,7 @@ mod column_builder;
 mod fill;
 mod rendered;
 mod rest;
+mod short_numbers;
 mod slice;
 mod strings;
 mod whole_column;

@@ -61,10 +61,10 @@ fn encode(encoding: &Encoding, memory_bytes: usize, batches: &[Batch]) -> (Vec<u
     let mut compressor = Compressor::new(encoding).unwrap();
     let mut file = Vec::new();
     for batch in batches {
-        file.extend(compressor.push(encoder.push(batch).unwrap()).unwrap());
+        file.extend(compressor.push(encoder.push(batch).unwrap().concat()).unwrap());
     }
     let (last, encoded) = encoder.finish().unwrap();
-    file.extend(compressor.push(last).unwrap());
+    file.extend(compressor.push(last.concat()).unwrap());
     let (last, start) = compressor.finish().unwrap();
     if let Some(start) = start {
         file[..start.len()].copy_from_slice(&start);

@@ -85,6 +85,9 @@ pub(crate) fn write_integer(value: i64, kind: ColumnType, out: &mut Vec<u8>) {
 
 /// Appends the shortest digits that read back as the same float or double.
 pub(crate) fn write_real(value: f64, kind: ColumnType, out: &mut Vec<u8>) {
+    if kind == ColumnType::Double && write_short_decimal(value, out) {
+        return;
+    }
     let mut buffer = ryu::Buffer::new();
     let digits = match kind {
         ColumnType::Float => buffer.format(value as f32),
@@ -93,24 +96,63 @@ pub(crate) fn write_real(value: f64, kind: ColumnType, out: &mut Vec<u8>) {
     out.extend_from_slice(digits.as_bytes());
 }
 
+/// Appends a double that has at most six decimals and 15 digits, as most in logs do. No two such
+/// numbers are the same double, so these are the shortest digits that read back as it.
+#[inline]
+fn write_short_decimal(value: f64, out: &mut Vec<u8>) -> bool {
+    let millionths = (value * 1e6 + 0.5) as i64;
+    if !(1e-4..1e9).contains(&value) || millionths as f64 / 1e6 != value {
+        return false;
+    }
+    out.extend_from_slice(itoa::Buffer::new().format(millionths / 1_000_000).as_bytes());
+    let [a, b, c, d, e, f] = six_digits((millionths % 1_000_000) as u32);
+    // The first decimal stays even if it is a zero.
+    let zeros =
+        (u64::from_be_bytes([0, 0, 1, b, c, d, e, f]) ^ 0x30_3030_3030).trailing_zeros() / 8;
+    out.extend_from_slice(&[b'.', a, b, c, d, e, f]);
+    out.truncate(out.len() - zeros as usize);
+    true
+}
+
+#[inline(always)]
+fn two_digits(number: u32) -> [u8; 2] {
+    [b'0' + (number / 10) as u8, b'0' + (number % 10) as u8]
+}
+
+#[inline(always)]
+fn six_digits(number: u32) -> [u8; 6] {
+    let [[a, b], [c, d], [e, f]] =
+        [number / 10_000, number / 100 % 100, number % 100].map(two_digits);
+    [a, b, c, d, e, f]
+}
+
 /// Always six decimals, since some readers take a column's format from its first value.
 fn write_timestamp(micros: i64, out: &mut Vec<u8>) {
     let time = Timestamp::from_nanos(micros.saturating_mul(1000)).datetime().naive_utc();
-    let mut text = *b"0000-00-00T00:00:00.000000Z";
-    let parts = [
-        (0..4, time.year() as u32),
-        (5..7, time.month()),
-        (8..10, time.day()),
-        (11..13, time.hour()),
-        (14..16, time.minute()),
-        (17..19, time.second()),
-        (20..26, time.nanosecond() / 1000),
-    ];
-    for (index, mut number) in parts {
-        for digit in text[index].iter_mut().rev() {
-            *digit += (number % 10) as u8;
-            number /= 10;
+    let (mut text, year) = (*b"0000-00-00T00:00:00.000000Z", time.year() as u32);
+    let mut put = |at: usize, number| text[at..at + 2].copy_from_slice(&two_digits(number));
+    put(0, year / 100);
+    put(2, year % 100);
+    put(5, time.month());
+    put(8, time.day());
+    put(11, time.hour());
+    put(14, time.minute());
+    put(17, time.second());
+    text[20..26].copy_from_slice(&six_digits(time.nanosecond() / 1000));
+    out.extend_from_slice(&text);
+}
+
+#[test]
+fn short_decimals_are_spelled_as_the_library_spells_them() {
+    let (mut rng, mut short) = (fastrand::Rng::with_seed(6), 0);
+    for _ in 0..100_000 {
+        let digits = rng.u32(1..=17);
+        let value = rng.i64(0..10i64.pow(digits)) as f64 / 10f64.powi(rng.i32(0..10));
+        let mut text = vec![b' '];
+        if write_short_decimal(value, &mut text) {
+            assert_eq!(text[1..], *ryu::Buffer::new().format(value).as_bytes(), "{value}");
+            short += 1;
         }
     }
-    out.extend_from_slice(&text);
+    assert!(short > 30_000, "{short}");
 }

@@ -198,8 +198,8 @@ impl WindowEncoder {
             self.remarks.warning = self.plan.case_mismatches.warning(&keys.borrow());
         }
         self.plan.known_fields.add_others(&keys.borrow(), &mut self.remarks.rest_fields);
-        let bytes = encoder.push(&batch).map_err(|error| self.error(&error))?;
-        chunks.extend((!bytes.is_empty()).then_some(ObjectChunk::Bytes(bytes)));
+        let pieces = encoder.push(&batch).map_err(|error| self.error(&error))?;
+        chunks.extend(pieces.into_iter().map(ObjectChunk::Bytes));
         Ok(())
     }
 
@@ -212,8 +212,10 @@ impl WindowEncoder {
 
     fn close(&mut self, chunks: &mut Vec<ObjectChunk>) -> Result<(), TaskError> {
         if let Some(encoder) = self.object.take() {
-            let (bytes, encoded) = encoder.finish().map_err(TaskError::permanent)?;
-            chunks.extend([ObjectChunk::Bytes(bytes), ObjectChunk::Close(encoded)]);
+            let (pieces, encoded) = encoder.finish().map_err(TaskError::permanent)?;
+            chunks.extend(
+                pieces.into_iter().map(ObjectChunk::Bytes).chain([ObjectChunk::Close(encoded)]),
+            );
             self.has_closed_object = true;
         }
         Ok(())

@@ -31,17 +31,24 @@ impl ObjectWriter {
     }
 
     pub fn push(&mut self, rows: &Rows) -> Result<(), MergeError> {
-        let bytes = self.compressor.push(self.encoder.push_rows(rows)?)?;
-        if bytes.is_empty() { Ok(()) } else { Ok(self.spool.write(&bytes)?) }
+        write(self.encoder.push_rows(rows)?, &mut self.compressor, &mut self.spool)
     }
 
     pub fn finish(self) -> Result<Written, MergeError> {
         let Self { encoder, mut compressor, mut spool } = self;
-        let (bytes, encoded) = encoder.finish()?;
-        spool.write(&compressor.push(bytes)?)?;
+        let (pieces, encoded) = encoder.finish()?;
+        write(pieces, &mut compressor, &mut spool)?;
         let (bytes, start) = compressor.finish()?;
         spool.write(&bytes)?;
         start.map_or(Ok(()), |start| spool.overwrite_start(&start))?;
         Ok(Written { spool, encoded })
     }
+}
+
+fn write(
+    pieces: Vec<Vec<u8>>,
+    compressor: &mut Compressor,
+    spool: &mut Spool,
+) -> Result<(), MergeError> {
+    pieces.into_iter().try_for_each(|piece| Ok(spool.write(&compressor.push(piece)?)?))
 }

@@ -126,6 +126,7 @@ fn dictionary(strings: &Strings) -> Option<(Vec<&[u8]>, Vec<i64>)> {
     let is_worthwhile =
         |entries: usize, values: usize| entries * 5 < values * 4 && entries <= entries_max;
     let mut first_seen: HashMap<&[u8], u32> = HashMap::default();
+    first_seen.reserve(strings.entry_count().min(TRIAL_VALUES));
     let mut ids = Vec::with_capacity(strings.entry_count());
     for entry in strings.entries() {
         let next = first_seen.len() as u32;

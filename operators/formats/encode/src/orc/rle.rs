@@ -13,20 +13,21 @@ const RUN_MIN: usize = 3;
 const RUN_MAX: usize = 130;
 const LITERALS_MAX: usize = 128;
 
-/// Appends `values`. `run_length` measures the run at the start of a slice, `write_run` appends
-/// what follows a run's control byte, and `write` appends one literal.
+/// Appends `values`. `run_length` measures the run at the start of a slice, and is asked again after
+/// `stride` literals. `write_run` appends what follows a run's control byte, and `write` literals.
 #[inline]
 fn code<T: Copy>(
     values: &[T],
+    stride: usize,
     run_length: impl Fn(&[T]) -> usize,
     write_run: impl Fn(&[T], &mut Vec<u8>),
-    write: impl Fn(T, &mut Vec<u8>),
+    write: impl Fn(&[T], &mut Vec<u8>),
     out: &mut Vec<u8>,
 ) {
     let write_literals = |literals: &[T], out: &mut Vec<u8>| {
         for literals in literals.chunks(LITERALS_MAX) {
             out.push((literals.len() as u8).wrapping_neg());
-            literals.iter().for_each(|&value| write(value, out));
+            write(literals, out);
         }
     };
     let (mut written, mut index) = (0, 0);
@@ -34,7 +35,7 @@ fn code<T: Copy>(
         let ahead = &values[index..values.len().min(index + RUN_MAX)];
         let length = run_length(ahead);
         if length < RUN_MIN {
-            index += 1;
+            index += stride;
             continue;
         }
         write_literals(&values[written..index], out);
@@ -64,9 +65,10 @@ pub(super) fn bits(groups: &[Range<usize>], set: impl Iterator<Item = usize>) ->
         coded.starts.push(Start::Bit(coded.bytes.len(), group.start % 8));
         code(
             &bytes[group.start / 8..end],
+            1,
             |ahead| ahead.iter().take_while(|&&byte| byte == ahead[0]).count(),
             |run, out| out.push(run[0]),
-            |byte, out| out.push(byte),
+            |bytes, out| out.extend_from_slice(bytes),
             &mut coded.bytes,
         );
     }
@@ -93,18 +95,26 @@ fn in_groups(values: &[i64], groups: &[Range<usize>], to_wire: impl Fn(i64) -> u
     coded
 }
 
-/// Ids, lengths and sizes take one to four bytes with no pattern, so these take no branch on it.
+/// Appends up to [`LITERALS_MAX`] varints. Ids, lengths and sizes take one to four bytes with no
+/// pattern, so these take no branch on it.
 #[inline(always)]
-fn write_varint(value: u64, out: &mut Vec<u8>) {
-    if value >= 1 << 28 {
-        return encode_varint(value, out);
+fn write_varints(values: impl Iterator<Item = u64> + Clone, out: &mut Vec<u8>) {
+    match values.clone().fold(0, |bits, value| bits | value) {
+        ..0x80 => out.extend(values.map(|value| value as u8)),
+        0x80..0x1000_0000 => {
+            let (mut bytes, mut end) = ([0; 4 * LITERALS_MAX], 0);
+            for value in values.map(|value| value as u32) {
+                let halves = value & 0x3fff | (value >> 14) << 16;
+                let spread = halves + (halves & 0x3f80_3f80);
+                let last = (spread | 1).ilog2() as usize / 8;
+                let marks = [0, 0x80, 0x8080, 0x80_8080][last];
+                bytes[end..end + 4].copy_from_slice(&(spread | marks).to_le_bytes());
+                end += last + 1;
+            }
+            out.extend_from_slice(&bytes[..end]);
+        }
+        _ => values.for_each(|value| encode_varint(value, out)),
     }
-    let value = value as u32;
-    let spread = (0..4).fold(0, |word, byte| word | (value >> (7 * byte) & 0x7f) << (8 * byte));
-    let last = (spread | 1).ilog2() / 8;
-    let end = out.len() + last as usize + 1;
-    out.extend_from_slice(&(spread | 0x80_8080 >> (24 - 8 * last)).to_le_bytes());
-    out.truncate(end);
 }
 
 /// A run of integers has one step between neighbours, which fits a signed byte.
@@ -113,9 +123,11 @@ fn integers(values: &[i64], to_wire: impl Fn(i64) -> u64, out: &mut Vec<u8>) {
     // A short run saves a byte or two, and breaks the patterns that a codec would gain more from.
     const WORTHWHILE_RUN: usize = 16;
     let step = |pair: &[i64]| pair[1].checked_sub(pair[0]).and_then(|step| i8::try_from(step).ok());
-    let write = |value, out: &mut Vec<u8>| write_varint(to_wire(value), out);
+    let write =
+        |some: &[i64], out: &mut Vec<u8>| write_varints(some.iter().map(|&it| to_wire(it)), out);
     code(
         values,
+        WORTHWHILE_RUN / 2,
         |ahead| {
             let Some(first) = step(ahead) else { return 0 };
             let length = 1 + ahead.windows(2).take_while(|pair| step(pair) == Some(first)).count();
@@ -123,7 +135,7 @@ fn integers(values: &[i64], to_wire: impl Fn(i64) -> u64, out: &mut Vec<u8>) {
         },
         |run, out| {
             out.push((run[1] - run[0]) as u8);
-            write(run[0], out);
+            encode_varint(to_wire(run[0]), out);
         },
         write,
         out,
@@ -134,8 +146,9 @@ fn integers(values: &[i64], to_wire: impl Fn(i64) -> u64, out: &mut Vec<u8>) {
 fn varints_are_those_of_the_library() {
     for value in (0..64).flat_map(|bit| [(1 << bit) - 1, 1 << bit, (1 << bit) + 0x55]) {
         let (mut ours, mut theirs) = (vec![9], vec![9]);
-        write_varint(value, &mut ours);
-        encode_varint(value, &mut theirs);
+        let values = [value, value / 300, 1].repeat(LITERALS_MAX / 3);
+        write_varints(values.iter().copied(), &mut ours);
+        values.iter().for_each(|&value| encode_varint(value, &mut theirs));
         assert_eq!(ours, theirs, "{value}");
     }
 }

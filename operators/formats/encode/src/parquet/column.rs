@@ -11,7 +11,7 @@ use parquet::file::statistics::{Statistics, ValueStatistics};
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 
-use super::codec::Codec;
+use super::codec::{Codec, Search};
 use super::dictionary::Dictionary;
 use super::page_index::{BOUND_BYTES_MAX, PageBounds};
 use super::{packing, plain};
@@ -23,6 +23,8 @@ pub(super) struct ColumnChunk {
     kind: ColumnType,
     allows_delta: bool,
     dictionary: Option<Dictionary>,
+    /// Chosen by the first large page, where values hardly repeat.
+    search: Option<Search>,
     pages: Vec<CompressedPage>,
     page_bytes: usize,
     rows: u64,
@@ -39,6 +41,7 @@ impl ColumnChunk {
             kind: cells.kind,
             allows_delta,
             dictionary: if is_delta { None } else { Dictionary::for_column(cells, is_whole) },
+            search: None,
             pages: Vec::new(),
             page_bytes: 0,
             rows: 0,
@@ -72,7 +75,10 @@ impl ColumnChunk {
         self.bounds.merge(bounds);
         self.rows += row_count as u64;
         self.nulls += nulls as u64;
-        let buf = codec.compress(scratch)?;
+        if self.search.is_none() && self.dictionary.is_none() && self.kind == ColumnType::String {
+            self.search = codec.choose_search(scratch)?;
+        }
+        let buf = codec.compress(scratch, self.search.unwrap_or_default())?;
         self.page_bytes += buf.len() + size_of::<CompressedPage>();
         let page = Page::DataPage {
             buf,
@@ -84,6 +90,11 @@ impl ColumnChunk {
         };
         self.pages.push(CompressedPage::new(page, scratch.len()));
         Ok(())
+    }
+
+    /// Frees what only further pages would need.
+    pub fn end_pages(&mut self) {
+        self.dictionary.iter_mut().for_each(Dictionary::close);
     }
 
     pub fn memory_bytes(&self) -> usize {
@@ -100,7 +111,15 @@ impl ColumnChunk {
             .set_compression(codec.name())
             .set_num_values(self.rows as i64)
             .set_statistics(self.statistics());
-        let mut sink = TrackedWrite::new(Vec::with_capacity(self.memory_bytes()));
+        let dictionary = self.dictionary.map(|Dictionary { page, len: num_values, .. }| {
+            let (buf, encoding) = (codec.compress(&page, Search::Usual)?, Encoding::PLAIN);
+            let stored = Page::DictionaryPage { buf, num_values, encoding, is_sorted: false };
+            Ok::<_, std::io::Error>(CompressedPage::new(stored, page.len()))
+        });
+        let dictionary = dictionary.transpose()?;
+        let dictionary_bytes =
+            dictionary.as_ref().map_or(0, |it| it.data().len() + size_of_val(it));
+        let mut sink = TrackedWrite::new(Vec::with_capacity(self.page_bytes + dictionary_bytes));
         let (mut writer, mut plain_bytes) = (SerializedPageWriter::new(&mut sink), 0);
         let mut kinds: Vec<PageEncodingStats> = Vec::new();
         let mut write = |page: CompressedPage| -> Result<i64> {
@@ -114,10 +133,8 @@ impl ColumnChunk {
             Ok(written.bytes_written as i64)
         };
         let (mut offsets, mut offset) = (OffsetIndexBuilder::new(), 0);
-        if let Some(Dictionary { page, len: num_values, .. }) = self.dictionary {
-            let (buf, encoding) = (codec.compress(&page)?, Encoding::PLAIN);
-            let stored = Page::DictionaryPage { buf, num_values, encoding, is_sorted: false };
-            offset = write(CompressedPage::new(stored, page.len()))?;
+        if let Some(page) = dictionary {
+            offset = write(page)?;
             metadata = metadata.set_dictionary_page_offset(Some(0)).set_data_page_offset(offset);
         }
         for page in self.pages {

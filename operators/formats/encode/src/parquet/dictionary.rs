@@ -60,10 +60,14 @@ impl Dictionary {
         };
         let finds_most = 4 * (self.len - known) as usize <= ids.len();
         if self.page.len() > if finds_most { BYTES_MAX } else { USUAL_BYTES } {
-            (self.is_closed, self.strings, self.numbers) =
-                (true, HashTable::new(), HashMap::default());
+            self.close();
         }
         (ids, bounds)
+    }
+
+    /// Takes no more values, and frees what finds them.
+    pub fn close(&mut self) {
+        (self.is_closed, self.strings, self.numbers) = (true, HashTable::new(), HashMap::default());
     }
 
     fn add_strings(&mut self, all: &Strings) -> (Vec<u32>, Bounds) {
@@ -110,6 +114,9 @@ impl Dictionary {
         bits: impl Fn(T) -> u64,
         write: impl Fn(T, &mut Vec<u8>),
     ) -> Vec<u32> {
+        if self.numbers.is_empty() {
+            self.numbers.reserve(all.len() / 2);
+        }
         let id = |&value: &T| {
             *self.numbers.entry(bits(value)).or_insert_with(|| {
                 write(value, &mut self.page);

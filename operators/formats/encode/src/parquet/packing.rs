@@ -20,16 +20,24 @@ pub(super) fn bit_width(greatest: u64) -> u32 {
 pub(super) fn bits(values: impl Iterator<Item = u64>, width: u32, slots: usize, out: &mut Vec<u8>) {
     let end = out.len() + (slots * width as usize).div_ceil(8);
     let (mut waiting, mut count) = (0u128, 0);
-    for value in values {
+    values.for_each(|value| {
         waiting |= u128::from(value) << count;
         count += width;
         if count >= 64 {
             out.extend_from_slice(&(waiting as u64).to_le_bytes());
             (waiting, count) = (waiting >> 64, count - 64);
         }
-    }
+    });
     out.extend_from_slice(&(waiting as u64).to_le_bytes());
     out.resize(end, 0);
+}
+
+/// As [`bits`], joining `N` values at a time, which must fit in a word together.
+fn joined_bits<const N: usize>(values: &[u32], width: u32, slots: usize, out: &mut Vec<u8>) {
+    let join = |some: &[u32]| some.iter().rfold(0, |all, &value| all << width | u64::from(value));
+    let (whole, rest) = values.as_chunks::<N>();
+    let words = whole.iter().map(|some| join(some)).chain([join(rest)]);
+    bits(words, N as u32 * width, slots / N, out);
 }
 
 fn run(value: u32, length: usize, width: u32, out: &mut Vec<u8>) {
@@ -47,7 +55,10 @@ pub(super) fn hybrid(values: &[u32], width: u32, out: &mut Vec<u8>) {
         for part in values.chunks(8 * GROUPS_MAX) {
             let groups = part.len().div_ceil(8);
             out.push(packed_header(groups));
-            bits(part.iter().map(|&value| value.into()), width, 8 * groups, out);
+            match width {
+                ..=16 => joined_bits::<4>(part, width, 8 * groups, out),
+                _ => joined_bits::<2>(part, width, 8 * groups, out),
+            }
         }
     };
     let (mut packed_from, mut at) = (0, 0);

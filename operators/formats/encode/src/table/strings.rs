@@ -6,7 +6,7 @@ use std::mem;
 use std::ops::Range;
 
 use bytes::Bytes;
-use logferry_record::{SHORT_COPY_BYTES, append_start};
+use logferry_record::{SHORT_COPY_BYTES, append_start, append_starts};
 
 use super::clear_for_reuse;
 
@@ -120,10 +120,11 @@ impl Strings {
         // A small dictionary has no spare bytes after its entries, which a fast copy needs.
         let padded = (data.len() < 1024).then(|| [data, &[0; SHORT_COPY_BYTES]].concat());
         let data = padded.as_deref().unwrap_or(data);
-        for &code in &codes[range] {
+        let values = codes[range].iter().map(|&code| {
             let (start, end) = (offsets[code as usize], offsets[code as usize + 1]);
-            append_start(&data[start as usize..], (end - start) as usize, out);
-        }
+            (&data[start as usize..], (end - start) as usize)
+        });
+        append_starts(values, self.text_bytes / codes.len().max(1), out);
     }
 
     /// The same values with no codes.

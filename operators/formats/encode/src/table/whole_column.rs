@@ -1,9 +1,9 @@
 //! Converts a batch's column in one step when none of its values needs a decision. The entries
 //! of a dictionary are then converted once each, and text is not copied.
 
-use logferry_record::{Column, Kind};
+use logferry_record::{Column, Kind, TimeParser};
 
-use super::{ColumnValues, Strings, Values};
+use super::{ColumnValues, Strings, Values, short_numbers};
 use crate::convert::{self, Fit};
 use crate::settings::{ColumnType, Format};
 
@@ -20,10 +20,28 @@ pub(super) fn convert(
     let values = match kind {
         ColumnType::String => Values::Strings(strings(column)?),
         ColumnType::Float | ColumnType::Double => {
-            Values::Reals(exactly(column, |text| convert::real(text, kind))?)
+            Values::Reals(exactly(column, |text, length| {
+                let short =
+                    short_numbers::double(text, length).filter(|_| kind == ColumnType::Double);
+                short.map_or_else(|| convert::real(&text[..length], kind), Fit::Exact)
+            })?)
         }
-        ColumnType::Int64 => Values::Integers(exactly(column, convert::integer)?),
-        _ => Values::Integers(exactly(column, |text| convert::to_integer(text, kind, format))?),
+        ColumnType::Int32 | ColumnType::Int64 => {
+            Values::Integers(exactly(column, |text, length| {
+                let general = || convert::to_integer(&text[..length], kind, format);
+                short_numbers::integer(text, length).map_or_else(general, Fit::Exact)
+            })?)
+        }
+        ColumnType::Timestamp => {
+            let mut parser = TimeParser::default();
+            Values::Integers(exactly(column, |text, length| {
+                let micros = convert::microseconds(parser.parse(&text[..length]));
+                micros.filter(|micros| convert::can_store(micros, format))
+            })?)
+        }
+        ColumnType::Boolean => {
+            Values::Integers(exactly(column, |text, length| convert::boolean(&text[..length]))?)
+        }
     };
     let rows = column.rows().filter(|rows| rows.len() < row_count).map(<[u32]>::to_vec);
     Some(ColumnValues { kind, rows, values })
@@ -39,11 +57,16 @@ fn strings(column: &Column) -> Option<Strings> {
     i32::try_from(strings.text_bytes()).is_ok().then_some(strings)
 }
 
+/// `convert` gets the data from an entry on, and that entry's length.
 #[inline]
-fn exactly<T: Copy>(column: &Column, convert: impl Fn(&[u8]) -> Fit<T>) -> Option<Vec<T>> {
+fn exactly<T: Copy>(
+    column: &Column,
+    mut convert: impl FnMut(&[u8], usize) -> Fit<T>,
+) -> Option<Vec<T>> {
     let (mut entries, data) = (Vec::with_capacity(column.entry_count()), &column.data()[..]);
     for ends in column.offsets().windows(2) {
-        let Fit::Exact(value) = convert(&data[ends[0] as usize..ends[1] as usize]) else {
+        let Fit::Exact(value) = convert(&data[ends[0] as usize..], (ends[1] - ends[0]) as usize)
+        else {
             return None;
         };
         entries.push(value);

@@ -83,3 +83,27 @@ fn statistics_cover_the_values() {
         ])
     );
 }
+
+#[test]
+fn random_ids_read_back_and_text_that_repeats_is_still_searched() {
+    let mut rng = Rng::with_seed(8);
+    let words = Vec::from_iter((0..200).map(|_| format!("{:x}", rng.u128(..))));
+    let rows = Vec::from_iter((0..30_000).map(|row| {
+        json!([format!("{:032x}", rng.u128(..)), format!("{} {row}", words[rng.usize(..200)])])
+    }));
+    let line = |row: &Json| json!({"id": row[0], "text": row[1]}).to_string();
+    let batches =
+        Vec::from_iter(rows.chunks(999).map(|it| batch(&Vec::from_iter(it.iter().map(line)))));
+    let of = |columns: &str| {
+        encoding(&format!("format = 'parquet'\ncompression = 'zstd'\ncolumns = {columns}"))
+    };
+    let bytes_per_row = |columns| encode(&of(columns), MEMORY, &batches).0.len() / rows.len();
+    assert!(bytes_per_row("['id']") <= 20 && bytes_per_row("['text']") <= 7);
+
+    let (both, mut readers) = (of("['id', 'text']"), Readers::new());
+    let path = readers.file(&both, &encode(&both, MEMORY, &batches).0);
+    readers.sql(format!("FROM '{path}'"));
+    for answer in readers.answers() {
+        assert!(*answer["rows"].as_array().unwrap() == rows);
+    }
+}

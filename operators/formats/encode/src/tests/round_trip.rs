@@ -226,10 +226,11 @@ fn bytes_leave_the_encoder_before_they_pass_its_memory() {
         (0..40).map(|_| batch(&(0..80).map(&mut line).collect::<Vec<_>>())).collect();
     for format in FORMATS {
         let mut encoder = Encoder::new(&Encoding { format, ..encoding("columns = ['a']") }, BUDGET);
-        let pushed =
-            batches.iter().map(|batch| encoder.as_mut().unwrap().push(batch).unwrap().len());
+        let pushed = batches
+            .iter()
+            .map(|batch| encoder.as_mut().unwrap().push(batch).unwrap().concat().len());
         let mut pieces: Vec<_> = pushed.collect();
-        pieces.push(encoder.unwrap().finish().unwrap().0.len());
+        pieces.push(encoder.unwrap().finish().unwrap().0.concat().len());
         assert!(pieces.iter().sum::<usize>() > 2 * BUDGET, "{format}");
         assert!(pieces.iter().all(|&bytes| bytes < BUDGET), "{format}: {pieces:?}");
     }

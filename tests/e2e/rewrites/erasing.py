@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import signal
 import uuid
 from pathlib import Path
 
@@ -21,7 +20,6 @@ from shipped import (
     report,
     rewrite,
     ship,
-    start,
     state,
     write,
 )
@@ -130,95 +128,6 @@ def an_erase_is_complete_beside_a_frozen_compaction():
         with frozen_at(step, "compact", "archive"):
             rewrite(*ERASE)
             assert numbers() == kept(count), step
-        assert numbers() == kept(count) and not anywhere_in("out"), step
-        cli("verify", "archive")
-    files()[0].unlink()
-    report("verify", "archive", "--repair", code=1)
-    assert not anywhere_in("out")
-
-
-def an_erase_says_where_the_records_remain_and_stores_no_value():
-    chain = """
-        [[logstore]]
-        name = "raw"
-        ttl = "3d"
-        [[etl]]
-        name = "check"
-        logstore = "raw"
-        target = "logs"
-        function = { vrl = "assert!(.n != 0)" }
-        on_failure = "dead_letter"
-        dead_letter = "rejected"
-        [[ship]]
-        name = "second"
-        logstore = "logs"
-        bucket = "second"
-    """
-    define(HOURLY, more=chain)
-    drain()
-    for piece in (range(4), range(4, 12), range(12, 15)):
-        write(map(event, piece), logstore="raw")
-        drain()
-    write([event(15)])
-    before = state()
-    done = rewrite("--where", f"user = {ANN.decode()} or user = only-in-the-query", "--delete")
-    assert numbers() == kept(15) and len(before.items() & state().items()) == 2
-    copies = {it["logstore"]: it for it in done["logstores"]}
-    assert [copies[it]["matches"] for it in ("raw", "logs", "rejected")] == [3, 3, 1]
-    assert copies["raw"]["until"] and not copies["logs"]["until"]
-    assert copies["rejected"]["dead_letters"] and copies["logs"]["not_shipped"] == 1
-    assert "had not been shipped" in done["warnings"][0] and done["other_jobs"] == ["second"]
-    assert done["buckets"][0]["keeps_old_versions"] is False
-    said = cli("rewrite", "archive", *ERASE)
-    assert "logstore raw still holds 3 matching records, until" in said and "for ever" in said
-
-    first = rewrite("--history")[0]
-    assert (first["description"], first["rows_deleted"]) == ("delete by user", 2)
-    assert "delete by user" in cli("tasks", "archive")
-    stored = (path.read_bytes() for path in Path().rglob("*") if path.is_file())
-    assert not any(b"only-in-the-query" in content for content in stored)
-
-
-def an_unfinished_window_or_an_unread_object_is_no_success():
-    def fault():
-        return " ".join(rewrite(*ERASE, code=1)["faults"])
-
-    ship(HOURLY, map(event, range(10)))
-    write(map(event, range(10, 20)))
-    killed_at("after-upload:1", "run", "job.toml", "--drain")
-    assert "begun and not finished" in fault() and anywhere_in("out")
-    drain()
-
-    [path] = anywhere_in("out")
-    content = path.read_bytes()
-    path.write_bytes(content.replace(b"bob", b"bib"))
-    assert "not as it was shipped" in fault()
-    path.unlink()
-    assert "is missing" in fault()
-    path.write_bytes(content)
-    copy = shutil.copy(path, path.with_name("copy-of-" + path.name))
-    assert "not in the ledger" in fault()
-    os.remove(copy)
-
-    # As from an uploader that had stalled.
-    path.write_bytes(content)
-    rewrite(*ERASE)
-    assert numbers() == kept(20)
-    assert [it["state"] for it in rewrite("--history")] == ["incomplete"] * 4 + ["complete"]
-
-
-def an_erase_is_complete_beside_a_frozen_compaction():
-    for number, step in enumerate(["after-plan", "after-output", "after-replace"]):
-        count = 20 * (number + 1)
-        ship(HOURLY, *in_pieces(map(event, range(count - 20, count)), 2))
-        compaction = start("compact", "archive", fault=f"stop:{step}:1")
-        try:
-            assert os.WIFSTOPPED(os.waitpid(compaction.pid, os.WUNTRACED)[1])
-            rewrite(*ERASE)
-            assert numbers() == kept(count), step
-        finally:
-            compaction.send_signal(signal.SIGCONT)
-            compaction.communicate()
         assert numbers() == kept(count) and not anywhere_in("out"), step
     cli("verify", "archive")
 

@@ -83,7 +83,7 @@ impl<'a> Framer<'a> {
         Ok(Some(Self {
             settings,
             input,
-            layout: Arc::new(layout),
+            layout: layout.shared(),
             block_bytes,
             ending,
             counts,

@@ -1,15 +1,16 @@
 //! How far a read has come. Positions are stored in journals, so their serde form is permanent.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::formats::Syntax;
 use crate::formats::containers::OpenLines;
 
 /// A point between two records. It counts decompressed bytes, so it holds for a file that is
 /// compressed later.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ReadPosition {
     /// The bytes before it.
     pub offset: u64,
@@ -17,7 +18,18 @@ pub struct ReadPosition {
     pub line: u64,
     /// XXH3-64 of up to 4 KiB just before it.
     pub checksum: u64,
+    #[serde(deserialize_with = "read_layout")]
     pub(crate) layout: Arc<Layout>,
+}
+
+fn read_layout<'de, D: Deserializer<'de>>(stored: D) -> Result<Arc<Layout>, D::Error> {
+    Layout::deserialize(stored).map(Layout::shared)
+}
+
+impl Default for ReadPosition {
+    fn default() -> Self {
+        Self { offset: 0, line: 0, checksum: 0, layout: Layout::default().shared() }
+    }
 }
 
 impl ReadPosition {
@@ -53,4 +65,20 @@ pub(crate) struct Layout {
     pub syntax: Syntax,
     #[serde(default, skip_serializing_if = "OpenLines::is_empty")]
     pub open: OpenLines,
+}
+
+impl Layout {
+    /// A job keeps a position for each of its files, and most are laid out like the one before.
+    pub fn shared(self) -> Arc<Self> {
+        thread_local!(static LAST: RefCell<Arc<Layout>> = RefCell::default());
+        if !self.open.is_empty() {
+            return self.into();
+        }
+        LAST.with_borrow_mut(|last| {
+            if **last != self {
+                *last = self.into();
+            }
+            last.clone()
+        })
+    }
 }

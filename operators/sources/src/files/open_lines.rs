@@ -51,7 +51,7 @@ pub(super) fn link<'a>(
     // archive is not known, it comes before every listed file of its log that is yet to be started.
     let mut first_unread = HashMap::<&str, &str>::new();
     let new = reads.iter().filter(|read| read.known.place.offset == 0);
-    let new = new.map(|read| &watcher.files[&read.file_id]);
+    let new = new.map(|read| &*watcher.files[&read.file_id]);
     for file in new.chain(waiting.iter().copied()).filter(|file| file.is_listed) {
         let name = &*file.listed.name;
         let first = first_unread.entry(log_of(name)).or_insert(name);

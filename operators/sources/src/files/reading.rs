@@ -68,10 +68,10 @@ struct Shared {
 /// A planned read, with its file as it was when the round began.
 struct FileRead {
     planned: PlannedRead,
-    file: WatchedFile,
+    file: Box<WatchedFile>,
     stability: Stability,
     /// Set when the read ends, if a later one goes on with its log.
-    for_successor: Option<OnceLock<Succession>>,
+    for_successor: Option<Box<OnceLock<Succession>>>,
 }
 
 /// What a read means for that of the next file in a container's log.
@@ -99,7 +99,7 @@ impl ActiveReads {
         let mut reads = Vec::from_iter(reads.into_iter().map(snapshot));
         for index in 0..reads.len() {
             if let Some(Predecessor::Read(earlier)) = reads[index].planned.predecessor {
-                reads[earlier].for_successor = Some(OnceLock::new());
+                reads[earlier].for_successor = Some(Box::default());
             }
         }
         let has_downloads = reads.iter().any(|read| read.file.listed.is_object());

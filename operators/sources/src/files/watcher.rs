@@ -70,7 +70,8 @@ pub(super) struct Watcher {
     home: PathBuf,
     pub clock: Arc<dyn Clock>,
     pub follows: bool,
-    pub files: HashMap<FileId, WatchedFile>,
+    /// Boxed, since up to half of a map's places are empty.
+    pub files: HashMap<FileId, Box<WatchedFile>>,
     /// The files that have not been read to their end.
     pending: HashSet<FileId>,
     /// The pending files that no round is to read, as they were when a backfill took them.
@@ -245,7 +246,7 @@ impl Watcher {
             let absent_at = if listed.is_object() { self.remote.as_of } else { self.local.as_of };
             let mut file = WatchedFile::new(listed, may_grow, absent_at, now, &self.clock);
             file.is_matched = is_matched;
-            self.files.insert(file_id, file);
+            self.files.insert(file_id, file.into());
             self.pending.insert(file_id);
             return file_id;
         };
@@ -277,7 +278,7 @@ impl Watcher {
         }
         let mut wanted = Vec::from_iter(newest.iter().take(count).map(|(_, file_id)| *file_id));
         for file_id in mem::take(&mut self.open) {
-            match self.files.get_mut(&file_id) {
+            match self.files.get_mut(&file_id).map(Box::as_mut) {
                 Some(file) if !file.is_listed => wanted.push(file_id),
                 Some(WatchedFile { listed, .. }) if !wanted.contains(&file_id) => {
                     if let Location::Open(path, _) = &mut listed.location {
@@ -289,7 +290,7 @@ impl Watcher {
         }
         for file_id in &wanted {
             // A file that does not open is reported when it is read.
-            if let Some(WatchedFile { listed, .. }) = self.files.get_mut(file_id)
+            if let Some(listed) = self.files.get_mut(file_id).map(|it| &mut it.listed)
                 && let Location::Path(path) = &listed.location
                 && let Ok(Opened::File(file)) = listed.open()
             {
@@ -360,14 +361,14 @@ impl Watcher {
                 self.file_failures.remove(&file_id);
             }
         }
-        if self.files.get(&file_id).is_none_or(WatchedFile::is_done) {
+        if self.files.get(&file_id).is_none_or(|it| it.is_done()) {
             self.pending.remove(&file_id);
         }
     }
 
     /// The files that have not been read to their end.
     pub fn pending(&self) -> impl Iterator<Item = &WatchedFile> {
-        self.pending.iter().map(|file_id| &self.files[file_id])
+        self.pending.iter().map(|file_id| &*self.files[file_id])
     }
 
     pub fn due(&self) -> impl Iterator<Item = &WatchedFile> {
@@ -381,17 +382,17 @@ impl Watcher {
     /// The pending files, and those that have failed.
     pub fn unfinished(&self) -> impl Iterator<Item = &WatchedFile> {
         let failed = self.file_failures.keys().filter(|file_id| !self.pending.contains(file_id));
-        self.pending().chain(failed.map(|file_id| &self.files[file_id]))
+        self.pending().chain(failed.map(|file_id| &*self.files[file_id]))
     }
 
     /// The files that are kept open: the newest, and those that were listed until just now.
     pub fn open_files(&self) -> impl Iterator<Item = &WatchedFile> {
-        self.open.iter().filter_map(|file_id| self.files.get(file_id))
+        self.open.iter().filter_map(|file_id| self.files.get(file_id).map(Box::as_ref))
     }
 
     /// The file in which `known` was last seen, if that is still there.
     pub fn holder_of(&self, known: &KnownFile) -> Option<&WatchedFile> {
-        self.files.get(&known.file_id?)
+        self.files.get(&known.file_id?).map(Box::as_ref)
     }
 
     fn is_unreadable(&self, file_id: FileId) -> bool {

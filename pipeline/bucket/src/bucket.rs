@@ -8,6 +8,7 @@ use std::path::Path;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use bytes::Bytes;
+use futures::future::join_all;
 
 use crate::blocking::blocking;
 use crate::content::{Body, Content, Stored};
@@ -18,6 +19,9 @@ use crate::provider::{Environment, process_environment};
 use crate::s3::{ObjectHeaders, S3};
 use crate::spec::{BucketSpec, Location, check_key};
 use crate::spool::{SpillTarget, Spool};
+
+/// Deleting a file mostly waits for the disk, so a directory deletes many side by side.
+const KEYS_FOR_A_THREAD: usize = 256;
 
 /// A place for objects. Clones share connections, credentials and limits.
 ///
@@ -200,8 +204,9 @@ impl Bucket {
         keys.iter().try_for_each(|key| self.backend_for(key).map(drop))?;
         match &self.backend {
             Backend::Directory(directory) => {
-                let keys = keys.to_vec();
-                directory.run("", move |it, _| it.delete(&keys)).await
+                let parts = keys.chunks(KEYS_FOR_A_THREAD).map(<[_]>::to_vec);
+                let parts = parts.map(|keys| directory.run("", move |it, _| it.delete(&keys)));
+                join_all(parts).await.into_iter().collect()
             }
             Backend::S3(s3) => s3.delete(keys).await,
             Backend::Custom(store) => {

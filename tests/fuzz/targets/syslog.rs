@@ -10,7 +10,7 @@ fn beyond_ascii(text: &[u8]) -> usize {
 }
 
 libfuzzer_sys::fuzz_target!(|line: &[u8]| {
-    let as_of = Year::AsOf(Timestamp::from_nanos(1_772_359_200_000_000_000));
+    let as_of = Year::as_of(Timestamp::from_nanos(1_772_359_200_000_000_000));
     for (zone, year) in [(None, as_of), ("Europe/Berlin".parse().ok(), Year::Given(2261))] {
         let read = syslog_fields(line, zone, year, |key, value| {
             if value.kind == Kind::Json {

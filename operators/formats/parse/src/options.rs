@@ -264,7 +264,7 @@ impl Settings {
 
     /// The year of times that name none.
     pub fn year(&self) -> Year {
-        self.year.map_or_else(|| Year::AsOf(self.clock.now()), Year::Given)
+        self.year.map_or_else(|| Year::as_of(self.clock.now()), Year::Given)
     }
 
     /// Reads a value of `time_field`.

@@ -18,11 +18,17 @@ const YEARS: RangeInclusive<i32> = 1678..=2261;
 pub enum Year {
     /// The `year` setting.
     Given(i32),
-    /// The latest year that puts the time no more than two days after this instant.
-    AsOf(Timestamp),
+    /// The latest year that puts the time no later than this instant, which is in this year.
+    UpTo(Timestamp, i32),
 }
 
 impl Year {
+    /// The latest year that puts the time no more than two days after `now`.
+    pub fn as_of(now: Timestamp) -> Self {
+        let latest = now + CLOCK_LEAD_MAX;
+        Self::UpTo(latest, latest.datetime().year())
+    }
+
     /// Checks a value of the `year` setting.
     pub fn check(year: i64) -> Result<i32, SettingError> {
         i32::try_from(year).ok().filter(|year| YEARS.contains(year)).ok_or_else(|| {
@@ -36,9 +42,7 @@ impl Year {
     pub(crate) fn complete(self, in_year: impl Fn(i32) -> Option<Timestamp>) -> Option<Timestamp> {
         match self {
             Self::Given(year) => in_year(year),
-            Self::AsOf(now) => {
-                let latest = now + CLOCK_LEAD_MAX;
-                let year = latest.datetime().year();
+            Self::UpTo(latest, year) => {
                 (year - LEAP_GAP_MAX..=year).rev().filter_map(in_year).find(|&time| time <= latest)
             }
         }

@@ -175,9 +175,9 @@ fn split_request<'a>(request: Span<'a>, fields: &mut Fields<'a>) {
 fn quoted<'a>(text: &'a [u8], scratch: &mut Vec<u8>) -> Option<(Span<'a>, &'a [u8])> {
     let (mut at, mut has_escapes) = (1, false);
     loop {
-        at = find_either(text, at, b'"', b'\\');
+        at += memchr::memchr2(b'"', b'\\', &text[at..])?;
         match text[at..] {
-            [] | [b'\\'] => return None,
+            [b'\\'] => return None,
             [b'\\', ..] => (at, has_escapes) = (at + 2, true),
             [b'"'] | [b'"', b' ' | b'\t', ..] => break,
             // Some servers leave quotes unescaped.
@@ -193,17 +193,17 @@ fn quoted<'a>(text: &'a [u8], scratch: &mut Vec<u8>) -> Option<(Span<'a>, &'a [u
 fn unescape<'a>(mut written: &[u8], scratch: &mut Vec<u8>) -> Option<Span<'a>> {
     let start = scratch.len();
     let hex = |digit: u8| char::from(digit).to_digit(16);
-    loop {
-        let (byte, length) = match *written {
-            [] => break,
+    while let Some(plain) = memchr::memchr(b'\\', written) {
+        scratch.extend_from_slice(&written[..plain]);
+        let (byte, length) = match written[plain..] {
             [b'\\', byte @ (b'"' | b'\\'), ..] => (byte, 2),
             [b'\\', b'x', high, low, ..] => ((hex(high)? * 16 + hex(low)?) as u8, 4),
-            [b'\\', ..] => return None,
-            [byte, ..] => (byte, 1),
+            _ => return None,
         };
         scratch.push(byte);
-        written = &written[length..];
+        written = &written[plain + length..];
     }
+    scratch.extend_from_slice(written);
     let text = str::from_utf8(&scratch[start..]).ok()?;
     (!text.contains(char::is_control)).then(|| Span::since(start, scratch))
 }

@@ -103,7 +103,11 @@ impl Slot {
             at = memchr::memchr_iter(b' ', text).nth(spaces - 1)? + 1;
         }
         loop {
-            at = find_either(text, at, first, b'\\');
+            at = match self.is_quoted {
+                // Quoted values are the long ones.
+                true => at + memchr::memchr2(first, b'\\', &text[at..])?,
+                false => find_either(text, at, first, b'\\'),
+            };
             match text[at..] {
                 [] => return None,
                 [b'\\', b'"' | b'\\', ..] if first != b'\\' => (at, has_escapes) = (at + 1, true),

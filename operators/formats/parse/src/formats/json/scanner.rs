@@ -50,12 +50,22 @@ pub(crate) fn object<'a>(text: &'a [u8], fields: &mut Fields<'a>) -> Result<(), 
 pub(super) fn object_with<'a>(
     text: &'a [u8],
     fields: &mut Fields<'a>,
-    mut note: impl FnMut(Range<usize>, Kind),
+    note: impl FnMut(Range<usize>, Kind),
 ) -> Result<(), JsonError> {
+    nothing_after(text, leading_object(text, fields, note)?)
+}
+
+/// As [`object_with`], for the object that `text` starts with.
+#[inline]
+pub(super) fn leading_object<'a>(
+    text: &'a [u8],
+    fields: &mut Fields<'a>,
+    mut note: impl FnMut(Range<usize>, Kind),
+) -> Scanned {
     fields.clear();
     let mut at = expect(text, 0, b'{').map_err(|_| JsonError::NotAnObject)?;
     if let Ok(end) = expect(text, at, b'}') {
-        return nothing_after(text, end);
+        return Ok(end);
     }
     loop {
         let (key, value, kind);
@@ -82,7 +92,7 @@ pub(super) fn object_with<'a>(
         note(start..at, kind);
         match expect(text, at, b',') {
             Ok(next) => at = next,
-            Err(_) => return nothing_after(text, expect(text, at, b'}')?),
+            Err(_) => return expect(text, at, b'}'),
         }
     }
 }

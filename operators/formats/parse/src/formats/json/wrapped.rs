@@ -3,7 +3,7 @@
 
 use logferry_record::{Kind, find_named};
 
-use super::scanner::skip_space;
+use super::scanner::{leading_object, peek, skip_space};
 use super::{cut_documents, lenient_object, unparsed};
 use crate::collector::Collector;
 use crate::fields::{Field, Fields, Span};
@@ -26,9 +26,13 @@ pub(super) fn add_records(
     let Some((array_index, array)) = found else { return false };
     let others = wrapper.iter().enumerate().filter(|(index, _)| *index != array_index);
     let others = Vec::from_iter(others.map(|(_, field)| field));
-    let elements = cut_documents(array.bytes, true, false).documents;
+    let taken = if others.is_empty() { add_leading_objects(line, array.bytes, out) } else { 0 };
+    let rest = &array.bytes[taken..];
+    let elements = cut_documents(rest, true, false).documents;
     if elements.is_empty() && others.is_empty() {
-        out.blank_line();
+        if taken == 0 {
+            out.blank_line();
+        }
         return true;
     }
     let other_bytes: usize = others.iter().map(|(key, it)| 1 + key.len() + it.bytes.len()).sum();
@@ -40,7 +44,7 @@ pub(super) fn add_records(
     }
     let mut fields = Fields::default();
     for element in &elements {
-        let element = &array.bytes[element.start as usize..element.end as usize];
+        let element = &rest[element.start as usize..element.end as usize];
         if let Err(error) = lenient_object(element, &mut fields) {
             unparsed(line, element, error, out);
             continue;
@@ -55,6 +59,19 @@ pub(super) fn add_records(
         out.record(line, &mut fields);
     }
     !elements.is_empty()
+}
+
+/// Adds the objects that `array` starts with, in one pass, and returns where the last one ends.
+fn add_leading_objects(line: u64, array: &[u8], out: &mut Collector<'_>) -> usize {
+    let (mut fields, mut end, mut before) = (Fields::default(), 0, 0);
+    while matches!(peek(array, before), b'[' | b',')
+        && let Ok(length) = leading_object(&array[before + 1..], &mut fields, |_, _| {})
+    {
+        out.record(line, &mut fields);
+        end = before + 1 + length;
+        before = skip_space(array, end);
+    }
+    end
 }
 
 /// The length of `{"KEY":` if `text` starts with that and an array. The rest of a wrapper that is

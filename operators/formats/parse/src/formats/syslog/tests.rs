@@ -3,7 +3,7 @@ use logferry_record::parse_time;
 use super::*;
 
 fn march() -> Year {
-    Year::AsOf(parse_time(b"2026-03-02T00:00:00Z").unwrap())
+    Year::as_of(parse_time(b"2026-03-02T00:00:00Z").unwrap())
 }
 
 fn read_in(line: &str, zone: &str, year: Year) -> String {

@@ -25,7 +25,7 @@ impl Calendar {
 
     /// The record's time stands in for the clock, so that a replay reads the same whenever it runs.
     pub fn year(&self, record_time: Timestamp) -> Year {
-        self.year.map_or(Year::AsOf(record_time), Year::Given)
+        self.year.map_or(Year::as_of(record_time), Year::Given)
     }
 }
 

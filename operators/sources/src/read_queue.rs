@@ -98,7 +98,7 @@ impl<T: Send + 'static> ReadQueue<T> {
         let shared = Arc::new(Shared {
             inputs,
             budget: Budget { threads: budget.threads.max(1), ..budget },
-            group_bytes: (budget.memory_bytes / 8).clamp(GROUP_BYTES_MIN, GROUP_BYTES_MAX),
+            group_bytes: (budget.memory_bytes / 16).clamp(GROUP_BYTES_MIN, GROUP_BYTES_MAX),
             state: Mutex::new(state),
             changed: Condvar::new(),
         });
@@ -215,7 +215,7 @@ mod tests {
     fn items_arrive_in_input_order_and_in_bounded_groups() {
         let items_of = |input: usize| 1 + input * 7 % 13;
         let budget = Budget { threads: 4, memory_bytes: 16 * SMALL_READ_MEMORY_BYTES };
-        let item_bytes = budget.memory_bytes / 8 / 4;
+        let item_bytes = budget.memory_bytes / 16 / 4;
         let queue = ReadQueue::start(200, budget, false, move |producer| {
             producer.admit(if producer.input % 9 == 0 { u64::MAX } else { 1 });
             (1..items_of(producer.input)).for_each(|n| producer.push(n, item_bytes).unwrap());

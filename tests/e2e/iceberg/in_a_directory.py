@@ -249,7 +249,12 @@ def a_polling_reader_sees_each_kept_row_once():
         cli("rewrite", "archive", "--where", f"n = {2 + round_ * 4}", "--delete")
         cli("compact", "archive")
         running.kill()
-    kept = [n for n in range(25) if n not in erased]
+        running.wait()
+    # A job that compacts may commit each merge together with new rows, which is no `replace`.
+    define(keep_snapshots='"1h"')
+    ship([25])
+    cli("compact", "archive")
+    kept = [n for n in range(26) if n not in erased]
     wait_until(lambda: problems or seen >= set(kept))
     is_done.set()
     reader.join()
